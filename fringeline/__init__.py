@@ -1,0 +1,29 @@
+"""Real-time holography and OCT: stream, demodulate, denoise, unwrap and view."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fringeline.acquire.receiver import Receiver
+    from fringeline.acquire.sender import Sender
+    from fringeline.errors import FringelineError
+    from fringeline.messages import Frame, Result
+    from fringeline.pipeline.core import Pipeline
+
+__all__ = ["Frame", "FringelineError", "Pipeline", "Receiver", "Result", "Sender"]
+
+# Loaded on first use: a camera script that only sends should not wait for numba.
+_HOMES = {
+    "Frame": "messages",
+    "FringelineError": "errors",
+    "Pipeline": "pipeline.core",
+    "Receiver": "acquire.receiver",
+    "Result": "messages",
+    "Sender": "acquire.sender",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fringeline' has no attribute {name!r}")
+    return getattr(import_module(f"fringeline.{_HOMES[name]}"), name)

@@ -1,0 +1,31 @@
+"""Send stored frames at a camera's steady rate."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+
+from fringeline.acquire.sender import Sender
+
+
+def repeat(frames: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    """Go through `frames` again and again, without keeping them as itertools.cycle would."""
+    while True:
+        yield from frames
+
+
+def send_paced(
+    sender: Sender,
+    frames: Iterable[np.ndarray],
+    fps: float,
+    stop: Callable[[], bool] = lambda: False,
+) -> None:
+    """An `fps` of 0 sends as fast as it can. A late frame is not made up for with a burst."""
+    due = time.monotonic()
+    for frame in frames:
+        if stop():
+            return
+        time.sleep(max(due - time.monotonic(), 0))
+        sender.send(frame)
+        if fps:
+            due = max(due + 1 / fps, time.monotonic() + 0.5 / fps)

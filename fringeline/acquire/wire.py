@@ -1,0 +1,123 @@
+"""Frames and results as ZeroMQ messages: a JSON header, then one part for each array."""
+
+import json
+import math
+import time
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import BaseModel, Field, StrictInt, ValidationError
+
+from fringeline.errors import FrameError
+from fringeline.messages import Frame, Result, Stamp, check_layout
+
+VERSION = 1
+MAX_PART_BYTES = 512 << 20
+MAX_MESSAGE_BYTES = 2 << 30
+_MAX_HEADER_BYTES = 1 << 16
+_Count = Annotated[StrictInt, Field(ge=0, lt=2**63)]
+
+
+class _Array(BaseModel):
+    dtype: Annotated[str, Field(pattern=r"^([<>=|]?[uifc]\d\d?|(u?int|float|complex)\d{1,3})$")]
+    shape: Annotated[list[_Count], Field(max_length=4)]
+
+
+class _NamedArray(_Array):
+    name: str
+
+
+class _Stamped(BaseModel):
+    """Our keys are optional, so that a plain imagezmq header is a valid one."""
+
+    fringeline: StrictInt = VERSION
+    stream: str = ""
+    sequence: _Count | None = None
+    time_ns: _Count | None = None
+
+
+class _ResultHeader(BaseModel):
+    arrays: list[_NamedArray]
+    flags: set[str]
+    info: dict[str, Any]
+    timings_ms: dict[str, float]
+
+
+class Malformed(FrameError):
+    """Carries the message's place in its stream, where the header got that far."""
+
+    stamp: Stamp | None = None
+
+
+def _stamp_keys(stamp: Stamp) -> dict[str, Any]:
+    return {"fringeline": VERSION, **vars(stamp)}
+
+
+def _layout(array: np.ndarray) -> dict[str, Any]:
+    return {"dtype": str(array.dtype), "shape": array.shape}
+
+
+def encode_frame(frame: Frame, name: str) -> list[Any]:
+    header = {"msg": name, **_layout(frame.pixels), **_stamp_keys(frame.stamp)}
+    return [json.dumps(header).encode(), np.ascontiguousarray(frame.pixels)]
+
+
+def encode_result(result: Result) -> list[Any]:
+    header = _stamp_keys(result.stamp) | {
+        "arrays": [{"name": name, **_layout(array)} for name, array in result.items()],
+        "flags": sorted(result.flags),
+        "info": result.info,
+        "timings_ms": result.timings_ms,
+    }
+    return [json.dumps(header).encode(), *map(np.ascontiguousarray, result.values())]
+
+
+def decode(parts: Sequence[memoryview], next_sequence: int = 0) -> Frame | Result:
+    """The arrays share the parts' memory. An unnumbered message gets `next_sequence`."""
+    stamp = None
+    try:
+        if parts[0].nbytes > _MAX_HEADER_BYTES:
+            raise FrameError(f"its header is over {_MAX_HEADER_BYTES} bytes")
+        header = json.loads(bytes(parts[0]))
+        keys = _Stamped.model_validate(header)
+        sequence = next_sequence if keys.sequence is None else keys.sequence
+        whole = Stamp(keys.stream, sequence, keys.time_ns or time.time_ns())
+        stamp = None if keys.sequence is None else whole
+        if keys.fringeline > VERSION:
+            raise FrameError(f"it has format {keys.fringeline}; upgrade Fringeline")
+        if sum(part.nbytes for part in parts) > MAX_MESSAGE_BYTES:
+            raise FrameError(f"it is over {MAX_MESSAGE_BYTES >> 20} MiB")
+        if "arrays" not in header:
+            return Frame(_arrays([_Array.model_validate(header)], parts)[0], whole)
+        body = _ResultHeader.model_validate(header)
+        arrays = zip((a.name for a in body.arrays), _arrays(body.arrays, parts), strict=True)
+        return Result(dict(arrays), body.flags, _tuples(body.info), body.timings_ms, whole)
+    except (ValueError, TypeError, RecursionError) as error:
+        malformed = Malformed(f"Malformed message: {_reason(error).rstrip('.')}.")
+        malformed.stamp = stamp
+        raise malformed from error
+
+
+def _tuples(info: dict[str, Any]) -> dict[str, Any]:
+    return {key: tuple(value) if isinstance(value, list) else value for key, value in info.items()}
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, ValidationError):
+        first = error.errors()[0]
+        return f"{'.'.join(map(str, first['loc'])) or 'header'}: {first['msg']}"
+    return str(error) if isinstance(error, FrameError) else f"unreadable header ({error})"
+
+
+def _arrays(layouts: Sequence[_Array], parts: Sequence[memoryview]) -> list[np.ndarray]:
+    if len(parts) != len(layouts) + 1:
+        raise FrameError(f"it has {len(parts)} parts, not {len(layouts) + 1}")
+    arrays = []
+    for layout, part in zip(layouts, parts[1:], strict=True):
+        dtype, shape = np.dtype(layout.dtype), tuple(layout.shape)
+        check_layout(shape, dtype)
+        if part.nbytes != math.prod(shape) * dtype.itemsize:
+            raise FrameError(f"{part.nbytes} bytes are not {shape} of {dtype}")
+        arrays.append(np.frombuffer(part, dtype).reshape(shape))
+    return arrays

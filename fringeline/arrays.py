@@ -1,0 +1,15 @@
+"""Names for the array types that cross module boundaries."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Float = NDArray[np.float32]
+Complex = NDArray[np.complex64]
+Mask = NDArray[np.bool_]
+Index = NDArray[np.int32]
+Shape = tuple[int, int]
+
+
+def round_up(shape: tuple[int, ...], multiple: int) -> Shape:
+    """The smallest 2-D shape that holds `shape` and whose sides divide by `multiple`."""
+    return -(-shape[0] // multiple) * multiple, -(-shape[1] // multiple) * multiple

@@ -1,0 +1,115 @@
+"""The simulator, a pipeline and the viewer together."""
+
+import logging
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from fringeline.atomic import check_writable
+from fringeline.cli import options
+from fringeline.cli.stream import conclude
+from fringeline.errors import FringelineError
+from fringeline.pipeline.settings import Mode
+from fringeline.viewer.launch import has_display
+
+log = logging.getLogger(__name__)
+_HEADLESS_FRAMES = 200
+
+
+def demo(
+    mode: Mode = "holo",
+    /,
+    *,
+    headless: bool = False,
+    frames: options.Count = None,
+    screenshot: Path | None = None,
+    report: Path | None = None,
+    overwrite: options.Overwrite = False,
+    config: options.Config = None,
+    settings: options.SettingOptions = None,
+) -> None:
+    """Run the simulator, the pipeline and the viewer together.
+
+    Parameters
+    ----------
+    mode
+        What to simulate.
+    headless
+        Open no window.
+    frames
+        Stop after this many. By default: when the window closes, or after 200 without one.
+    screenshot
+        Save the viewer's window to this PNG file.
+    report
+        Write the run's counts and latencies to this JSON file.
+    """
+    from fringeline.acquire.endpoints import ANY_PORT
+    from fringeline.acquire.receiver import Receiver
+    from fringeline.acquire.sender import Publisher
+    from fringeline.pipeline.core import Pipeline
+    from fringeline.pipeline.live import LiveRun
+
+    for path in filter(None, (screenshot, report)):
+        check_writable(path, overwrite)
+    if not headless and not has_display():
+        log.info("No display was found, so the demo runs headless.")
+        headless = True
+    frames = frames or (_HEADLESS_FRAMES if headless else None)
+    with ExitStack() as stack:
+        pipeline = stack.enter_context(Pipeline(mode, **options.gather(settings, config)))
+        publisher = stack.enter_context(Publisher(ANY_PORT))
+        viewer = None
+        if screenshot or not headless:
+            viewer = stack.enter_context(_viewer(publisher.endpoint, screenshot, headless))
+        pipeline.warm_up()
+        receiver = stack.enter_context(Receiver(stack.enter_context(_simulator(mode))))
+        live = LiveRun(pipeline, receiver, publisher)
+
+        def finished(processed: int) -> bool:
+            closed = viewer is not None and viewer.poll() is not None
+            enough = frames is not None and processed >= frames
+            return closed and (enough or not frames) if screenshot else closed or enough
+
+        with suppress(KeyboardInterrupt):
+            live.run(finished)
+        if viewer and viewer.poll():
+            raise FringelineError("The viewer failed. To run without it, pass --headless.")
+    conclude(live.report(), report)
+
+
+@contextmanager
+def _simulator(mode: str) -> Iterator[str]:
+    from fringeline.acquire.endpoints import ANY_PORT
+    from fringeline.acquire.pacing import repeat, send_paced
+    from fringeline.acquire.sender import Sender
+    from fringeline.simulate.streams import simulated_frames
+
+    stop = threading.Event()
+    with Sender(ANY_PORT) as sender:
+        arguments = sender, repeat(simulated_frames(mode)), 40, stop.is_set
+        thread = threading.Thread(target=send_paced, args=arguments)
+        thread.start()
+        try:
+            yield sender.endpoint
+        finally:
+            stop.set()
+            thread.join()
+
+
+@contextmanager
+def _viewer(
+    endpoint: str, screenshot: Path | None, headless: bool
+) -> Iterator["subprocess.Popen[bytes]"]:
+    command = [sys.executable, "-m", "fringeline", "view", endpoint]
+    if screenshot:
+        command += [f"--screenshot={screenshot}", "--overwrite"]
+    environment = os.environ | ({"QT_QPA_PLATFORM": "offscreen"} if headless else {})
+    with subprocess.Popen(command, env=environment) as process:
+        try:
+            yield process
+        finally:
+            process.kill()

@@ -1,0 +1,51 @@
+"""Options that several commands share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter, validators
+
+from fringeline.acquire.options import ReadOptions
+from fringeline.errors import FringelineError
+from fringeline.pipeline.settings import Settings, read_config
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+FRAMES = "tcp://127.0.0.1:5555"
+RESULTS = "tcp://127.0.0.1:5556"
+
+SettingOptions = Annotated[Settings | None, Parameter(name="*", group="Pipeline settings")]
+FileOptions = Annotated[ReadOptions | None, Parameter(name="*", group="Reading files")]
+Config = Annotated[Path | None, Parameter(help="A TOML file of settings; options override it.")]
+Overwrite = Annotated[bool, Parameter(help="Replace output files that exist.")]
+Insecure = Annotated[bool, Parameter(help="Allow listening beyond this machine, unencrypted.")]
+Count = Annotated[int | None, Parameter(validator=validators.Number(gte=1))]
+Rate = Annotated[float, Parameter(validator=validators.Number(gte=0))]
+Output = Annotated[Path, Parameter(name=["--output", "-o"])]
+
+
+def gather(settings: Settings | None, config: Path | None) -> dict[str, Any]:
+    given = settings.model_dump(exclude_unset=True) if settings else {}
+    return (read_config(config) if config else {}) | given
+
+
+def progress_bar() -> "Progress":
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+
+    label = TextColumn("{task.description}", markup=False)
+    share = TextColumn("{task.percentage:3.0f}%")
+    return Progress(label, BarColumn(), share, TimeRemainingColumn(), console=Console(stderr=True))
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise FringelineError(
+            f'This needs {error.name}. In Fringeline\'s folder, run: pip install ".[{extra}]"'
+        ) from error

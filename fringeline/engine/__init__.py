@@ -1,0 +1,1 @@
+"""Runs a network: one Protocol, its back ends, and the shipped weights."""

@@ -1,0 +1,64 @@
+"""What every back end offers, and the check that each has to pass."""
+
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import Generic, Protocol, TypeVar
+
+import numpy as np
+
+from fringeline.arrays import Float
+from fringeline.engine.model import Model
+from fringeline.errors import FringelineError
+
+TensorShape = tuple[int, ...]
+_Plan = TypeVar("_Plan")
+
+
+class Unavailable(FringelineError):
+    """A back end cannot serve on this machine; the message says what is missing."""
+
+
+class Engine(Protocol):
+    """One model on one device, for one thread at a time.
+
+    Construct it (or get `Unavailable`), call `run` any number of times, then `close`. The first
+    `run` at a shape compiles, allocates and warms up; later ones reuse all of that.
+    """
+
+    backend: str
+    precision: str
+
+    def run(self, batch: Float) -> Float:
+        """(1, channels, rows, columns) to (1, 1, rows, columns); valid until the next call."""
+
+    def close(self) -> None: ...
+
+
+def probe_error(engine: Engine, model: Model) -> float:
+    """RMS distance from the float32 reference on the model's test frame; infinite for NaN."""
+    given, expected = model.probe()
+    error = float(np.sqrt(np.mean((engine.run(given) - expected) ** 2, dtype=np.float64)))
+    return error if np.isfinite(error) else float("inf")
+
+
+class PerShape(Generic[_Plan]):
+    """Keeps what was built for the last few shapes, so that changing sizes cannot fill memory."""
+
+    def __init__(
+        self, build: Callable[[TensorShape], _Plan], release: Callable[[_Plan], None] | None = None
+    ) -> None:
+        self._build, self._release = build, release
+        self._plans: OrderedDict[TensorShape, _Plan] = OrderedDict()
+
+    def __getitem__(self, shape: TensorShape) -> _Plan:
+        if shape not in self._plans:
+            self.shrink(2)
+            self._plans[shape] = self._build(shape)
+        self._plans.move_to_end(shape)
+        return self._plans[shape]
+
+    def shrink(self, count: int = 0) -> None:
+        while len(self._plans) > count:
+            plan = self._plans.popitem(last=False)[1]
+            if self._release:
+                self._release(plan)

@@ -1,0 +1,57 @@
+"""The CPU back end, on OpenVINO."""
+
+import sys
+from functools import cache
+from typing import Any
+
+from fringeline.arrays import Float
+from fringeline.engine.base import PerShape, TensorShape, Unavailable, probe_error
+from fringeline.engine.model import Model
+
+
+@cache
+def _core() -> Any:
+    # `import openvino` pulls in its model converter, which reports usage over the network.
+    converter = "openvino.tools.ovc"
+    blocked = sys.modules.setdefault(converter, None) is None  # type: ignore[arg-type]
+    try:
+        import openvino
+    except ImportError as error:
+        raise Unavailable("OpenVINO is not installed (pip install openvino).") from error
+    finally:
+        if blocked:
+            del sys.modules[converter]
+    return openvino.Core()
+
+
+class CpuEngine:
+    """By default bf16 where the processor has it and the model's probe holds, else fp32."""
+
+    backend = "cpu"
+
+    def __init__(self, model: Model, precision: str | None = None) -> None:
+        self._graph = _core().read_model(model.data)
+        self._requests = PerShape(self._compile)
+        native = "BF16" in _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+        self.precision = precision or ("bf16" if native else "fp32")
+        if native and not precision and probe_error(self, model) > model.card.tolerance:
+            self.precision = "fp32"
+            self._requests.shrink()
+
+    def _compile(self, shape: TensorShape) -> Any:
+        graph = self._graph.clone()
+        graph.reshape(list(shape))
+        options = {
+            "PERFORMANCE_HINT": "LATENCY",
+            "INFERENCE_PRECISION_HINT": {"fp32": "f32", "bf16": "bf16"}[self.precision],
+            "ENABLE_CPU_PINNING": False,  # pinned threads wait behind the sender and the viewer
+        }
+        return _core().compile_model(graph, "CPU", options).create_infer_request()
+
+    def run(self, batch: Float) -> Float:
+        request = self._requests[batch.shape]
+        output: Float = request.infer([batch], share_inputs=True, share_outputs=True)[0]
+        return output
+
+    def close(self) -> None:
+        self._requests.shrink()

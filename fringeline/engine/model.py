@@ -1,0 +1,83 @@
+"""A model is one ONNX file whose metadata says what it is and how it was made."""
+
+import base64
+import hashlib
+import io
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+from pydantic import BaseModel, ValidationError
+
+from fringeline.arrays import Float
+from fringeline.errors import FringelineError
+
+FORMAT = 1
+METADATA_KEY = "fringeline"
+WEIGHTS = Path(__file__).parent / "weights"
+
+
+class Card(BaseModel):
+    format: int
+    family: str
+    config: dict[str, Any]
+    channels: int
+    multiple: int  # the input's sides must divide by this
+    tolerance: float  # RMS by which a back end may miss the probe, in the output's unit
+    probe_input: str
+    probe_output: str  # what PyTorch gave for it, in float32
+    record: dict[str, Any]
+
+
+def pack(array: np.ndarray) -> str:
+    buffer = io.BytesIO()
+    np.save(buffer, array, allow_pickle=False)
+    return base64.b64encode(buffer.getvalue()).decode()
+
+
+def _unpack(text: str) -> Float:
+    return np.asarray(np.load(io.BytesIO(base64.b64decode(text)), allow_pickle=False), np.float32)
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    data: bytes
+    sha256: str
+    card: Card
+
+    def graph(self) -> onnx.ModelProto:
+        return onnx.load_model_from_string(self.data)
+
+    def probe(self) -> tuple[Float, Float]:
+        """A test input and its float32 reference output."""
+        return _unpack(self.card.probe_input), _unpack(self.card.probe_output)
+
+
+def shipped_models() -> list[str]:
+    return sorted(path.stem for path in WEIGHTS.glob("*.onnx"))
+
+
+def load_model(name_or_path: str | Path) -> Model:
+    """A shipped model by name, or any file that `fringeline train` or `adapt` wrote."""
+    shipped = name_or_path in shipped_models()
+    path = WEIGHTS / f"{name_or_path}.onnx" if shipped else Path(name_or_path).expanduser()
+    if not path.is_file():
+        raise FringelineError(
+            f"'{name_or_path}' is no file, and no shipped model ({', '.join(shipped_models())})."
+        )
+    data = path.read_bytes()
+    try:
+        graph = onnx.load_model_from_string(data)
+        metadata = {entry.key: entry.value for entry in graph.metadata_props}
+        card = Card.model_validate_json(metadata[METADATA_KEY])
+    except (DecodeError, KeyError, ValidationError) as error:
+        raise FringelineError(f"{path} is not a model that Fringeline trained.") from error
+    if card.format > FORMAT:
+        raise FringelineError(f"{path} has model format {card.format}; upgrade Fringeline.")
+    if any(tensor.external_data for tensor in graph.graph.initializer):
+        raise FringelineError(f"{path} refers to other files, which a model may not do.")
+    return Model(path.stem, data, hashlib.sha256(data).hexdigest(), card)

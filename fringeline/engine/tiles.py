@@ -1,0 +1,39 @@
+"""Run a network over a large frame in equal tiles, so that memory stays bounded."""
+
+import math
+from itertools import product
+
+import numpy as np
+
+from fringeline.arrays import Float
+from fringeline.engine.base import Engine
+
+_MARGIN = 48  # px of context on each side of the part of a tile that is kept
+
+
+def run_tiled(engine: Engine, planes: Float, multiple: int, max_pixels: int) -> Float:
+    """(channels, rows, columns) to (rows, columns), valid until the engine runs again."""
+    rows, columns = planes.shape[1:]
+    if rows * columns <= max_pixels:
+        return np.asarray(engine.run(planes[None])[0, 0])
+    height = min(rows, max(math.isqrt(max_pixels), max_pixels // columns))
+    out = np.empty((rows, columns), np.float32)
+    down, across = _spans(rows, height, multiple), _spans(columns, max_pixels // height, multiple)
+    for (y, keep_y), (x, keep_x) in product(down, across):
+        tile = engine.run(np.ascontiguousarray(planes[None, :, y, x]))[0, 0]
+        out[y, x][keep_y, keep_x] = tile[keep_y, keep_x]
+    return out
+
+
+def _spans(length: int, longest: int, multiple: int) -> list[tuple[slice, slice]]:
+    """Each tile's place in the frame, and the part of the tile that later ones need not redo."""
+    if length <= longest:
+        return [(slice(0, length), slice(0, length))]
+    overlap = math.ceil(2 * _MARGIN / multiple) * multiple
+    count = math.ceil((length - overlap) / (longest - overlap))
+    step = math.ceil((length - overlap) / count / multiple) * multiple
+    starts = [min(n * step, length - step - overlap) for n in range(count)]
+    return [
+        (slice(start, start + step + overlap), slice(overlap // 2 if start else 0, None))
+        for start in starts
+    ]

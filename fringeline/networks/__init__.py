@@ -1,0 +1,15 @@
+"""The networks as torch modules, built from the description that a model file carries."""
+
+from typing import Any
+
+from torch import nn
+
+from fringeline.networks.wpdnet import WPDNet, WPDNetConfig
+
+_FAMILIES: dict[str, tuple[Any, Any]] = {"wpdnet": (WPDNet, WPDNetConfig)}
+
+
+def build(family: str, config: dict[str, Any]) -> nn.Module:
+    module, settings = _FAMILIES[family]
+    network: nn.Module = module(settings(**config))
+    return network

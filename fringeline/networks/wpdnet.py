@@ -1,0 +1,146 @@
+"""WPD-Net: shallow features, residual dense attention blocks and dense feature fusion.
+
+The network reads the bands of `fringeline.preprocess.bands` and returns the angle to add to the
+noisy phase. Equation numbers are the paper's.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from fringeline.preprocess.bands import BANDS, CHANNELS
+
+
+@dataclass(frozen=True)
+class WPDNetConfig:
+    channels: int
+    growth: int
+    layers: tuple[int, ...]  # dense layers in each block
+    scales: tuple[int, ...]  # how much coarser than the shallow features each block works
+    unshuffle: int = 1  # side of the cell of pixels that one shallow feature covers
+    batch_norm: bool = False
+    attention: bool = True
+    fusion: bool = True
+
+
+PRESETS = {
+    "wpdnet": WPDNetConfig(48, 24, layers=(7, 7, 7, 7), scales=(1, 1, 1, 1), batch_norm=True),
+    "wpdnet-fast": WPDNetConfig(32, 16, layers=(2, 3, 2), scales=(2, 4, 2), unshuffle=4),
+}
+
+
+def _norm(channels: int, config: WPDNetConfig) -> nn.Module:
+    return nn.BatchNorm2d(channels, momentum=0.03) if config.batch_norm else nn.Identity()
+
+
+class Attention(nn.Module):
+    """Channel and spatial attention, summed under one sigmoid (Eq. 9 to 12)."""
+
+    def __init__(self, config: WPDNetConfig) -> None:
+        super().__init__()
+        wide, narrow = config.channels, config.channels // 4
+        self.channel = nn.Sequential(
+            nn.AdaptiveAvgPool2d(1),
+            nn.Conv2d(wide, narrow, 1),
+            nn.ReLU(),
+            nn.Conv2d(narrow, wide, 1),
+        )
+        self.spatial = nn.Sequential(
+            nn.Conv2d(wide, narrow, 1),
+            nn.ReLU(),
+            nn.Conv2d(narrow, narrow, 3, padding=2, dilation=2),
+            nn.ReLU(),
+            nn.Conv2d(narrow, narrow, 3, padding=2, dilation=2),
+            nn.ReLU(),
+            nn.Conv2d(narrow, 1, 1),
+            _norm(1, config),
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x * (1 + torch.sigmoid(self.channel(x) + self.spatial(x)))
+
+
+class ResidualDenseAttentionBlock(nn.Module):
+    """Dense layers, local fusion and a local residual (Eq. 6 to 8), then attention."""
+
+    def __init__(self, config: WPDNetConfig, layers: int) -> None:
+        super().__init__()
+        widths = [config.channels + n * config.growth for n in range(layers + 1)]
+        self.dense = nn.ModuleList(
+            nn.Sequential(
+                nn.Conv2d(width, config.growth, 3, padding=1),
+                _norm(config.growth, config),
+                nn.ReLU(),
+            )
+            for width in widths[:-1]
+        )
+        self.fuse = nn.Conv2d(widths[-1], config.channels, 1)
+        self.attention = Attention(config) if config.attention else nn.Identity()
+
+    def forward(self, x: Tensor) -> Tensor:
+        features = x
+        for layer in self.dense:
+            features = torch.cat([features, layer(features)], 1)
+        out: Tensor = self.attention(x + self.fuse(features))
+        return out
+
+
+def _rescale(x: Tensor, scale: int, target: int) -> Tensor:
+    if target > scale:
+        return functional.avg_pool2d(x, target // scale)
+    if target < scale:
+        return functional.interpolate(x, scale_factor=scale // target, mode="bilinear")
+    return x
+
+
+class WPDNet(nn.Module):
+    """(N, 8, H, W) bands in, (N, 1, H, W) correction in radians out."""
+
+    def __init__(self, config: WPDNetConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.multiple = config.unshuffle * max(config.scales)
+        wide, cell = config.channels, config.unshuffle
+        # A stride as large as the kernel is a pixel-unshuffle and a 1x1 convolution in one.
+        self.shallow1 = (
+            nn.Conv2d(CHANNELS, wide, cell, stride=cell)
+            if cell > 1
+            else nn.Conv2d(CHANNELS, wide, 3, padding=1)
+        )
+        self.shallow2 = nn.Conv2d(wide, wide, 3, stride=config.scales[0], padding=1)
+        self.blocks = nn.ModuleList(ResidualDenseAttentionBlock(config, n) for n in config.layers)
+        if config.fusion:
+            self.fusion = nn.Sequential(
+                nn.Conv2d(wide * len(config.layers), wide, 1),
+                nn.ReLU(),
+                nn.Conv2d(wide, wide, 3, padding=1),
+            )
+        self.final = nn.Conv2d(wide, wide, 3, padding=1)
+        # One head for each gain: splitting a single tensor costs OpenVINO a slow transposition.
+        self.heads = nn.ModuleList(nn.Conv2d(wide, cell**2, 1) for _ in range(BANDS + 1))
+        for parameter in self.heads.parameters():
+            nn.init.normal_(parameter, std=1e-3)
+
+    def forward(self, bands: Tensor) -> Tensor:
+        shallow = 3 * self.shallow1(bands)  # bands are mostly well under 1 rad
+        base = scale = self.config.scales[0]
+        x = torch.relu(self.shallow2(shallow))
+        outputs: list[Tensor] = []
+        for block, target in zip(self.blocks, self.config.scales, strict=True):
+            # Coming back from a coarse scale, the finer detail has to be handed in again.
+            x = outputs[-1] + outputs[0] if target < scale else _rescale(x, scale, target)
+            x, scale = block(x), target
+            outputs.append(_rescale(x, scale, base))
+        if self.config.fusion:
+            x = shallow + _rescale(self.fusion(torch.cat(outputs, 1)), base, 1)  # Eq. 13, 14
+        else:
+            x = _rescale(outputs[-1], base, 1)
+        x = torch.relu(self.final(x))
+        g = [functional.pixel_shuffle(head(x), self.config.unshuffle) for head in self.heads]
+        b = bands[:, :BANDS].split(1, 1)
+        # Nested gates: closing the outer one returns the input exactly, whatever the rest says.
+        wide = b[1] + g[2] * b[2] + g[3] * b[3]
+        fine = b[0] + 0.1 * g[4] + torch.sigmoid(2 * g[1]) * wide
+        return torch.sigmoid(2 * g[0]) * fine

@@ -1,0 +1,1 @@
+"""Settings, the stages of each mode, and the live and batch runners."""

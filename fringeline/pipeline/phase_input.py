@@ -1,0 +1,89 @@
+"""The first stage of the mode `phase`: from what the user stored to radians."""
+
+import numpy as np
+
+from fringeline.angles import PI, phasor, polar, wrap
+from fringeline.arrays import Float
+from fringeline.errors import FringelineError
+from fringeline.pipeline.settings import Settings
+from fringeline.pipeline.stage import StreamState, Work
+
+_MOST_RADIANS = 40  # leaves room for phase that was not quite wrapped; degrees go far past it
+
+
+class ReadPhase:
+    name = "read"
+
+    def __init__(self, settings: Settings, background: np.ndarray | None) -> None:
+        self._settings = settings
+        self._background = None
+        if background is not None:
+            self._background = phasor(-self._radians(background, StreamState())[0])
+
+    def __call__(self, work: Work) -> None:
+        state = work.state
+        wrapped, work.amplitude = self._radians(work.frame, state)
+        if state.take_reference and not np.isnan(wrapped).all():
+            state.reference, state.previous, state.take_reference = phasor(-wrapped), None, False
+            work.result.flags.add("reference_taken")
+        reference = self._background if state.reference is None else state.reference
+        if reference is not None:
+            wrapped = _angle(phasor(wrapped) * reference)[0]
+        work.result.arrays["wrapped"] = -wrapped if self._settings.sign < 0 else wrapped
+
+    def _radians(self, frame: np.ndarray, state: StreamState) -> tuple[Float, Float | None]:
+        if frame.dtype.kind == "c":
+            return _angle(frame)
+        span = self._settings.phase_range
+        if span is None and frame.dtype.kind in "iu":
+            span = _integer_range(frame, state)
+        with np.errstate(over="ignore"):
+            values = frame.astype(np.float32, copy=False)
+        if span is not None:
+            low, high = span
+            slack = (high - low) / 50
+            _check_within(values, low - slack, high + slack, f"the phase range {low:g} to {high:g}")
+            values = (values - np.float32(low)) * np.float32(2 * np.pi / (high - low)) - PI
+        else:
+            _check_within(values, -_MOST_RADIANS, _MOST_RADIANS, "radians")
+        return wrap(values), None
+
+
+def _angle(field: np.ndarray) -> tuple[Float, Float]:
+    """A field has no phase where it is zero or not finite."""
+    amplitude, wrapped = polar(field)
+    wrapped[~((amplitude > 0) & (amplitude < np.inf))] = np.nan
+    return wrapped, amplitude
+
+
+def _check_within(values: Float, low: float, high: float, expected: str) -> None:
+    if low <= values.min() and values.max() <= high:
+        return
+    finite = values[np.isfinite(values)]
+    if finite.size and not (low <= finite.min() and finite.max() <= high):
+        raise FringelineError(
+            f"The values run from {finite.min():g} to {finite.max():g}, which does not fit"
+            f" {expected}. Give the values of -pi and pi with --phase-range LOW HIGH (phase_range)."
+        )
+
+
+def _integer_range(frame: np.ndarray, state: StreamState) -> tuple[float, float]:
+    """The type's range, unless the values look as if they used only part of it for a turn."""
+    limits = np.iinfo(frame.dtype)
+    if not state.range_confirmed:
+        low, high = int(frame.min()), int(frame.max())
+        whole = limits.max - limits.min
+        few_bits = limits.bits > 8 and max(high, -2 * low) < (whole + 1) / 4
+        # Many steps as large as all the values' spread are wraps, in the wrong place.
+        steps = [np.abs(np.diff(frame.astype(np.float32), axis=axis)) for axis in (0, 1)]
+        wraps = sum(np.count_nonzero(step > 0.9 * (high - low)) for step in steps)
+        ramps = np.unique(frame[::4, ::4]).size > 16
+        early = low <= whole / 100 and high - low < 0.8 * whole and wraps > min(frame.shape) / 2
+        if (few_bits and (low or high)) or (early and ramps):
+            raise FringelineError(
+                f"These {frame.dtype} values run only from {low} to {high}, so one turn is probably"
+                f" not the type's whole range. Give the values of -pi and pi with --phase-range LOW"
+                f" HIGH (phase_range): 0 4095 for 12 bits, {limits.min} {limits.max} for the type."
+            )
+        state.range_confirmed = bool(low or high)
+    return limits.min, limits.max

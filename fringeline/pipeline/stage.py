@@ -1,0 +1,56 @@
+"""What stages share: the frame in hand, and what the stream remembers."""
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+
+from fringeline.arrays import Complex, Float, Shape
+from fringeline.messages import Result
+
+
+@dataclass
+class Lock:
+    """A sideband, and how its fringes looked when it was last confirmed."""
+
+    carrier: tuple[float, float]
+    radius: float
+    visibility: float = 0.0
+    share: float = 0.0  # of the frame's variance
+    offset: tuple[float, float] = (0.0, 0.0)  # of the band's power from the carrier
+
+
+@dataclass
+class StreamState:
+    """All that one frame leaves for the next, as plain values. Stages keep only caches."""
+
+    frame_shape: Shape | None = None
+    lock: Lock | None = None
+    reference: Complex | None = None  # the conjugate phasor that each field is multiplied by
+    take_reference: bool = False
+    previous: Float | None = None  # the last unwrapped phase
+    range_confirmed: bool = False  # integer phase has been seen to span its type
+
+
+@dataclass
+class Work:
+    """One frame on its way through the stages."""
+
+    frame: np.ndarray
+    state: StreamState
+    result: Result = field(default_factory=Result)
+    amplitude: Float | None = None  # of the field, where there is one
+    finished: bool = False  # a stage found that there is nothing to measure
+
+    def give_no_phase(self, flag: str, shape: Shape) -> None:
+        for name in ("wrapped", "denoised", "unwrapped"):
+            self.result.arrays.setdefault(name, np.full(shape, np.nan, np.float32))
+        self.result.arrays["confidence"] = np.zeros(shape, np.float32)
+        self.result.flags.add(flag)
+        self.finished = True
+
+
+class Stage(Protocol):
+    name: str
+
+    def __call__(self, work: Work) -> None: ...

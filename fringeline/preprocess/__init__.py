@@ -1,0 +1,1 @@
+"""Array functions that turn raw frames into what the networks read."""

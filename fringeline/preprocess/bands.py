@@ -1,0 +1,137 @@
+"""Split a wrapped phase into bands of detail: what WPD-Net looks at.
+
+The phasor exp(i phase) is smoothed four times, ever more widely, by three-tap filters that are
+steered along the local fringes, so dense fringes pass as well as flat phase does. A band is the
+angle between one level and the next. Bands have no 2 pi seam, and do not change when a constant or
+a tilt is added to the phase.
+"""
+
+import numpy as np
+
+from fringeline.angles import atan2, wrap_scalar
+from fringeline.arrays import Float, round_up
+from fringeline.compiled import kernel
+
+LAGS = (1, 2, 5, 12)  # px between the taps of each level
+BANDS = len(LAGS)
+CHANNELS = 2 * BANDS
+_PAD = max(LAGS)
+_STRIP = 8  # rows that share one estimate of the fringe direction
+_F = np.float32
+
+
+def phase_bands(wrapped: Float, multiple: int = 1) -> Float:
+    """Return (8, rows, columns): four bands in radians, finest first, then each level's spread.
+
+    Spread is sqrt(1 - |smoothed phasor|): 0 on clean straight fringes, 1 on pure noise. NaN pixels
+    count as absent. Sides are filled up to `multiple` with absent pixels.
+    """
+    rows, columns = round_up(wrapped.shape, multiple)
+    phase = np.ascontiguousarray(wrapped, np.float32)
+    out = np.empty((CHANNELS, rows, columns), np.float32)
+    _split(phase, np.cos(phase), np.sin(phase), out)
+    return out
+
+
+@kernel
+def _split(phase: Float, cos: Float, sin: Float, out: Float) -> None:
+    rows, columns = out.shape[1:]
+    stride = columns + _PAD
+    # Flat planes with a margin of zeros: one offset then means a shift along either axis.
+    field = np.zeros((2, (rows + 2 * _PAD) * stride), np.float32)
+    spare = np.zeros_like(field)
+    angle = np.full((rows, columns), np.nan, np.float32)
+    for y in range(phase.shape[0]):
+        at = (y + _PAD) * stride
+        re, im, previous = field[0, at:], field[1, at:], angle[y]
+        for x in range(phase.shape[1]):
+            present = not np.isnan(phase[y, x])
+            re[x] = cos[y, x] if present else _F(0)
+            im[x] = sin[y, x] if present else _F(0)
+            previous[x] = phase[y, x]
+    for level, lag in enumerate(LAGS):
+        side = _F(1 / 4) if level == 0 else _F(1 / 3)
+        every = 1 if level < 2 else 2  # smooth levels need not be sampled on each row
+        _smooth(field, spare, _steering(field, lag, rows, columns, every), lag, side, rows)
+        down = lag * stride
+        _smooth(spare, field, _steering(spare, down, rows, columns, every), down, side, rows)
+        for y in range(rows):
+            at = (y + _PAD) * stride
+            _read_level(
+                field[0, at:], field[1, at:], angle[y], out[level, y], out[BANDS + level, y]
+            )
+
+
+@kernel
+def _read_level(re: Float, im: Float, previous: Float, band: Float, spread: Float) -> None:
+    for x in range(band.size):
+        power = re[x] * re[x] + im[x] * im[x]
+        angle = atan2(im[x], re[x]) if power > _F(1e-12) else _F(np.nan)
+        step = wrap_scalar(angle - previous[x])
+        band[x] = _F(0) if np.isnan(step) else step
+        previous[x] = angle
+        spread[x] = np.sqrt(max(_F(1.0001) - np.sqrt(power), _F(0)))
+
+
+@kernel
+def _steering(field: Float, offset: int, rows: int, columns: int, every: int) -> Float:
+    """How far the phase turns over `offset`, as unit phasors, from windows of 24 x 27 px."""
+    strips = (rows + _STRIP - 1) // _STRIP
+    margin = 13
+    sums = np.zeros((2, strips + 2, columns + 2 * margin), np.float32)
+    for y in range(0, rows, every):
+        at = (y + _PAD) * (columns + _PAD)
+        re, im = field[0, at:], field[1, at:]
+        re_on, im_on = field[0, at + offset :], field[1, at + offset :]
+        re_back, im_back = field[0, at - offset :], field[1, at - offset :]
+        real, imag = sums[0, y // _STRIP + 1, margin:], sums[1, y // _STRIP + 1, margin:]
+        for x in range(columns):
+            real[x] += re[x] * (re_on[x] + re_back[x]) + im[x] * (im_on[x] + im_back[x])
+            imag[x] += re[x] * (im_on[x] - im_back[x]) - im[x] * (re_on[x] - re_back[x])
+    turn = np.empty((2, strips, columns), np.float32)
+    a, b = np.empty(sums.shape[2], np.float32), np.empty(sums.shape[2], np.float32)
+    for s in range(strips):
+        for part in range(2):
+            _add(sums[part, s], sums[part, s + 1], sums[part, s + 2], a)
+            _add(a, a[1:], a[2:], b[:-2])
+            _add(b, b[3:], b[6:], a[:-8])
+            _add(a, a[9:], a[18:], turn[part, s])
+        real, imag = turn[0, s], turn[1, s]
+        for x in range(columns):
+            scale = _F(1) / np.sqrt(real[x] * real[x] + imag[x] * imag[x] + _F(1e-12))
+            real[x] *= scale
+            imag[x] *= scale
+    return turn
+
+
+@kernel
+def _add(a: Float, b: Float, c: Float, out: Float) -> None:
+    for x in range(out.size):
+        out[x] = a[x] + b[x] + c[x]
+
+
+@kernel
+def _smooth(
+    field: Float, out: Float, turn: Float, offset: int, side: np.float32, rows: int
+) -> None:
+    """Three taps, the outer two turned back by the local fringe: a plane wave passes unchanged."""
+    strips, columns = turn.shape[1:]
+    centre = _F(1) - _F(2) * side
+    for y in range(rows):
+        position = min(max((y + 0.5) / _STRIP - 0.5, 0.0), strips - 1.0)
+        upper = int(position)
+        lower = min(upper + 1, strips - 1)
+        below = side * _F(position - upper)
+        above = side - below
+        at = (y + _PAD) * (columns + _PAD)
+        re, im = field[0, at:], field[1, at:]
+        re_on, im_on = field[0, at + offset :], field[1, at + offset :]
+        re_back, im_back = field[0, at - offset :], field[1, at - offset :]
+        re_out, im_out = out[0, at:], out[1, at:]
+        c0, c1, s0, s1 = turn[0, upper], turn[0, lower], turn[1, upper], turn[1, lower]
+        for x in range(columns):
+            c, s = above * c0[x] + below * c1[x], above * s0[x] + below * s1[x]
+            re_out[x] = centre * re[x] + c * (re_on[x] + re_back[x]) + s * (im_on[x] - im_back[x])
+        for x in range(columns):
+            c, s = above * c0[x] + below * c1[x], above * s0[x] + below * s1[x]
+            im_out[x] = centre * im[x] + c * (im_on[x] + im_back[x]) - s * (re_on[x] - re_back[x])

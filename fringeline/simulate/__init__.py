@@ -1,0 +1,1 @@
+"""Surfaces, noise and instrument frames, each with its truth."""

@@ -1,0 +1,47 @@
+"""The standard phase test sets, and a denoiser's error on them."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from fringeline.angles import wrap
+from fringeline.arrays import Float
+from fringeline.simulate import noise, surfaces
+
+Denoiser = Callable[[Float], Float]
+Measure = Callable[[Float, Float], float]
+
+
+def circular_rmse(phase: Float, truth: Float) -> float:
+    return float(np.sqrt(np.nanmean(wrap(phase - truth) ** 2)))
+
+
+def wrapped_mse(phase: Float, truth: Float) -> float:
+    """The paper's measure: on wrapped maps scaled to [0, 1], so the seam counts as an error."""
+    return float(np.mean(((wrap(phase) - wrap(truth)) / (2 * np.pi)) ** 2))
+
+
+def unseen_pairs(
+    surface: surfaces.Surface, add_noise: noise.Noise, count: int
+) -> Iterator[tuple[Float, Float]]:
+    """(noisy, clean) at 256x256, from seeds that training and validation never use."""
+    for index in range(count):
+        rng = np.random.default_rng([2**32, 2**32, 1, index])
+        clean = surface(rng, (256, 256))
+        yield add_noise(rng, clean), clean
+
+
+def standard_scores(denoise: Denoiser, count: int) -> dict[str, float]:
+    """Means over `count` frames of each set."""
+
+    def mean(measure: Measure, surface: surfaces.Surface, add_noise: noise.Noise) -> float:
+        pairs = unseen_pairs(surface, add_noise, count)
+        return round(float(np.mean([measure(denoise(noisy), clean) for noisy, clean in pairs])), 5)
+
+    scores = {}
+    for name, add_noise in noise.PAPER.items():
+        scores[f"planar MSE, {name}"] = mean(wrapped_mse, surfaces.planar, add_noise)
+        scores[f"curved RMSE, {name}"] = mean(circular_rmse, surfaces.curved, add_noise)
+    for name, surface in surfaces.DETAIL.items():
+        scores[f"{name} RMSE, no noise"] = mean(circular_rmse, surface, noise.none)
+    return scores

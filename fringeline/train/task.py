@@ -1,0 +1,57 @@
+"""What the training loop needs to know about a network."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+from numpy.random import Generator
+from torch import Tensor, nn
+
+Batch = tuple[Tensor, ...]
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """`muon` warms up and then falls to zero; `adam` is the papers' and halves in `stages`."""
+
+    optimiser: Literal["muon", "adam"]
+    learning_rate: float
+    steps: int
+    stages: int = 1
+
+    def factor(self, step: int, progress: float) -> float:
+        if self.optimiser == "adam":
+            return 0.5 ** int(progress * self.stages)
+        return min((step + 1) / 30, 1.0, (1 - progress) / 0.8)
+
+
+class Task(Protocol):
+    """The loop calls `batch` (perhaps in a worker process), then `loss`; now and then `score`."""
+
+    family: str
+    schedule: Schedule
+    tolerance: float  # RMS by which a back end may differ from float32, in the output's unit
+    data: str  # a sentence for the model's record: what it learns from
+
+    @property
+    def network(self) -> Any:
+        """The module that is exported. It has a dataclass `config`, and `multiple`."""
+
+    @property
+    def trained(self) -> nn.Module:
+        """Everything with weights to learn: the network, and any critic."""
+
+    def batch(self, rng: Generator, step: int) -> Batch: ...
+
+    def loss(self, batch: Batch, progress: float) -> Tensor: ...
+
+    def validation(self) -> list[Batch]:
+        """Fixed batches that `batch` never gives."""
+
+    def score(self, batch: Batch) -> Tensor:
+        """The validation error of one batch; lower is better."""
+
+    def probe(self) -> Tensor:
+        """One small, demanding input, by which back ends are checked."""
+
+    def scores(self) -> dict[str, float]:
+        """The finished network on test data that neither training nor validation used."""

@@ -1,0 +1,77 @@
+"""How far each pixel of an unwrapped phase can be trusted."""
+
+import numpy as np
+
+from fringeline.angles import PI, wrap_scalar
+from fringeline.arrays import Float
+from fringeline.compiled import kernel
+
+_REACH = 3  # px on each side over which doubt is averaged
+_F = np.float32
+
+
+def confidence_map(wrapped: Float, unwrapped: Float, amplitude: Float | None = None) -> Float:
+    """From 0 to 1; 0 at NaN pixels.
+
+    It falls with the noise that the denoiser took out, near steps that come close to half a turn
+    or were cut, and where the amplitude is far below the frame's typical bright level.
+    """
+    out = _agreement(wrapped, unwrapped)
+    if amplitude is not None:
+        stride = max(1, min(amplitude.shape) // 32)
+        sample = np.nan_to_num(amplitude[::stride, ::stride]).ravel()
+        bright = np.partition(sample, sample.size * 9 // 10)[sample.size * 9 // 10]
+        _weigh(out.ravel(), amplitude.ravel(), _F(0.12) * bright)
+    return out
+
+
+@kernel
+def _step_doubt(step: np.float32) -> np.float32:
+    size = abs(step)
+    steep = max(size - _F(1.6), _F(0))
+    doubt = _F(12) if size > PI else _F(0.6) * steep * steep
+    return _F(0) if np.isnan(size) else doubt
+
+
+@kernel
+def _agreement(wrapped: Float, unwrapped: Float) -> Float:
+    rows, columns = wrapped.shape
+    side = 2 * _REACH + 1
+    out = np.empty_like(wrapped)
+    recent = np.zeros((side, columns), np.float32)  # the doubt of the last rows, in a ring
+    sums = np.zeros(columns + 2 * _REACH, np.float32)
+    middle = sums[_REACH:]
+    for y in range(-_REACH, rows + _REACH):
+        at = min(max(y, 0), rows - 1)
+        doubt, noisy, here = recent[(y + side) % side], wrapped[at], unwrapped[at]
+        below, right = unwrapped[min(at + 1, rows - 1)], here[1:]
+        for x in range(columns):
+            removed = wrap_scalar(noisy[x] - here[x])
+            noise = _F(0) if np.isnan(removed) else _F(0.33) * removed * removed
+            doubt[x] = noise + _step_doubt(below[x] - here[x])
+        for x in range(columns - 1):
+            doubt[x] += _step_doubt(right[x] - here[x])
+        if y < _REACH:
+            continue
+        for x in range(columns):
+            total = _F(0)
+            for k in range(2 * _REACH + 1):
+                total += recent[k, x]
+            middle[x] = total
+        sums[:_REACH], sums[columns + _REACH :] = middle[0], middle[columns - 1]
+        row, centre = out[y - _REACH], unwrapped[y - _REACH]
+        for x in range(columns):
+            total = _F(0)
+            for k in range(2 * _REACH + 1):
+                total += sums[x + k]
+            trust = max(_F(1) - total * _F(1 / (2 * _REACH + 1) ** 2), _F(0))
+            row[x] = _F(0) if np.isnan(centre[x]) else trust
+    return out
+
+
+@kernel
+def _weigh(confidence: Float, amplitude: Float, half_at: np.float32) -> None:
+    for i in range(confidence.size):
+        ratio = half_at / amplitude[i]
+        weight = _F(1) / (_F(1) + ratio * ratio * ratio * ratio)
+        confidence[i] = _F(0) if np.isnan(weight) else confidence[i] * weight

@@ -1,0 +1,163 @@
+"""Herraez unwrapping: join neighbours in order of smoothness (Applied Optics 41, 7437, 2002).
+
+The joins form a minimum spanning tree, and the phase is cut only on edges outside that tree. There
+are two ways to the same cuts: build the tree, or follow the roughest edges from each residue. The
+second touches few pixels when residues are few or close together, so it is tried first.
+"""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fringeline.angles import TURN
+from fringeline.arrays import Float, Index
+from fringeline.compiled import kernel
+from fringeline.unwrap.jumps import Jumps, checked_phase, find_jumps, find_residues, integrate
+from fringeline.unwrap.quality import Ranks, edge_ranks
+
+Heap = NDArray[np.int64]
+
+
+def unwrap_herraez(wrapped: ArrayLike, mask: ArrayLike | None = None) -> Float:
+    """Unwrap a 2-D phase in radians; the float32 result differs from it by whole turns.
+
+    Pixels that are NaN, or True in `mask`, come out NaN. Each island is unwrapped on its own. A
+    phase without residues is simply integrated.
+    """
+    phase = checked_phase(wrapped, mask)
+    jumps = find_jumps(phase)
+    charge = find_residues(jumps)
+    residues = np.count_nonzero(charge)
+    if not residues:
+        return integrate(phase, jumps)
+    ranks = edge_ranks(phase)
+    if residues < phase.size / 16 and _cut_from_residues(jumps, charge, ranks, phase.size // 4):
+        return integrate(phase, jumps)
+    return _join_pixels(phase, find_jumps(phase), ranks)
+
+
+@kernel
+def _cut_from_residues(jumps: Jumps, charges: Jumps, ranks: Ranks, budget: int) -> bool:
+    """Cancel every residue by changing `jumps`. False if that takes more than `budget` steps.
+
+    From a residue, always cross the roughest edge that leads to a new loop (Prim's algorithm on
+    the dual graph), until an opposite residue or the border takes the charge.
+    """
+    rows, columns = charges.shape
+    size = rows * columns
+    jump, charge, rank = jumps.reshape(-1), charges.reshape(-1), ranks.reshape(-1)
+    seen = np.zeros(size, np.int32)
+    entered = np.empty(size, np.uint8)
+    heap = np.empty(4 * budget + 8, np.int64)
+    # For a loop's top, right, bottom and left side: its edge, the loop beyond, and its sign.
+    edge, beyond, sign = (0, size + 1, columns, size), (-columns, 1, columns, -1), (1, 1, -1, -1)
+    search = 0
+    for start in range(size):
+        while charge[start]:
+            search += 1
+            carried = 1 if charge[start] > 0 else -1
+            loop, count, side, outside = start, 0, 0, False
+            while not outside and charge[loop] * carried >= 0:
+                budget -= 1
+                if budget < 0:
+                    return False
+                seen[loop], entered[loop] = search, side
+                for side in range(4):
+                    index = loop + edge[side]
+                    count = _push(heap, count, int(rank[index]) << 40 | index << 2 | side)
+                while True:
+                    top, count = heap[0], _pop(heap, count)
+                    side = top & 3
+                    loop = (top >> 2 & (1 << 38) - 1) - edge[side] + beyond[side]
+                    outside = loop < 0 or loop >= size - columns or loop % columns == columns - 1
+                    if outside or seen[loop] != search:
+                        break
+            charge[start] -= carried
+            if not outside:
+                charge[loop] += carried
+            while loop != start:
+                loop -= beyond[side]
+                jump[loop + edge[side]] -= carried * sign[side]
+                side = entered[loop]
+    return True
+
+
+@kernel
+def _push(heap: Heap, count: int, value: int) -> int:
+    at = count
+    while at and heap[(at - 1) >> 1] < value:
+        heap[at] = heap[(at - 1) >> 1]
+        at = (at - 1) >> 1
+    heap[at] = value
+    return count + 1
+
+
+@kernel
+def _pop(heap: Heap, count: int) -> int:
+    count -= 1
+    value, at = heap[count], 0
+    while 2 * at + 1 < count:
+        child = 2 * at + 1
+        child += heap[child + 1] > heap[child]
+        if heap[child] <= value:
+            break
+        heap[at] = heap[child]
+        at = child
+    heap[at] = value
+    return count
+
+
+@kernel
+def _smoothest_first(ranks: Ranks) -> Index:
+    """A stable counting sort of the edges that lie inside the frame."""
+    rows, columns = ranks.shape[1:]
+    starts = np.zeros(257, np.int64)
+    for axis in range(2):
+        for y in range(rows - axis):
+            for x in range(columns - 1 + axis):
+                starts[np.int64(ranks[axis, y, x]) + 1] += 1
+    starts = np.cumsum(starts)
+    order = np.empty(starts[-1], np.int32)
+    for axis in range(2):
+        for y in range(rows - axis):
+            for x in range(columns - 1 + axis):
+                order[starts[ranks[axis, y, x]]] = (axis * rows + y) * columns + x
+                starts[ranks[axis, y, x]] += 1
+    return order
+
+
+@kernel
+def _join_pixels(phase: Float, jumps: Jumps, ranks: Ranks) -> Float:
+    """Kruskal's algorithm over a union-find forest in which each pixel counts turns."""
+    size, columns = phase.size, phase.shape[1]
+    jump = jumps.reshape(-1)
+    # For each pixel: its parent (for a root, minus the group's size), and turns above the parent.
+    forest = np.zeros((size, 2), np.int32)
+    forest[:, 0] = -1
+    for edge in _smoothest_first(ranks):
+        a = edge if edge < size else edge - size
+        root_a, turns_a = _root(forest, a)
+        root_b, turns_b = _root(forest, a + (1 if edge < size else columns))
+        if root_a != root_b:
+            between = turns_a + jump[edge] - turns_b
+            if forest[root_a, 0] > forest[root_b, 0]:
+                root_a, root_b, between = root_b, root_a, -between
+            forest[root_a, 0] += forest[root_b, 0]
+            forest[root_b, 0], forest[root_b, 1] = root_a, between
+    out = np.empty_like(phase)
+    source, target, first = phase.reshape(-1), out.reshape(-1), _root(forest, 0)[1]
+    for pixel in range(size):
+        target[pixel] = source[pixel] + TURN * np.float32(_root(forest, pixel)[1] - first)
+    return out
+
+
+@kernel
+def _root(forest: Index, start: int) -> tuple[int, int]:
+    pixel, total = np.uint64(start), 0
+    while forest[pixel, 0] >= 0:
+        parent = np.uint64(forest[pixel, 0])
+        if forest[parent, 0] >= 0:  # halve the path on the way
+            forest[pixel, 0] = forest[parent, 0]
+            forest[pixel, 1] += forest[parent, 1]
+        total += forest[pixel, 1]
+        pixel = np.uint64(forest[pixel, 0])
+    return int(np.int64(pixel)), total

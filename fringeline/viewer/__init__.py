@@ -1,0 +1,1 @@
+"""The live window. It knows results, not algorithms."""

@@ -1,0 +1,53 @@
+"""Start the viewer. Importing this module does not load Qt."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+
+from fringeline.errors import FringelineError
+
+_FRAMES_BEFORE_SCREENSHOT = 10
+
+
+def has_display() -> bool:
+    names = "DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"
+    return sys.platform in ("win32", "darwin") or any(os.environ.get(name) for name in names)
+
+
+def show(endpoint: str, screenshot: Path | None = None) -> None:
+    """Run the window until it is closed, or until the screenshot is saved."""
+    if not has_display():
+        if not screenshot:
+            raise FringelineError("The viewer needs a display; --screenshot works without one.")
+        os.environ["QT_QPA_PLATFORM"] = "offscreen"
+    try:
+        from PySide6.QtCore import QTimer
+        from PySide6.QtWidgets import QApplication
+    except ImportError as error:
+        raise FringelineError(
+            f"Qt cannot start: {error}. The README lists its libraries."
+        ) from error
+    from fringeline.acquire.receiver import Receiver
+    from fringeline.viewer.window import Window
+
+    if hasattr(os, "nice"):
+        os.nice(10)  # on a small machine, painting must give way to measuring
+    with Receiver(endpoint) as receiver:
+        application = QApplication(["fringeline"])
+        window = Window(receiver)
+        window.show()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: window.close())
+
+        def shoot() -> None:
+            quiet = window.shown and window.meter.waiting()
+            if window.shown >= _FRAMES_BEFORE_SCREENSHOT or quiet:
+                application.exit(0 if window.grab().save(str(screenshot), "PNG") else 1)
+
+        timer = QTimer(window)
+        if screenshot:
+            timer.timeout.connect(shoot)
+            timer.start(50)
+        if application.exec():
+            raise FringelineError(f"Cannot write {screenshot}.")
