@@ -29,6 +29,8 @@ class Images:
 
 def split_shape(shape: tuple[int, ...], dtype: np.dtype) -> tuple[int, tuple[int, ...]]:
     """How many images an array holds, and the shape of one. A last axis of 1, 3 or 4 is colour."""
+    if len(shape) == 1:
+        shape = (1, *shape)  # one spectrum
     one = shape[-3:] if len(shape) >= 3 and shape[-1] in (1, 3, 4) else shape[-2:]
     check_layout(one[:2], dtype)
     stacked = shape[: len(shape) - len(one)]
@@ -78,6 +80,12 @@ def _tiff(path: Path, options: ReadOptions) -> Images:
         if sum(n > 1 for n in stacked) > 1:
             raise FringelineError(f"Its axes {series.axes} {series.shape} are more than one stack.")
         count = len(tiff.pages)
+        tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
+        if any(tiff.filehandle.read(tiff.tiff.offsetsize)):
+            raise FringelineError(f"It is cut short or damaged after page {count}.")
+        if count == 1 and math.prod(stacked) > 1:  # Fiji saves large stacks under one header
+            frames, one = split_shape(series.shape, series.dtype)
+            return Images(frames, lambda: iter(tifffile.memmap(path, mode="r").reshape(-1, *one)))
 
     def read() -> Iterator[np.ndarray]:
         with tifffile.TiffFile(path) as tiff:

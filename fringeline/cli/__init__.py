@@ -23,6 +23,7 @@ _COMMANDS: list[Callable[..., None]] = [
     stream.view,
     process.process,
     train.train,
+    train.adapt,
 ]
 for order, command in enumerate(_COMMANDS):
     app.command(command, sort_key=order)
@@ -33,7 +34,8 @@ def main() -> None:
     logger = logging.getLogger("fringeline")
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # end as tidily as on Ctrl-C
+    for number in (signal.SIGINT, signal.SIGTERM):  # both end a command tidily
+        signal.signal(number, signal.default_int_handler)
     try:
         app()
     except FringelineError as error:

@@ -3,25 +3,35 @@
 import json
 import shlex
 import sys
-from typing import Annotated, Literal
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter, validators
 
+from fringeline.atomic import check_writable
 from fringeline.cli import options
 
+if TYPE_CHECKING:
+    from fringeline.train.loop import Budget
+    from fringeline.train.task import Task
+
+Seed = Annotated[int, Parameter(validator=validators.Number(gte=0))]
 Minutes = Annotated[float | None, Parameter(validator=validators.Number(gt=0))]
 
 
 def train(
-    network: Literal["wpdnet-fast", "wpdnet"],
+    network: Literal["wpdnet-fast", "wpdnet", "fen2n-fast", "fen2n"],
     /,
     *,
     output: options.Output,
+    data: Annotated[list[Path] | None, Parameter(consume_multiple=True)] = None,
     recipe: Literal["broad", "paper"] = "broad",
     steps: options.Count = None,
     minutes: Minutes = None,
-    seed: Annotated[int, Parameter(validator=validators.Number(gte=0))] = 0,
+    seed: Seed = 0,
     overwrite: options.Overwrite = False,
+    reading: options.FileOptions = None,
 ) -> None:
     """Train a network. After an interruption, the same command resumes.
 
@@ -31,6 +41,8 @@ def train(
         The preset to train.
     output
         The model file to write (.onnx). A plot of its curves goes beside it.
+    data
+        For FEN2N, files or folders of noisy B-scans.
     recipe
         broad made the shipped weights; paper is the published data and schedule.
     steps
@@ -43,19 +55,69 @@ def train(
     with options.needs_extra("train"):
         from fringeline.train.loop import Budget
         from fringeline.train.presets import make_task
+
+    _run(
+        lambda: make_task(network, recipe, data or [], reading),
+        output,
+        Budget(steps, minutes),
+        seed,
+        overwrite,
+    )
+
+
+def adapt(
+    *scans: Path,
+    output: options.Output,
+    minutes: Minutes = None,
+    steps: options.Count = None,
+    start: str = "fen2n-fast",
+    seed: Seed = 0,
+    overwrite: options.Overwrite = False,
+    reading: options.FileOptions = None,
+) -> None:
+    """Fit FEN2N to your OCT device, from noisy B-scans alone.
+
+    Parameters
+    ----------
+    scans
+        Files or folders of B-scans; a dozen are enough.
+    output
+        The model file to write (.onnx), for --denoise. A before-and-after picture goes beside it.
+    minutes
+        Training time; 9 unless --steps is given.
+    steps
+        Stop after this many steps.
+    start
+        The model to start from.
+    seed
+        Seeds the data.
+    """
+    with options.needs_extra("train"):
+        from fringeline.train.adapt import adaptation_task, draw_comparison
+        from fringeline.train.loop import Budget
+
+    picture = output.with_suffix(".png")
+    check_writable(picture, overwrite)
+    task, example = adaptation_task(scans, start, reading)
+    print(task.data, file=sys.stderr)
+    _run(lambda: task, output, Budget(steps, minutes or (None if steps else 9)), seed, overwrite)
+    draw_comparison(example, task.denoise(example), picture)
+    print(f"Look at {picture}, then use the model with --denoise {output}", file=sys.stderr)
+
+
+def _run(
+    make_task: Callable[[], "Task"], output: Path, budget: "Budget", seed: int, overwrite: bool
+) -> None:
+    with options.needs_extra("train"):
         from fringeline.train.session import train_model
 
     with options.progress_bar() as bar:
         row = bar.add_task("Training", total=1)
-        record = train_model(
-            lambda: make_task(network, recipe),
-            output,
-            Budget(steps, minutes),
-            seed,
-            shlex.join(["fringeline", *sys.argv[1:]]),
-            overwrite,
-            lambda progress, history: bar.update(
-                row, completed=progress, description=f"Step {history.step}, best {history.best:.4f}"
-            ),
-        )
+
+        def report(progress: float, history: Any) -> None:
+            label = f"Step {history.step}, best validation error {history.best:.4f}"
+            bar.update(row, completed=progress, description=label)
+
+        command = shlex.join(["fringeline", *sys.argv[1:]])
+        record = train_model(make_task, output, budget, seed, command, overwrite, report)
     print(json.dumps(record, indent=2))

@@ -24,6 +24,10 @@ def _core() -> Any:
     return openvino.Core()
 
 
+def has_bf16() -> bool:
+    return "BF16" in _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+
+
 class CpuEngine:
     """By default bf16 where the processor has it and the model's probe holds, else fp32."""
 
@@ -32,7 +36,7 @@ class CpuEngine:
     def __init__(self, model: Model, precision: str | None = None) -> None:
         self._graph = _core().read_model(model.data)
         self._requests = PerShape(self._compile)
-        native = "BF16" in _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+        native = has_bf16()
         self.precision = precision or ("bf16" if native else "fp32")
         if native and not precision and probe_error(self, model) > model.card.tolerance:
             self.precision = "fp32"

@@ -9,13 +9,10 @@ from numpy.typing import ArrayLike
 from fringeline.acquire.files import open_stack
 from fringeline.errors import FringelineError
 from fringeline.messages import Frame, Result, check_layout
-from fringeline.pipeline.holo import Demodulate
-from fringeline.pipeline.network import Network
-from fringeline.pipeline.phase import DenoisePhase, Flatten, Unwrap
-from fringeline.pipeline.phase_input import ReadPhase
-from fringeline.pipeline.settings import Settings
+from fringeline.pipeline.modes import build_stages, open_network
+from fringeline.pipeline.settings import OCT, Settings
 from fringeline.pipeline.stage import Stage, StreamState, Work
-from fringeline.simulate.streams import simulated_frames
+from fringeline.simulate.streams import rehearsal_frames
 
 
 class Pipeline:
@@ -29,8 +26,8 @@ class Pipeline:
         self.mode, self.settings = mode, Settings.parse(settings)
         self.settings.check(mode)
         self._background = self._load_background(given)
-        self._networks: list[Network] = []
-        self._stages = self._build()
+        self._network = open_network(mode, self.settings)
+        self._stages = build_stages(mode, self.settings, self._background, self._network)
         self.state = self._fresh_state()
         # Freeing one large block makes glibc keep such blocks; frames then cost no page faults.
         np.empty(30 << 20, np.uint8)
@@ -45,39 +42,29 @@ class Pipeline:
             return None
         if self.settings.reference != "none":
             raise FringelineError("Give a background or reference='first', not both.")
-        background = np.array(given)
-        check_layout(background.shape, background.dtype)
-        return background
-
-    def _network(self, name: str, family: str) -> Network:
-        self._networks.append(Network(name, family, self.settings))
-        return self._networks[-1]
-
-    def _build(self) -> list[Stage]:
-        settings = self.settings
-        first = (Demodulate if self.mode == "holo" else ReadPhase)(settings, self._background)
-        name = settings.denoise or "wpdnet-fast"
-        network = None if name in ("none", "sincos") else self._network(name, "wpdnet")
-        flatten = [] if settings.flatten == "none" else [Flatten(settings)]
-        return [first, DenoisePhase(settings, network), *flatten, Unwrap()]
+        return _pixels(given, one_row=self.mode == "spectra").copy()
 
     def _fresh_state(self) -> StreamState:
         return StreamState(take_reference=self.settings.reference == "first")
 
     def describe(self) -> dict[str, Any]:
         """All that decides the results besides the frames, as JSON values."""
-        engine = self._networks[0].engine if self._networks else None
+        network = self._network
         return {
             "mode": self.mode,
             "settings": self.settings.chosen(),
-            "backend": engine.backend if engine else "cpu",
-            "precision": engine.precision if engine else "fp32",
-            "models": {network.model.name: network.model.sha256 for network in self._networks},
+            "backend": network.engine.backend if network else "cpu",
+            "precision": network.engine.precision if network else "fp32",
+            "model": network and {"name": network.model.name, "sha256": network.model.sha256},
         }
 
     def __call__(self, frame: ArrayLike | Frame) -> Result:
-        pixels = _pixels(frame)
-        if self._background is not None and self._background.shape != pixels.shape:
+        pixels = _pixels(frame, one_row=self.mode == "spectra")
+        compared = slice(self.mode == "spectra", None)  # any number of A-scans may be averaged
+        if (
+            self._background is not None
+            and self._background.shape[compared] != pixels.shape[compared]
+        ):
             raise FringelineError(
                 f"The frame is {pixels.shape}, but the background is {self._background.shape}."
             )
@@ -88,17 +75,9 @@ class Pipeline:
             work.result.flags.add("size_changed")
         if isinstance(frame, Frame):
             work.result.stamp = frame.stamp
-        self._run(work)
+        _run(self._stages, work)
         self.state = work.state  # only now: a refused frame must not cost the stream its state
         return work.result
-
-    def _run(self, work: Work) -> None:
-        for stage in self._stages:
-            started = time.perf_counter()
-            stage(work)
-            work.result.timings_ms[stage.name] = (time.perf_counter() - started) * 1e3
-            if work.finished:
-                break
 
     def reset(self) -> None:
         """Start a new stream: forget the carrier, the reference and the last phase."""
@@ -110,19 +89,18 @@ class Pipeline:
 
     def warm_up(self) -> None:
         """Load the compiled loops and start the engine, so that the first frame need not."""
-        rehearsal = Pipeline(self.mode, denoise="none")
-        frame = simulated_frames(self.mode, (128, 128), 1)[0]
-        for pixels in (frame, (frame // 16).astype(np.uint8)) if self.mode == "holo" else (frame,):
-            rehearsal(pixels)
-        for spread in (0.8, 3):  # a few residues, then many
-            noise = np.random.default_rng(0).normal(0, spread, (64, 96)).astype(np.float32)
-            work = Work(noise, StreamState(), Result({"wrapped": noise, "denoised": noise}))
-            self._stages[-1](work)
-        self._stages[1](work)
+        rehearsal = build_stages(self.mode, Settings(), None, self._network)
+        for frame in rehearsal_frames(self.mode):
+            _run(rehearsal, Work(frame, StreamState((frame.shape[0], frame.shape[1]))))
+        if self.mode not in OCT:
+            for spread in (0.8, 3):  # a few residues, then many
+                noise = np.random.default_rng(0).normal(0, spread, (64, 96)).astype(np.float32)
+                arrays = {"wrapped": noise, "denoised": noise}
+                _run(self._stages[2:], Work(noise, StreamState(), Result(arrays)))
 
     def close(self) -> None:
-        for network in self._networks:
-            network.engine.close()
+        if self._network:
+            self._network.engine.close()
 
     def __enter__(self) -> Self:
         return self
@@ -131,9 +109,18 @@ class Pipeline:
         self.close()
 
 
-def _pixels(frame: ArrayLike | Frame) -> np.ndarray:
-    pixels = np.asarray(frame)
+def _pixels(frame: ArrayLike | Frame, one_row: bool) -> np.ndarray:
+    pixels = np.atleast_2d(np.asarray(frame)) if one_row else np.asarray(frame)
     check_layout(pixels.shape, pixels.dtype)
     if np.ma.is_masked(frame):
         return np.where(np.ma.getmask(frame), np.float32(np.nan), pixels)
     return pixels
+
+
+def _run(stages: list[Stage], work: Work) -> None:
+    for stage in stages:
+        started = time.perf_counter()
+        stage(work)
+        work.result.timings_ms[stage.name] = (time.perf_counter() - started) * 1e3
+        if work.finished:
+            break

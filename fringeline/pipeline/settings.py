@@ -9,9 +9,10 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from fringeline.errors import FringelineError
 
-Mode = Literal["holo", "phase"]
+Mode = Literal["holo", "phase", "oct", "spectra"]
 MODES: tuple[Mode, ...] = get_args(Mode)
 _HOLO, _PHASE, _INTERFEROMETRY = ("holo",), ("phase",), ("holo", "phase")
+OCT, _SPECTRA = ("oct", "spectra"), ("spectra",)
 _Frequency = Annotated[float, Field(ge=-0.5, le=0.5)]
 
 
@@ -23,7 +24,10 @@ class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     denoise: str | None = _setting(
-        None, MODES, "wpdnet-fast (the default), wpdnet, sincos, none, or a model's path."
+        None,
+        MODES,
+        "wpdnet-fast (default), wpdnet or sincos; for OCT fen2n-fast (default) or fen2n;"
+        " none; or a model's path.",
     )
     backend: Literal["auto", "torch", "cpu"] = _setting("auto", MODES, "What runs the networks.")
     precision: Literal["auto", "fp32"] = _setting(
@@ -38,7 +42,7 @@ class Settings(BaseModel):
         "none", _INTERFEROMETRY, "Take a fitted plane or quadric out. It erases real shape too."
     )
     background: Path | None = _setting(
-        None, _INTERFEROMETRY, "A frame without the sample, whose phase is subtracted."
+        None, MODES, "A frame without the sample: its phase, lines or spectrum are subtracted."
     )
     reference: Literal["none", "first"] = _setting(
         "none", _INTERFEROMETRY, "first subtracts the phase of the stream's first good frame."
@@ -59,6 +63,18 @@ class Settings(BaseModel):
     wavelength_nm: float | None = _setting(None, _INTERFEROMETRY, "The light's wavelength.", gt=0)
     pixel_um: float | None = _setting(
         None, _INTERFEROMETRY, "A camera pixel's size at the sample.", gt=0
+    )
+
+    stripes: Literal["auto", "none"] = _setting("auto", OCT, "Remove fixed-pattern stripes.")
+    notch: Literal["auto", "none"] = _setting(
+        "auto", OCT, "Search for periodic patterns to remove."
+    )
+    notch_frequencies: list[tuple[_Frequency, _Frequency]] = _setting(
+        [], OCT, "Notch these (row, column) frequencies, in cycles per pixel, and search for none."
+    )
+    calibration: Path | None = _setting(None, _SPECTRA, "The spectrometer's JSON calibration.")
+    dispersion_sign: Literal[1, -1] | None = _setting(
+        None, _SPECTRA, "Depends on the side of zero delay. By default, the sharper one."
     )
 
     @field_validator("denoise", mode="before")
@@ -89,6 +105,10 @@ class Settings(BaseModel):
             raise FringelineError("Give a background or reference='first', not both.")
         if self.phase_range and self.phase_range[0] >= self.phase_range[1]:
             raise FringelineError(f"phase_range must run from low to high, not {self.phase_range}.")
+        if self.denoise == "sincos" and mode in OCT:
+            raise FringelineError("sincos denoises phase; for OCT there are fen2n-fast and fen2n.")
+        if (0, 0) in self.notch_frequencies:
+            raise FringelineError("A notch at (0, 0) would take out the picture itself.")
         if self.carrier == (0, 0):
             raise FringelineError("A carrier of (0, 0) has no fringes; leave it out to search.")
 
@@ -115,7 +135,7 @@ def read_config(path: Path) -> dict[str, Any]:
     values = {key.replace("-", "_"): value for key, value in table.items()}
     if len(values) < len(table):
         raise FringelineError(f"{path} gives one setting twice, with '-' and with '_'.")
-    for key in ("background", "denoise"):
+    for key in ("background", "calibration", "denoise"):
         if isinstance(values.get(key), str):
             beside = path.parent / Path(values[key]).expanduser()
             if key != "denoise" or beside.is_file():

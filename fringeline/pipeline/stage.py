@@ -5,8 +5,9 @@ from typing import Protocol
 
 import numpy as np
 
-from fringeline.arrays import Complex, Float, Shape
+from fringeline.arrays import Complex, Float, Mask, Shape
 from fringeline.messages import Result
+from fringeline.preprocess.stripes import Stack
 
 
 @dataclass
@@ -30,6 +31,10 @@ class StreamState:
     take_reference: bool = False
     previous: Float | None = None  # the last unwrapped phase
     range_confirmed: bool = False  # integer phase has been seen to span its type
+    stack: Stack | None = None  # recent B-scans, to tell stripes from tissue
+    patterns: list[tuple[float, float]] = field(default_factory=list)  # frequencies to notch
+    frames_to_search: int = 0
+    dispersion_sign: int | None = None
 
 
 @dataclass
@@ -40,6 +45,7 @@ class Work:
     state: StreamState
     result: Result = field(default_factory=Result)
     amplitude: Float | None = None  # of the field, where there is one
+    missing: Mask | None = None  # pixels of a B-scan that were filled in
     finished: bool = False  # a stage found that there is nothing to measure
 
     def give_no_phase(self, flag: str, shape: Shape) -> None:

@@ -42,7 +42,7 @@ def find_sideband(hologram: Float, near: Carrier | None = None) -> Sideband | No
     cell = spectrum.strongest_near(near) if near else spectrum.strongest_peak()
     if cell is None:
         return None
-    carrier = near or choose_sideband(spectrum.peak_in(cell))
+    carrier = near or choose_sideband(spectrum.centre_of(spectrum.peak_in(cell)))
     return Sideband(carrier, spectrum.band_radius(carrier))
 
 
@@ -132,6 +132,20 @@ class _Spectrum:
         ]
         bins = np.array(top) + np.array([lobe.sum(1) @ near, lobe.sum(0) @ near]) / lobe.sum()
         carrier = _signed(bins / self.fine.shape)
+        return float(carrier[0]), float(carrier[1])
+
+    def centre_of(self, peak: Carrier) -> Carrier:
+        """A rough object spreads its light evenly over the band, whose peak then means nothing."""
+        carrier = np.array(peak)
+        for _ in range(12):
+            distance = self.distance((carrier[0], carrier[1]))
+            weight = self.excess * (distance <= math.hypot(*carrier) / 2.2)
+            if weight[distance <= math.hypot(*carrier) / 8].sum() >= 0.4 * weight.sum():
+                break
+            offsets = [_signed(axis - f) for axis, f in zip(self.axes, carrier, strict=True)]
+            carrier += (
+                np.array([weight.sum(1) @ offsets[0], weight.sum(0) @ offsets[1]]) / weight.sum()
+            )
         return float(carrier[0]), float(carrier[1])
 
     def band_radius(self, carrier: Carrier) -> float:

@@ -12,6 +12,7 @@ from fringeline.parallel import in_two
 from fringeline.preprocess.carrier import Sideband
 
 _BLOCK = 32  # rows transformed at a time, so that they stay in the cache
+_SMALLEST_GRID = 96  # a narrow band is interpolated, or its fringes would be 2 px wide
 _SOFT_EDGE = 0.12  # share of the aperture's radius that fades out; a hard edge rings
 
 
@@ -19,6 +20,7 @@ _SOFT_EDGE = 0.12  # share of the aperture's radius that fades out; a hard edge 
 class _Axis:
     padded: int  # length of the forward transform
     band: int  # length of the inverse transform
+    used: int  # camera pixels that go in
     kept: int  # result pixels that lie on the frame, not on its padding
     bins: np.ndarray  # the sideband's bins, in the order that the inverse transform wants
     frequencies: Float  # theirs, in cycles per camera pixel from the carrier
@@ -36,11 +38,12 @@ def _plan_axis(length: int, carrier: float, radius: float) -> _Axis:
     def cost(pair: tuple[int, int]) -> float:
         # Prefer a grid whose last pixel ends where the frame does, then a small one.
         kept = length * pair[1] / pair[0]
-        return abs(kept - round(kept)) + 2 * pair[0] / length + 2 * kept / (2 * radius * length)
+        return abs(kept - round(kept)) + 2 * pair[0] / length + 2 * math.log(kept)
 
     pairs = []
     for padded in _fast_lengths(length, 1.1 * length):
-        least = min(max(math.ceil(2 * radius * padded), 8), padded)
+        fewest = min(_SMALLEST_GRID, padded // 3)
+        least = min(max(math.ceil(2 * radius * padded), fewest), padded)
         pairs += [(padded, band) for band in _fast_lengths(least, min(1.12 * least, padded))]
     padded, band = min(pairs, key=cost)
     kept, centre = round(length * band / padded), round(carrier * padded)
@@ -48,7 +51,9 @@ def _plan_axis(length: int, carrier: float, radius: float) -> _Axis:
     miss = carrier * padded - centre
     frequencies = ((offsets - miss) / padded).astype(np.float32)
     ramp = np.exp(-2j * np.pi * miss * np.arange(kept) / band).astype(np.complex64)
-    return _Axis(padded, band, kept, (centre + offsets) % padded, frequencies, ramp)
+    # The transform is periodic: a gap keeps the far edge's phase out of the first result pixel.
+    used = min(length, padded + 1 - round(padded / band))
+    return _Axis(padded, band, used, kept, (centre + offsets) % padded, frequencies, ramp)
 
 
 class Demodulator:
@@ -82,10 +87,10 @@ class Demodulator:
             block = np.zeros((_BLOCK, self._columns.padded), np.float32)
             for top in range(first, last, _BLOCK):
                 count = min(_BLOCK, last - top)
-                _centre(hologram[top : top + count], np.float32(mean), block)
+                _centre(hologram[top : top + count], np.float32(mean), self._columns.used, block)
                 _pick(fft.rfft(block[:count]), self._source, self._mirrored, self._strip[top:])
 
-        in_two(transform, hologram.shape[0])
+        in_two(transform, self._rows.used)
         band = np.empty(self._aperture.shape, np.complex64)
 
         def columns(first: int, last: int) -> None:
@@ -102,7 +107,7 @@ class Demodulator:
         if total == 0:
             return 0.0, (0.0, 0.0)
         offset = down @ self._rows.frequencies / total, across @ self._columns.frequencies / total
-        filled = math.prod(self.frame_shape) / (self._rows.padded * self._columns.padded)
+        filled = self._rows.used * self._columns.used / (self._rows.padded * self._columns.padded)
         return total / 2 / filled, (float(offset[0]), float(offset[1]))
 
     def field(self, spectrum: Complex) -> Complex:
@@ -111,10 +116,10 @@ class Demodulator:
 
 
 @kernel
-def _centre(rows: np.ndarray, mean: np.float32, block: Float) -> None:
+def _centre(rows: np.ndarray, mean: np.float32, used: int, block: Float) -> None:
     for y in range(rows.shape[0]):
         source, target = rows[y], block[y]
-        for x in range(source.size):
+        for x in range(used):
             target[x] = np.float32(source[x]) - mean
 
 

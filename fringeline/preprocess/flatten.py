@@ -8,11 +8,14 @@ _SAMPLES = 32  # a side
 _TERMS = {1: [(1, 0), (0, 1)], 2: [(1, 0), (0, 1), (2, 0), (1, 1), (0, 2)]}
 
 
-def fit_background(wrapped: Float, order: int, amplitude: Float | None = None) -> np.ndarray:
+def fit_background(
+    wrapped: Float, order: int, amplitude: Float | None = None, plateau: bool = False
+) -> np.ndarray:
     """Coefficients of y, x (and yy, xy, xx), with y and x in px from the frame's centre.
 
     The fit is to phase differences over ever longer distances, each guiding the next. It is robust:
-    a sample that covers less than half the frame hardly moves it.
+    a sample that covers less than half the frame hardly moves it. With `plateau` it seeks the
+    largest flat part, however much else there is.
     """
     terms = _TERMS[order]
     scale = max(wrapped.shape) / 2
@@ -25,14 +28,20 @@ def fit_background(wrapped: Float, order: int, amplitude: Float | None = None) -
         if lag == 1:  # start from the circular mean, which holds for fringes of any density
             phasors = np.array_split(weight * np.exp(1j * turn), 2)
             coefficients[:2] = [scale * np.angle(half.sum()) for half in phasors]
-        for _ in range(8 if lag == 1 else 3):
+        for _ in range(8 if lag == 1 or plateau else 3):
             miss = turn - design @ coefficients
             miss -= 2 * np.pi * np.rint(miss / (2 * np.pi))
-            typical = np.median(np.abs(miss[weight > weight.mean() / 2])) + 1e-4
+            typical = (
+                _quantile(np.abs(miss[weight > weight.mean() / 2]), 0.2 if plateau else 0.5) + 1e-4
+            )
             weighted = design.T * (weight / (1 + (miss / (2 * typical)) ** 2) ** 2)
             coefficients += np.linalg.lstsq(weighted @ design, weighted @ miss)[0]
         lag *= 4
     return coefficients / np.array([scale ** (i + j) for i, j in terms])
+
+
+def _quantile(values: np.ndarray, share: float) -> float:
+    return float(np.partition(values, int(share * values.size))[int(share * values.size)])
 
 
 def background(shape: Shape, coefficients: np.ndarray) -> Float:

@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
-from fringeline.angles import polar
+from fringeline.angles import polar, wrap
 from fringeline.arrays import Float
 from fringeline.preprocess.carrier import Carrier, Sideband, choose_sideband, find_sideband
 from fringeline.preprocess.demodulate import Demodulator
-from fringeline.preprocess.flatten import fit_background
+from fringeline.preprocess.flatten import background, fit_background
+from fringeline.preprocess.sincos import sincos_filter
 
 
 def measure_sideband(
@@ -30,8 +31,19 @@ def measure_sideband(
     for _ in range(4):
         demodulator = Demodulator(shape, Sideband((row, column), radius))
         amplitude, phase = polar(demodulator.field(demodulator.spectrum(hologram, mean)))
-        shift = fit_background(phase, 1, amplitude) / (2 * np.pi * np.array(demodulator.pitch))
+        shift = _tilt(phase, amplitude) / (2 * np.pi * np.array(demodulator.pitch))
         row, column = row + float(shift[0]), column + float(shift[1])
         if math.hypot(*shift) < radius / 20:
             break
     return Sideband(choose_sideband((row, column)), radius)
+
+
+def _tilt(phase: Float, amplitude: Float) -> np.ndarray:
+    """That of a flat background where a good part of the frame is one; else the typical tilt."""
+    every = max(1, min(phase.shape) // 64)
+    smooth = sincos_filter(phase, 1.5)
+    flat = fit_background(smooth, 1, amplitude, plateau=True)
+    rest = wrap(smooth - background((phase.shape[0], phase.shape[1]), flat))[::every, ::every]
+    counts = np.histogram(rest, 64, (-np.pi, np.pi))[0]
+    level = (counts + np.roll(counts, 1) + np.roll(counts, 2)).max() / rest.size
+    return flat if level > 0.3 else fit_background(phase, 1, amplitude)

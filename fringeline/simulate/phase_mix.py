@@ -17,7 +17,7 @@ def paper_pair(rng: Generator, side: int) -> tuple[Float, Float]:
 
 def broad_pair(rng: Generator, side: int) -> tuple[Float, Float]:
     """Anything from a plane to dense fringes and cells, under any noise from none to -3 dB."""
-    smooth = rng.random() < 0.32
+    smooth = rng.random() < 0.26
     if smooth:
         surface = surfaces.planar if rng.random() < 0.35 else surfaces.curved
         clean = _crop(rng, surface(rng, (max(side, 256),) * 2), side)
@@ -25,8 +25,11 @@ def broad_pair(rng: Generator, side: int) -> tuple[Float, Float]:
         clean = _detailed(rng, (side, side))
     clean = clean * float(rng.choice([-1, 1])) + rng.uniform(-np.pi, np.pi)
     noisy = _paper_noise(rng, clean) if smooth and rng.random() < 0.6 else _any_noise(rng, clean)
-    if rng.random() < 0.1:
-        noisy[_holes(rng, (side, side))] = np.nan
+    if rng.random() < 0.15:
+        holes = _holes(rng, (side, side))
+        # Missing pixels, or the pure noise that lies outside a pupil: neither has a truth.
+        noisy[holes] = np.nan if rng.random() < 0.6 else rng.uniform(-np.pi, np.pi, holes.sum())
+        clean[holes] = np.nan
     return noisy, clean
 
 
@@ -52,9 +55,13 @@ def _detailed(rng: Generator, shape: Shape) -> Float:
 
 def _detail(rng: Generator, shape: Shape) -> Float:
     kind = rng.random()
-    if kind < 0.15:
+    if kind < 0.14:
+        return surfaces.tight_fringes(rng, shape, rng.uniform(1, 3), log_uniform(rng, 2.5, 16))
+    if kind < 0.22:
+        return surfaces.fibres(rng, shape, rng.uniform(0.5, 3), log_uniform(rng, 0.7, 3))
+    if kind < 0.30:
         return surfaces.chirp(rng, shape, rng.uniform(0.3, 2.2))
-    if kind < 0.47:
+    if kind < 0.58:
         smallest = log_uniform(rng, 2.5, 12)
         return surfaces.caps(
             rng,
@@ -65,11 +72,11 @@ def _detail(rng: Generator, shape: Shape) -> Float:
             power=float(rng.choice([0.5, 0.5, 1, 1.5])),
             dimple=rng.uniform(0, 0.7) * (rng.random() < 0.3),
         )
-    if kind < 0.69:
+    if kind < 0.73:
         return surfaces.steps(rng, shape, log_uniform(rng, 0.4, 2.8), rng.uniform(0.3, 1.3))
-    if kind < 0.83:
+    if kind < 0.85:
         return surfaces.bars(rng, shape, log_uniform(rng, 0.3, 2.8), rng.uniform(0.4, 1.3))
-    rough = surfaces.texture(rng, shape, log_uniform(rng, 0.15, 2), log_uniform(rng, 1.5, 12))
+    rough = surfaces.texture(rng, shape, log_uniform(rng, 0.15, 2), log_uniform(rng, 1, 12))
     return rough * _uneven(rng, shape) if rng.random() < 0.5 else rough
 
 

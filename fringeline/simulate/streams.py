@@ -1,20 +1,57 @@
 """Loops of frames for each mode: what the demo, the warm-up and the benchmarks run on."""
 
 import numpy as np
+from numpy.random import Generator
 
-from fringeline.arrays import Shape
-from fringeline.simulate import noise
+from fringeline.arrays import Float, Shape
+from fringeline.simulate import noise, tissue
+from fringeline.simulate.bscans import Device, bscan, spectra
 from fringeline.simulate.holograms import drifting_cells, hologram
 
-DEFAULT_SIDE = {"holo": 1024, "phase": 256}
+DEFAULT_SHAPE = {
+    "holo": (1024, 1024),
+    "phase": (256, 256),
+    "oct": (512, 512),
+    "spectra": (512, 1024),
+}
 
 
 def simulated_frames(mode: str, shape: Shape | None = None, count: int = 32) -> list[np.ndarray]:
     rng = np.random.default_rng(0)
-    shape = shape or (DEFAULT_SIDE[mode], DEFAULT_SIDE[mode])
+    shape = shape or DEFAULT_SHAPE[mode]
+    if mode == "oct":
+        return _bscans(rng, shape, count)
+    if mode == "spectra":
+        return [
+            spectra(rng, power_db)
+            for power_db in _swaying_retina(rng, (shape[1] // 2, shape[0]), count)
+        ]
     phases = drifting_cells(shape, count)
     if mode == "phase":
         return [noise.gaussian(rng, phase, 0.6) for phase in phases]
     # A weak object wave on a noisy 12-bit camera leaves about 0.3 rad of phase noise.
     holograms = (hologram(phase, amplitude=0.2, rng=rng, noise=0.33) for phase in phases)
     return [(1200 * light + 300).clip(0, 4095).astype(np.uint16) for light in holograms]
+
+
+def _swaying_retina(rng: Generator, shape: Shape, count: int) -> list[Float]:
+    reach = shape[0] // 40
+    power_db = tissue.retina(rng, (shape[0] + 2 * reach, shape[1]))
+    tops = np.rint(reach * (1 + np.sin(np.linspace(0, 2 * np.pi, count, endpoint=False))))
+    return [power_db[top : top + shape[0]] for top in tops.astype(int)]
+
+
+def _bscans(rng: Generator, shape: Shape, count: int) -> list[np.ndarray]:
+    lines = np.zeros((shape[0], 1))
+    lines[rng.integers(0, shape[0] // 4 + 1, 7), 0] = rng.uniform(20, 45, 7)
+    device = Device((0.55, 0.45), floor=45, grey_per_db=6)
+    scans = (bscan(rng, power_db, device)[0] for power_db in _swaying_retina(rng, shape, count))
+    return [(scan + lines).clip(0, 255).astype(np.uint8) for scan in scans]
+
+
+def rehearsal_frames(mode: str) -> list[np.ndarray]:
+    """A small frame in each pixel type that has compiled loops of its own."""
+    frame = simulated_frames(mode, (128, 128), 1)[0]
+    if mode != "holo":
+        return [frame]
+    return [frame, (frame // 16).astype(np.uint8), frame.astype(np.float32)]

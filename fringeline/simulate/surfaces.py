@@ -7,7 +7,13 @@ from numpy.random import Generator
 from scipy import ndimage
 
 from fringeline.arrays import Float, Shape
-from fringeline.simulate.fields import frequency_radius, grid, log_uniform, shaped_field
+from fringeline.simulate.fields import (
+    frequency_radius,
+    grid,
+    log_uniform,
+    shaped_field,
+    smooth_field,
+)
 
 Surface = Callable[[Generator, Shape], Float]
 
@@ -108,6 +114,20 @@ def texture(rng: Generator, shape: Shape, rms: float, scale_px: float) -> Float:
     waves = 2 * np.pi * frequency_radius(shape) * scale_px
     gain = (1 + waves**2) ** -rng.uniform(0.9, 2.5)
     return np.asarray(rms * shaped_field(rng, gain).real, np.float32)
+
+
+def tight_fringes(rng: Generator, shape: Shape, slope: float, scale_px: float) -> Float:
+    """Hills so steep and close that the fringes change direction every few pixels."""
+    hills = smooth_field(rng, shape, scale_px)
+    return hills * np.float32(slope / np.percentile(np.hypot(*np.gradient(hills)), 97))
+
+
+def fibres(rng: Generator, shape: Shape, height: float, width_px: float) -> Float:
+    """Thin winding ridges, like membranes and threads."""
+    field = smooth_field(rng, shape, rng.uniform(3, 20))
+    distance = field / (np.hypot(*np.gradient(field)) + np.float32(1e-4))
+    along = 1 + np.float32(0.4) * smooth_field(rng, shape, log_uniform(rng, 1, 8))
+    return height * along * np.exp(-np.minimum((distance / width_px) ** 2, 60))
 
 
 DETAIL: dict[str, Surface] = {"chirps": chirp, "caps": caps, "steps": steps}

@@ -34,16 +34,16 @@ class PhaseRecipe:
 
 BROAD = PhaseRecipe(
     broad_pair,
-    "Simulated only: planes, bumps, chirps, caps, steps, bars and texture, under Gaussian, speckle,"
-    " mixed, decorrelation and demodulation noise from none to -3 dB.",
-    Schedule("muon", 0.006, steps=18_000),
-    batches=((12, 96), (12, 96), (12, 96), (4, 192)),
+    "Simulated only: planes, bumps, chirps, caps, steps, bars, fibres and texture, under Gaussian,"
+    " speckle, mixed, decorrelation and demodulation noise from none to -3 dB.",
+    Schedule("muon", 0.006, steps=13_000),
+    batches=((12, 96), (24, 48), (12, 96), (4, 192)),
     final_alpha=0.02,
     root=True,
 )
 # The paper-size network costs 5 MFLOP a pixel to train: this is what a CPU can afford.
 BROAD_SMALL = replace(
-    BROAD, schedule=Schedule("muon", 0.006, 1_800), batches=((6, 96),), crop=40, test_frames=2
+    BROAD, schedule=Schedule("muon", 0.006, 1_200), batches=((6, 96),), crop=40, test_frames=2
 )
 PAPER = PhaseRecipe(
     paper_pair,
@@ -53,6 +53,7 @@ PAPER = PhaseRecipe(
     final_alpha=1.0,
     root=False,
 )
+RECIPES = {"broad": BROAD, "small": BROAD_SMALL, "paper": PAPER}
 
 
 class PhaseTask:

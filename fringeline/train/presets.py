@@ -1,13 +1,26 @@
 """From the names on the command line to a training task."""
 
-from fringeline.networks import wpdnet
-from fringeline.train import phase_task
+from collections.abc import Sequence
+from pathlib import Path
+
+from fringeline.acquire.options import ReadOptions
+from fringeline.errors import FringelineError
+from fringeline.networks import fen2n, wpdnet
+from fringeline.train import oct_task, phase_task
 from fringeline.train.loop import default_device
 from fringeline.train.task import Task
+from fringeline.train.user_data import load_scans
 
 
-def make_task(network: str, recipe: str) -> Task:
-    small = network == "wpdnet" and default_device().type == "cpu"
-    broad = phase_task.BROAD_SMALL if small else phase_task.BROAD
-    chosen = phase_task.PAPER if recipe == "paper" else broad
-    return phase_task.PhaseTask(wpdnet.PRESETS[network], chosen)
+def make_task(
+    network: str, recipe: str, data: Sequence[Path] = (), reading: ReadOptions | None = None
+) -> Task:
+    # The large presets get what a CPU can afford, unless there is a GPU.
+    small = not network.endswith("-fast") and default_device().type == "cpu"
+    chosen = "paper" if recipe == "paper" else "small" if small else "broad"
+    if network in wpdnet.PRESETS:
+        return phase_task.PhaseTask(wpdnet.PRESETS[network], phase_task.RECIPES[chosen])
+    if recipe == "paper" and not data:
+        raise FringelineError("The paper's recipe learns from real scans alone; give --data.")
+    module = fen2n.FEN2N(fen2n.PRESETS[network])
+    return oct_task.OctTask(module, oct_task.RECIPES[chosen], *load_scans(data, reading))

@@ -25,9 +25,9 @@ def roughness(phase: Float) -> Float:
     A border pixel cannot be judged, so it counts as somewhat rougher than the one further in.
     """
     rows, columns = phase.shape
+    out = np.zeros((rows, columns), np.float32)
     if rows < 3 or columns < 3:
-        return phase * _F(0)
-    out = np.empty_like(phase)
+        return out
     for y in range(1, rows - 1):
         nw, n, ne = phase[y - 1], phase[y - 1, 1:], phase[y - 1, 2:]
         w, c, e = phase[y], phase[y, 1:], phase[y, 2:]
@@ -37,7 +37,8 @@ def roughness(phase: Float) -> Float:
             straight = _bend(w[x], c[x], e[x]) + _bend(n[x], c[x], s[x])
             row[x] = straight + _bend(nw[x], c[x], se[x]) + _bend(ne[x], c[x], sw[x])
         out[y, 0], out[y, -1] = _F(2) * out[y, 1], _F(2) * out[y, -2]
-    out[0], out[-1] = _F(2) * out[1], _F(2) * out[-2]
+    for x in range(columns):
+        out[0, x], out[-1, x] = _F(2) * out[1, x], _F(2) * out[-2, x]
     return out
 
 

@@ -13,23 +13,34 @@ from fringeline.viewer.state import Levels
 
 @dataclass(frozen=True)
 class Look:
+    array: str
     title: str
     colours: str
-    cyclic: bool = False
+    levels_from: str | None = None  # the array that sets the colour range; None is one turn
+    keep_aspect: bool = True
 
 
-LOOKS = {
-    "wrapped": Look("Wrapped phase (rad)", "CET-C2", cyclic=True),
-    "denoised": Look("Denoised phase (rad)", "CET-C2", cyclic=True),
-    "unwrapped": Look("Unwrapped phase (rad)", "viridis"),
-}
+_PHASE = [
+    Look("wrapped", "Wrapped phase (rad)", "CET-C1"),
+    Look("denoised", "Denoised phase (rad)", "CET-C1"),
+    Look("unwrapped", "Unwrapped phase (rad)", "viridis", levels_from="unwrapped"),
+]
+_OCT = [
+    Look("bscan", "Raw B-scan", "CET-L1", levels_from="bscan", keep_aspect=False),
+    Look("denoised", "Denoised", "CET-L1", levels_from="bscan", keep_aspect=False),
+]
+
+
+def looks_for(result: Result) -> list[Look]:
+    return [look for look in (_OCT if "bscan" in result else _PHASE) if look.array in result]
 
 
 class Panel:
-    def __init__(self, layout: pg.GraphicsLayoutWidget, name: str) -> None:
-        self.name, self._look = name, LOOKS[name]
-        self.plot = layout.addPlot(title=self._look.title)
-        self.plot.setAspectLocked()
+    def __init__(self, layout: pg.GraphicsLayoutWidget, look: Look) -> None:
+        self.look = look
+        self.plot = layout.addPlot(title=self.look.title)
+        self.plot.setPreferredWidth(1000)  # equal shares, whatever the titles' lengths
+        self.plot.setAspectLocked(look.keep_aspect)
         self.plot.invertY()
         self.plot.hideAxis("left")
         self.plot.hideAxis("bottom")
@@ -37,7 +48,7 @@ class Panel:
         self.plot.vb.setDefaultPadding(0)
         self.image = pg.ImageItem(axisOrder="row-major")
         self.plot.addItem(self.image)
-        colours = pg.colormap.get(self._look.colours)
+        colours = pg.colormap.get(self.look.colours)
         self.bar = pg.ColorBarItem(
             colorMap=colours, interactive=False, orientation="h", colorMapMenu=False, width=14
         )
@@ -45,10 +56,10 @@ class Panel:
         self._levels = Levels()
 
     def show(self, result: Result) -> None:
-        array = result[self.name]
+        array = result[self.look.array]
         wanted = (-math.pi, math.pi)
-        if not self._look.cyclic:
-            wanted = self._levels.update(array, result.get("confidence"))
+        if self.look.levels_from:
+            wanted = self._levels.update(result[self.look.levels_from], result.get("confidence"))
         self.image.setImage(np.asarray(array, np.float32), levels=wanted)
         if self.bar.levels() != wanted:
             self.bar.setLevels(wanted)

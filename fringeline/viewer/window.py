@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QLabel, QMainWindow, QVBoxLayout, QWidget
 
 from fringeline.acquire.receiver import Receiver
 from fringeline.messages import Result
-from fringeline.viewer.panel import LOOKS, Panel
+from fringeline.viewer.panel import Panel, looks_for
 from fringeline.viewer.state import Meter
 
 
@@ -53,10 +53,10 @@ class Window(QMainWindow):
         self.status.setText(self.meter.status())
 
     def _show(self, result: Result) -> None:
-        names = [name for name in LOOKS if name in result]
-        if names != [panel.name for panel in self.panels]:
+        looks = looks_for(result)
+        if looks != [panel.look for panel in self.panels]:
             self._images.clear()
-            self.panels = [Panel(self._images, name) for name in names]
+            self.panels = [Panel(self._images, look) for look in looks]
         for panel in self.panels:
             panel.show(result)
         self.meter.add(result)

@@ -1,0 +1,35 @@
+"""Run `fringeline send` and `fringeline run` as separate processes, and watch the second."""
+
+import json
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+
+COMMAND = [sys.executable, "-m", "fringeline"]
+
+
+def stream(source: str, mode: str, frames: int, *options: str) -> tuple[dict, list[float]]:
+    """The run's report, and its resident memory in MB once a second."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        endpoint = f"tcp://127.0.0.1:{probe.getsockname()[1]}"
+    with tempfile.TemporaryDirectory() as folder:
+        report = Path(folder) / "report.json"
+        sender = subprocess.Popen([*COMMAND, "send", source, "--to", endpoint, "--loop"])
+        ends = "--from", endpoint, "--publish", "tcp://127.0.0.1:*"
+        limits = "--frames", str(frames), "--report", str(report)
+        try:
+            with psutil.Popen([*COMMAND, "run", mode, *ends, *limits, *options]) as run:
+                memory = []
+                while run.poll() is None:
+                    memory.append(run.memory_info().rss / 1e6)
+                    time.sleep(1)
+        finally:
+            sender.terminate()
+            sender.wait()
+        return json.loads(report.read_text()), memory[:-1]

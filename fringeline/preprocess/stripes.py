@@ -1,0 +1,238 @@
+"""Tell fixed-pattern stripes from the sample in a B-scan (depth x A-scan), and take them out.
+
+A flat sample looks much like a stripe, so nothing is removed without evidence:
+
+- Above the sample there is only air, and every narrow line there is a stripe, unless it is as
+  bright as a real surface.
+- Inside the sample a line must cross the whole width, have the same signal above as beneath, and
+  stay straight or still while the tissue around it does not.
+- A vertical stripe must run through the air as well as through the tissue; a shadow does not.
+
+The work is done on the means of blocks of A-scans.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from scipy import ndimage
+
+from fringeline.arrays import Float, Mask
+from fringeline.compiled import kernel
+
+_BLOCKS = 16
+_MARGIN = 14  # rows above the sample that are left alone
+_MEMORY = 8  # frames in the running stack
+SMALLEST_SIDE = 32
+
+
+@dataclass
+class Stack:
+    """A running mean of consecutive B-scans' block means."""
+
+    blocks: Float
+    count: int = 1
+
+
+@dataclass
+class _Survey:
+    blocks: Float  # (rows, blocks)
+    row_noise: Float  # the speckle's standard deviation in each row
+    noise: float  # and in the tissue
+    error: float  # the scatter of a block's mean
+
+
+def remove_stripes(
+    scan: Float, stack: Stack | None = None, blocked: Float | None = None
+) -> tuple[Float, Stack | None]:
+    """The cleaned scan, and the stack to pass with the next one.
+
+    `blocked` is a frame taken with the sample arm blocked. It shows the lines for certain.
+    """
+    if min(scan.shape) < SMALLEST_SIDE:
+        return scan.copy(), None
+    survey = _survey(scan)
+    if stack is None:
+        stack = Stack(survey.blocks)
+    else:
+        count = min(stack.count + 1, _MEMORY)
+        stack = Stack(stack.blocks + (survey.blocks - stack.blocks) / np.float32(count), count)
+    if survey.noise == 0:
+        return scan.copy(), stack
+    air = _find_air(survey)
+    if blocked is None:
+        lines = np.where(
+            air, _lines_in_air(survey, air)[:, None], _lines_in_tissue(survey, stack)[:, None]
+        )
+    else:
+        lines = _known_lines(survey, blocked)
+    columns = _vertical_stripes(scan, int(air.all(1).sum()))
+    return _subtract(
+        scan, lines.astype(np.float32), *_spread(scan.shape[1], lines.shape[1]), columns
+    ), stack
+
+
+def _survey(scan: Float) -> _Survey:
+    blocks, steps = _block_means(scan, min(_BLOCKS, scan.shape[1] // 16))
+    row_noise = steps * np.float32(np.sqrt(np.pi) / 2)
+    noise = _quantile(row_noise, 0.8)
+    # Neighbouring blocks see much the same structure; what differs between rows too is speckle.
+    across = np.diff(blocks, axis=1)
+    error = _quantile(np.abs(across[3:] - across[:-3]).mean(1), 0.6) * np.sqrt(np.pi / 2) / 2
+    return _Survey(blocks, row_noise, noise, max(error, 1e-3 * noise))
+
+
+def _quantile(values: np.ndarray, share: float) -> float:
+    at = int(share * (values.size - 1))
+    return float(np.partition(values, at, axis=None)[at])
+
+
+def _mean(values: np.ndarray, rows: int) -> np.ndarray:
+    return ndimage.uniform_filter1d(values, rows, axis=0, mode="nearest")
+
+
+def _find_air(survey: _Survey) -> Mask:
+    """For each block, the rows above the first sign of a sample."""
+    blocks, noise = survey.blocks, survey.noise
+    level = _mean(blocks, 7)
+    floor = _quantile(level.mean(1), 0.1)
+    # A dense band of lines is bright too, but it is jagged in depth and has little speckle.
+    fine = blocks - _mean(blocks, 5)
+    jagged = _mean(fine.mean(1) ** 2, 61) > 4 * _mean(fine.var(1), 61) / blocks.shape[1]
+    pattern = jagged & (_mean(survey.row_noise, 15) < 0.8 * noise)
+    lasting = ndimage.minimum_filter1d(_mean(blocks, 3), 9, axis=0)
+    raised = (lasting > floor + 0.6 * noise) & ~pattern[:, None]
+    sample = _mean(raised.astype(np.float32), 9) > 0.5
+    uneven = level - level.min(1, keepdims=True) - 3 * survey.error
+    sample |= uneven > np.where(pattern, 1.5, 0.5)[:, None] * noise
+    # A coverslip or a mirror may have nothing beneath it, but it outshines what is stray.
+    surface = blocks > max(_quantile(level, 0.98), floor + 4 * noise)
+    sample[len(blocks) // 50 :] |= surface[len(blocks) // 50 :]  # above that is the zero-delay line
+    top = np.where(sample.any(0), sample.argmax(0), len(blocks) + _MARGIN)
+    return np.arange(len(blocks))[:, None] < ndimage.minimum_filter1d(top, 3) - _MARGIN
+
+
+def _lines_in_air(survey: _Survey, air: Mask) -> Float:
+    counts = air.sum(1)
+    rows = np.count_nonzero(counts >= max(air.shape[1] // 4, 1))
+    lines = np.zeros(len(air), np.float32)
+    if rows >= 8:
+        profile = (survey.blocks * air).sum(1)[:rows] / counts[:rows]
+        lines[:rows] = profile - _mean(ndimage.median_filter(profile, 61), 15)
+    return lines
+
+
+def _lines_in_tissue(survey: _Survey, stack: Stack) -> Float:
+    blocks, error = survey.blocks, survey.error
+    lines = np.zeros(len(blocks), np.float32)
+    # Stacking cannot be counted on to calm the speckle, since a still sample repeats it.
+    broad = _running_median(stack.blocks)
+    narrow = stack.blocks - broad
+    height = narrow.mean(1)
+    crosses = (np.abs(height) > 1.2 * error) & (narrow.std(1) < 1.5 * error + 0.2 * np.abs(height))
+    if not crosses.any():
+        return lines
+    level = broad.mean(1)
+    padded = np.pad(level, 6, "edge")
+    alike = np.abs(padded[12:] - padded[:-12]) < np.abs(height)
+    structure = _mean(broad, 5) - _mean(broad, 31)
+    shared = _mean(structure.mean(1) ** 2, 31)
+    curved = _mean(structure.var(1), 31) > 1.5 * shared + (0.6 * error) ** 2
+    now = _running_median(blocks)
+    change = now - broad
+    moved = _mean(((_mean(change, 5) - _mean(change, 31)) ** 2).mean(1), 31) > shared + error**2
+    # Never more than this frame shows: a line that has gone must leave no dark ghost.
+    present = (blocks - now).mean(1)
+    agreed = np.clip(height, np.minimum(present, 0), np.maximum(present, 0))
+    stray = np.abs(height) < 3 * survey.noise
+    return np.where(crosses & alike & stray & (curved | moved), agreed, lines)
+
+
+def _known_lines(survey: _Survey, blocked: Float) -> Float:
+    """In a log picture a line adds little where the sample is much brighter than it."""
+    profile = blocked.mean(1)
+    lines = np.maximum(profile - ndimage.percentile_filter(profile, 20, len(profile) // 3), 0)
+    over = _mean(survey.blocks - profile[:, None], 5) / survey.noise
+    return lines[:, None] * np.clip(1.25 - over / 2, 0, 1)
+
+
+def _vertical_stripes(scan: Float, air_rows: int) -> Float:
+    rows = len(scan)
+    first = min(air_rows, rows // 2) if air_rows >= 16 else rows // 8
+    edges = np.array([0, *np.linspace(first, rows, 4)]).astype(np.int64)
+    bands = _band_means(scan, edges)
+    offsets = bands - _running_median(bands, 10)
+    errors = np.array([1.48 * _quantile(np.abs(band), 0.5) + 1e-20 for band in offsets.T])
+    weights = errors.min() ** 2 / errors**2
+    offset = offsets @ weights / weights.sum()
+    clear = np.abs(offset) > 4 * errors.min() / np.sqrt(weights.sum())
+    alike = offsets * np.sign(offset)[:, None]
+    everywhere = (alike[:, 0] > 1.5 * errors[0]) & (alike > 0.3 * np.abs(offset)[:, None]).all(1)
+    return np.where(clear & everywhere, offset, 0).astype(np.float32)
+
+
+@lru_cache(maxsize=4)
+def _spread(columns: int, blocks: int) -> tuple[np.ndarray, Float]:
+    """Where each stretch between two blocks' centres starts, and how far along each column is."""
+    position = np.clip((np.arange(columns) + 0.5) * blocks / columns - 0.5, 0, blocks - 1.001)
+    return np.searchsorted(position, np.arange(blocks)), (position % 1).astype(np.float32)
+
+
+@kernel
+def _subtract(scan: Float, lines: Float, starts: np.ndarray, along: Float, columns: Float) -> Float:
+    out = np.empty_like(scan)
+    for y in range(len(scan)):
+        for block in range(len(starts) - 1):
+            first, last = starts[block], starts[block + 1]
+            left, rise = lines[y, block], lines[y, block + 1] - lines[y, block]
+            source, target, share, stripe = (
+                scan[y, first:],
+                out[y, first:],
+                along[first:],
+                columns[first:],
+            )
+            for x in range(last - first):
+                target[x] = source[x] - left - rise * share[x] - stripe[x]
+    return out
+
+
+@kernel
+def _block_means(scan: Float, count: int) -> tuple[Float, Float]:
+    """Also each row's mean absolute difference between A-scans four apart."""
+    rows, columns = scan.shape
+    blocks, steps = np.empty((rows, count), np.float32), np.empty(rows, np.float32)
+    for y in range(rows):
+        for block in range(count):
+            part, total = (
+                scan[y, block * columns // count : (block + 1) * columns // count],
+                np.float32(0),
+            )
+            for x in range(part.size):
+                total += part[x]
+            blocks[y, block] = total / part.size
+        row, later, total = scan[y], scan[y, 4:], np.float32(0)
+        for x in range(later.size):
+            total += abs(later[x] - row[x])
+        steps[y] = total / later.size
+    return blocks, steps
+
+
+@kernel
+def _band_means(scan: Float, edges: np.ndarray) -> Float:
+    """(columns, bands): each column's mean between consecutive edges."""
+    out = np.empty((scan.shape[1], len(edges) - 1), np.float32)
+    for band in range(len(edges) - 1):
+        total = np.zeros(scan.shape[1], np.float32)
+        for y in range(edges[band], edges[band + 1]):
+            for x in range(total.size):
+                total[x] += scan[y, x]
+        for x in range(total.size):
+            out[x, band] = total[x] / (edges[band + 1] - edges[band])
+    return out
+
+
+def _running_median(values: Float, reach: int = 5) -> Float:
+    """Down each column. SciPy's filter is fast only in 1-D, so the columns are laid end to end."""
+    padded = np.pad(values.T, ((0, 0), (reach, reach)), "reflect")
+    filtered = ndimage.median_filter(padded.ravel(), 2 * reach + 1).reshape(padded.shape)
+    return filtered[:, reach:-reach].T

@@ -1,0 +1,82 @@
+"""B-scans with coherent speckle, and the speckle-free picture that endless averaging would give."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+from scipy import fft, ndimage
+
+from fringeline.arrays import Float
+from fringeline.simulate.fields import log_uniform, white_field
+
+# Evenly likely powers of fully developed speckle, over their mean, in dB.
+_SPECKLE_DB = 10 * np.log10(-np.log((np.arange(200) + 0.5) / 200))
+
+
+@dataclass(frozen=True)
+class Device:
+    correlation: tuple[float, float]  # of the speckle's power at lag 1: axial, lateral
+    floor: float = 60.0  # the grey level of the detector's mean noise power
+    grey_per_db: float = 5.0
+    exponent: float = 0.0  # 0 shows dB; otherwise power to this exponent
+    speckle: float = 1.0  # what averaging inside the device leaves of it
+
+    def display(self, power_db: np.ndarray) -> np.ndarray:
+        if self.exponent:
+            rate = self.exponent * np.log(10) / 10
+            power_db = np.expm1(rate * power_db) / rate * np.exp(-rate * 12)
+        return np.clip(self.floor + self.grey_per_db * power_db, 0, 255)
+
+
+def random_device(rng: Generator, correlation: tuple[float, float] | None = None) -> Device:
+    """Anything from independent pixels on a mid-grey floor to coarse grains on a black one."""
+    if correlation is None:
+        fine = rng.random() < 0.3
+        axial, lateral = rng.uniform(0, 0.3, 2) if fine else 0.9 * rng.random(2) ** 0.7
+        correlation = float(axial), float(lateral)
+    return Device(
+        correlation,
+        floor=rng.uniform(10, 110),
+        grey_per_db=rng.uniform(3, 7),
+        exponent=rng.uniform(0.1, 0.5) * (rng.random() < 0.25),
+        speckle=log_uniform(rng, 0.03, 1) if rng.random() < 0.12 else 1.0,
+    )
+
+
+def _psf(correlation: float) -> Float:
+    """Gaussian taps of unit energy that give the power this correlation between neighbours."""
+    offsets = np.arange(-6, 7)
+    taps = np.exp(-0.5 * (offsets / np.linspace(0.1, 2.6, 126)[:, None]) ** 2)
+    taps /= np.linalg.norm(taps, axis=1, keepdims=True)
+    best = taps[np.abs((taps[:, 1:] * taps[:, :-1]).sum(1) ** 2 - correlation).argmin()]
+    return best[best > 0.01].astype(np.float32)
+
+
+def bscan(rng: Generator, power_db: Float, device: Device) -> tuple[Float, Float]:
+    """(noisy, truth) in grey levels from 0 to 255.
+
+    Random scatterers pass the point-spread function in both directions. Detector noise shares the
+    axial one, but is new in each A-scan.
+    """
+    axial, lateral = map(_psf, device.correlation)
+    power = np.pad(np.exp(power_db * np.float32(np.log(10) / 10)), 4, "edge")
+    scatterers, detector = rng.standard_normal((2, 2, *power.shape), np.float32)
+    field = ndimage.correlate1d(scatterers * np.sqrt(power), lateral, axis=2) + detector
+    field = ndimage.correlate1d(field, axial, axis=1)
+    noisy = device.display(10 * np.log10((field**2).sum(0) / 2 + np.float32(1e-9)))
+    mean = ndimage.correlate1d(power, lateral**2, axis=1) + 1
+    mean_db = 10 * np.log10(ndimage.correlate1d(mean, axial**2, axis=0))
+    table_db = np.linspace(-1, 70, 143)
+    expected = device.display(table_db[:, None] + _SPECKLE_DB).mean(1)
+    truth = np.interp(mean_db, table_db, expected).astype(np.float32)
+    noisy = truth + device.speckle * (noisy - truth)
+    return noisy[4:-4, 4:-4].astype(np.float32), truth[4:-4, 4:-4].copy()
+
+
+def spectra(rng: Generator, power_db: Float) -> Float:
+    """What a spectrometer that is linear in wavenumber records: A-scan x twice the depth."""
+    depth, count = power_db.shape
+    scatterers = white_field(rng, (count, depth)) * 10 ** (power_db.T / 20)
+    fringes = fft.irfft(scatterers, 2 * depth, norm="ortho")
+    source = np.exp(-(np.linspace(-1, 1, 2 * depth, dtype=np.float32) ** 2))
+    return source * (1500 + 8 * fringes) + 8 * rng.standard_normal(fringes.shape, np.float32)

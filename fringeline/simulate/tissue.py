@@ -1,0 +1,107 @@
+"""Maps of backscattered power, in dB over the detector's noise: depth x A-scan."""
+
+import numpy as np
+from numpy.random import Generator
+from scipy import ndimage
+
+from fringeline.arrays import Float, Shape
+from fringeline.simulate.fields import log_uniform
+
+AIR_DB = -30.0
+
+
+def _wander(rng: Generator, length: int, scale_px: float) -> Float:
+    """A smooth random line of unit variance."""
+    waves = rng.normal(0, 1 / scale_px, (6, 1)) * np.arange(length) + rng.uniform(0, 7, (6, 1))
+    return (np.cos(waves).sum(0) / np.sqrt(3)).astype(np.float32)
+
+
+def _layers(boundaries: list[Float], levels_db: list[Float], rows: int) -> Float:
+    """Each level holds from its boundary down; boundaries fall between pixels."""
+    depth = np.arange(rows, dtype=np.float32)[:, None]
+    out = np.full((rows, boundaries[0].size), AIR_DB, np.float32)
+    for boundary, level in zip(boundaries, levels_db, strict=True):
+        out += np.clip(depth - boundary + 0.5, 0, 1) * (level - out)
+    return out
+
+
+def _add_vessels(rng: Generator, power_db: Float, top: Float, count: int, reach: float) -> None:
+    """Bright or dark ellipses up to `reach` px under the surface, some with a shadow."""
+    depth = np.arange(power_db.shape[0], dtype=np.float32)[:, None]
+    for _ in range(count):
+        column, radius = int(rng.integers(top.size)), log_uniform(rng, 1.5, 12)
+        half_width = radius * log_uniform(rng, 0.6, 3)
+        span = np.arange(
+            max(0, column - int(half_width)), min(top.size, column + int(half_width) + 1)
+        )
+        chord = np.sqrt(1 - ((span - column) / half_width) ** 2)
+        below = depth - top[column] - radius - rng.uniform(0, reach)
+        power_db[:, span] += rng.uniform(-14, 10) * np.clip(radius * chord - abs(below), 0, 1)
+        if rng.random() < 0.5:
+            power_db[:, span] -= rng.uniform(2, 12) * chord * (below > radius * chord)
+
+
+def retina(rng: Generator, shape: Shape, flat: bool = False) -> Float:
+    """Ten layers with a foveal pit, vessels and their shadows."""
+    rows, columns = shape
+    bend = 0.0 if flat else 1.0
+    x = np.arange(columns, dtype=np.float32)
+    pit = bend * np.exp(-(((x - rng.uniform(0.3, 0.7) * columns) / (0.09 * columns)) ** 2))
+    base = rows * (0.58 + bend * 0.04 * _wander(rng, columns, 0.4 * columns))
+    # From the pigment epithelium up: thickness in 1/400 of the depth, level, share lost in the pit.
+    stack = (7, 21, 0), (5, 9, 0), (4, 19, 0), (7, 4, 0), (2, 10, 0), (24, 1, -0.2)
+    inner = (10, 10, 0.9), (13, 3, 0.9), (16, 11, 0.9), (13, 6, 0.9), (8, 18, 0.9)
+    boundaries, levels = [base], [np.full(columns, 12, np.float32)]
+    for thickness, level, lost in stack + inner:
+        size = thickness * rows / 400 * rng.uniform(0.8, 1.2) * (1 - lost * pit)
+        boundaries.insert(0, boundaries[0] - size * (1 + bend * 0.1 * _wander(rng, columns, 60)))
+        levels.insert(0, level + rng.normal(0, 1) + bend * 0.7 * _wander(rng, columns, 50))
+    power_db = _layers(boundaries, levels, rows)
+    power_db -= np.maximum(np.arange(rows, dtype=np.float32)[:, None] - base, 0) * (90 / rows)
+    if not flat:
+        _add_vessels(rng, power_db, boundaries[0], columns // 90, rows / 40)
+    return power_db
+
+
+def any_sample(rng: Generator, shape: Shape) -> Float:
+    """A patch of anything: thick or thin layers, a glossy surface, blotches, vessels, or air."""
+    rows, columns = shape
+    x = np.arange(columns, dtype=np.float32) - columns / 2
+    top = rng.uniform(-0.5, 0.8) * rows + x * rng.normal(0, log_uniform(rng, 0.003, 0.5))
+    scale = log_uniform(rng, 15, 200)
+    top += scale * log_uniform(rng, 0.003, 0.25) * _wander(rng, columns, scale)
+    if rng.random() < 0.15:  # the eye moves between A-scans
+        top += rng.normal(0, rng.uniform(0.1, 0.6), columns)
+    brightness, contrast = rng.uniform(3, 28), rng.uniform(1.5, 7)
+    spacing = log_uniform(rng, 8, 200)
+    boundaries, glossy = [top.astype(np.float32)], rng.random() < 0.4
+    levels: list[Float] = []
+    while len(levels) < 14:
+        level = (
+            brightness + rng.normal(0, contrast) + rng.uniform(0, 1.5) * _wander(rng, columns, 40)
+        )
+        thickness = 1.5 + rng.exponential(spacing)
+        if glossy and not levels:
+            level, thickness = level + rng.uniform(8, 28), rng.uniform(1.5, 9)
+        levels.append(level)
+        ripple = 1 + rng.uniform(0, 0.3) * _wander(rng, columns, log_uniform(rng, 15, 120))
+        following = boundaries[-1] + thickness * ripple
+        if following.min() > rows or len(levels) == 14:
+            break
+        boundaries.append(following.astype(np.float32))
+    power_db = _layers(boundaries, levels, rows)
+    under = np.maximum(np.arange(rows, dtype=np.float32)[:, None] - boundaries[0], 0)
+    power_db -= under * np.float32(log_uniform(rng, 0.01, 0.25))
+    if rng.random() < 0.35:
+        step = int(rng.choice([8, 16, 32]))
+        coarse = rng.normal(0, rng.uniform(0.5, 3), (rows // step + 2, columns // (2 * step) + 2))
+        blotches = coarse.astype(np.float32).repeat(step, 0).repeat(2 * step, 1)
+        power_db += ndimage.uniform_filter(blotches, (step, 2 * step))[:rows, :columns]
+    _add_vessels(
+        rng,
+        power_db,
+        boundaries[0],
+        rng.poisson(rng.choice([0, 0, 1, 3]) * columns / 128),
+        rows / 2,
+    )
+    return power_db

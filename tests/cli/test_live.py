@@ -1,0 +1,70 @@
+import json
+import os
+import signal
+
+import numpy as np
+import pytest
+import zmq
+from PIL import Image
+from support import bump, cli, free_endpoint, wait_until
+
+from fringeline import Pipeline, Receiver, Sender
+from fringeline.simulate.holograms import hologram
+
+FRAME = hologram(bump((200, 240)))
+
+
+def test_send_and_run_carry_frames_past_a_stalled_subscriber(start, tmp_path):
+    frames, results, report = free_endpoint(), free_endpoint(), tmp_path / "report.json"
+    np.save(tmp_path / "frame.npy", FRAME)
+    start("send", tmp_path / "frame.npy", "--to", frames, "--loop", "--fps", 200)
+    with zmq.Context() as context, context.socket(zmq.SUB) as stalled, Receiver(results) as viewer:
+        stalled.rcvhwm, stalled.linger = 1, 0
+        stalled.subscribe(b"")
+        stalled.connect(results)
+        options = "--publish", results, "--frames", 400, "--report", report
+        run = start("run", "holo", "--from", frames, *options)
+        result = viewer.receive(timeout_s=200)
+        assert run.wait(200) == 0
+    np.testing.assert_allclose(result["unwrapped"], Pipeline("holo")(FRAME)["unwrapped"], atol=0.01)
+    figures = json.loads(report.read_text())
+    assert (figures["processed"], figures["rejected"]) == (400, 0)
+    assert figures["processed"] + figures["dropped"] >= figures["received"] >= 400
+    assert 0 < figures["latency_ms"]["p50"] <= figures["latency_ms"]["p99"]
+
+
+def test_run_says_it_waits_skips_bad_frames_and_reports_on_ctrl_c(start, tmp_path):
+    frames, results, report = free_endpoint(), free_endpoint(), tmp_path / "report.json"
+    run = start("run", "holo", "--from", frames, "--publish", results, "--report", report)
+    with Receiver(results) as viewer:
+        wait_until(lambda: "Waiting for frames" in run.output(), 200)
+        for flags in (set(), {"stream_restarted"}):
+            with Sender(frames) as sender:
+                sender.wait_for_receiver(10)
+                sender.send(FRAME)
+                assert viewer.receive(60).flags == flags
+                if flags:
+                    sender.send(np.zeros((3, 3)))
+                    wait_until(lambda: "needs 16 px" in run.output())
+                    sender.send(FRAME[:150])
+                    assert viewer.receive(60).flags == {"size_changed"}
+    run.send_signal(signal.SIGINT)
+    assert run.wait(10) == 0
+    figures = json.loads(report.read_text())
+    assert [figures[key] for key in ("processed", "dropped", "rejected")] == [3, 0, 1]
+
+
+def test_without_a_display_the_demo_runs_headless_and_says_so():
+    names = "DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"
+    done = cli("demo", "--frames", 5, env={k: v for k, v in os.environ.items() if k not in names})
+    assert "headless" in done.stderr
+    assert "Processed 5 frames" in done.stdout
+
+
+@pytest.mark.parametrize("mode", ["holo", "oct"])
+def test_the_demo_paints_a_real_window(mode, display, tmp_path):
+    environment = os.environ | {"DISPLAY": display, "QT_QPA_PLATFORM": "xcb"}
+    done = cli("demo", mode, "--screenshot", tmp_path / "a.png", env=environment)
+    assert done.returncode == 0, done.stderr
+    with Image.open(tmp_path / "a.png") as picture:
+        assert len(picture.getcolors(1 << 24)) > 200

@@ -1,0 +1,55 @@
+import json
+
+import numpy as np
+import pytest
+from support import bump, cli
+
+from fringeline import Pipeline
+from fringeline.simulate.holograms import hologram
+
+FRAME = hologram(bump((128, 160)))
+
+
+def test_a_stack_gives_what_the_library_gives_blocked_frames_included(tmp_path):
+    frames = [0 * FRAME, FRAME, 0 * FRAME, hologram(bump((128, 160)) + 1)]
+    np.save(tmp_path / "in.npy", frames)
+    (tmp_path / "lab.toml").write_text('sign = -1\ndenoise = "sincos"\n')
+    options = "--config", tmp_path / "lab.toml", "--denoise", "none"
+    done = cli("process", "holo", tmp_path / "in.npy", "-o", tmp_path / "out.npz", *options)
+    assert "2 of 4 frames flagged no_fringes" in done.stderr
+    pipeline = Pipeline("holo", sign=-1, denoise="none")
+    expected = [pipeline(frame)["unwrapped"] for frame in frames]
+    with np.load(tmp_path / "out.npz") as saved:
+        np.testing.assert_array_equal(saved["unwrapped"], [expected[2], *expected[1:]])
+        metadata = json.loads(str(saved["metadata"]))
+    assert [frame["flags"] for frame in metadata["frames"]] == [["no_fringes"], []] * 2
+
+
+def test_separate_files_are_separate_streams_and_may_differ_in_size(tmp_path):
+    for name, shape, value in (("a", (8, 9), 3), ("b", (8, 9), -3), ("c", (20, 9), 1)):
+        np.save(tmp_path / name, np.full(shape, value, float))
+    cli("process", "phase", "a.npy", "b.npy", "c.npy", "-o", "o.npz", cwd=tmp_path, check=True)
+    with np.load(tmp_path / "o.npz") as saved:
+        assert saved["unwrapped"][:, 4, 4] == pytest.approx([3, -3], abs=0.05)
+        assert saved["unwrapped_2"].shape == (1, 20, 9)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["missing.png", "-o", "new.npz"], "missing.png does not exist"),
+        (["twelve.npy", "-o", "old.npz"], "--overwrite"),
+        (["twelve.npy", "-o", "old.npz", "--overwrite"], "--phase-range"),
+        (["twelve.npy", "-o", "new.npz", "--config", "none.toml"], "none.toml"),
+        (["twelve.npy", "-o", "new.npz", "--sincos-sigma-px", "-1"], "sincos"),
+    ],
+)
+def test_errors_are_sentences_and_leave_files_alone(arguments, message, tmp_path):
+    np.save(tmp_path / "twelve.npy", np.arange(4096, dtype=np.uint16).reshape(64, 64))
+    (tmp_path / "old.npz").write_text("precious")
+    done = cli("process", "phase", *arguments, cwd=tmp_path)
+    assert done.returncode != 0
+    assert message in done.stderr
+    assert "Traceback" not in done.stderr
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["old.npz", "twelve.npy"]
+    assert (tmp_path / "old.npz").read_text() == "precious"

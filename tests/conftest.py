@@ -1,0 +1,55 @@
+import os
+import shutil
+import subprocess
+import tempfile
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+from support import COMMAND
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=40,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(7)
+
+
+@pytest.fixture
+def start():
+    """Starts `fringeline` commands, and kills whatever is left of them."""
+    started = []
+
+    def launch(*arguments, **keywords):
+        log = tempfile.TemporaryFile("w+")  # noqa: SIM115
+        command = [*COMMAND, *map(str, arguments)]
+        process = subprocess.Popen(command, stdout=log, stderr=log, **keywords)
+        process.output = lambda: os.pread(log.fileno(), 1 << 20, 0).decode()
+        started.append((process, log))
+        return process
+
+    yield launch
+    for process, log in started:
+        process.kill()
+        process.wait()
+        log.close()
+
+
+@pytest.fixture(scope="session")
+def display():
+    """A real X server with no screen."""
+    if not shutil.which("Xvfb"):
+        pytest.skip("Xvfb is not installed")
+    command = ["Xvfb", "-displayfd", "1", "-screen", "0", "1920x1080x24", "-nolisten", "tcp"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
+        yield f":{int(server.stdout.readline())}"
+        server.terminate()

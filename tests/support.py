@@ -1,0 +1,61 @@
+"""Helpers that several test files use."""
+
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from fringeline.acquire.files import open_stack
+
+ROOT = Path(__file__).parents[1]
+DATA = ROOT.parent / "shared" / "data"
+COMMAND = [sys.executable, "-m", "fringeline"]
+
+
+def real_path(name):
+    if not (DATA / name).exists():
+        pytest.skip(f"the real data set is not at {DATA}")
+    return DATA / name
+
+
+def real_frame(name):
+    return next(iter(open_stack(real_path(name))))
+
+
+def free_endpoint():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return f"tcp://127.0.0.1:{probe.getsockname()[1]}"
+
+
+def wait_until(condition, timeout_s=30):
+    deadline = time.monotonic() + timeout_s
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.01)
+    return value
+
+
+def cli(*arguments, timeout_s=300, **keywords):
+    command = [*COMMAND, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=timeout_s, **keywords)
+
+
+def bump(shape, height=3.0, width=0.1, at=(0.45, 0.55)):
+    """A Gaussian given in shares of the frame, so it can be sampled on any grid."""
+    y, x = (np.arange(n) / n for n in shape)
+    squared = (y[:, None] - at[0]) ** 2 + (x - at[1]) ** 2
+    return (height * np.exp(-squared / (2 * width**2))).astype(np.float32)
+
+
+def rms(values):
+    return float(np.sqrt(np.mean(np.square(values))))
+
+
+def wrong_pixels(unwrapped, truth):
+    turns = np.rint((unwrapped - truth) / (2 * np.pi))
+    return int(np.count_nonzero(turns != np.median(turns)))

@@ -1,0 +1,56 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from support import cli
+
+from fringeline import FringelineError, Pipeline
+from fringeline.networks.wpdnet import PRESETS, WPDNet
+from fringeline.train.loop import Budget, fit
+from fringeline.train.losses import circular_ssim, hybrid_loss
+from fringeline.train.phase_task import BROAD, PhaseTask
+
+
+def small_task():
+    torch.manual_seed(0)
+    return PhaseTask(PRESETS["wpdnet-fast"], replace(BROAD, batches=((4, 32),), crop=32))
+
+
+def test_the_paper_preset_has_the_papers_size():
+    count = sum(value.numel() for value in WPDNet(PRESETS["wpdnet"]).parameters())
+    assert count == pytest.approx(859_000, rel=0.03)
+
+
+def test_the_hybrid_loss_moves_from_mse_to_ssim_and_ignores_the_seam():
+    truth = torch.linspace(-3, 3, 1024).reshape(1, 1, 32, 32)
+    assert hybrid_loss(truth + 2 * np.pi, truth, 0.5).item() == pytest.approx(0, abs=1e-4)
+    assert hybrid_loss(truth + 0.1, truth, 0).item() == pytest.approx(0.01, rel=0.01)
+    noisy = truth + 0.3 * torch.randn(truth.shape, generator=torch.Generator().manual_seed(0))
+    assert hybrid_loss(noisy, truth, 1) == 1 - circular_ssim(noisy, truth) > 0.1
+
+
+def test_training_learns_and_an_interrupted_run_ends_with_the_same_weights(tmp_path):
+    def interrupt(progress, history):
+        if history.step == 21:
+            raise KeyboardInterrupt
+
+    whole, resumed, path = small_task(), small_task(), tmp_path / "run.checkpoint"
+    history = fit(whole, Budget(steps=50))
+    assert history.best < 0.85 * history.points[0][2]
+    with pytest.raises(KeyboardInterrupt):
+        fit(small_task(), Budget(steps=50), 0, path, interrupt)
+    with pytest.raises(FringelineError, match="another run"):
+        fit(small_task(), Budget(steps=50), 1, path)
+    fit(resumed, Budget(steps=50), 0, path)
+    torch.testing.assert_close(resumed.network.state_dict(), whole.network.state_dict())
+
+
+def test_train_writes_a_model_that_the_pipeline_runs(tmp_path, rng):
+    done = cli("train", "wpdnet-fast", "-o", "mine.onnx", "--minutes", 0.02, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["steps"] >= 1
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["mine.curves.png", "mine.onnx"]
+    noisy = rng.normal(0, 0.3, (37, 51))
+    assert Pipeline("phase", denoise=tmp_path / "mine.onnx")(noisy)["denoised"].std() < 0.25
