@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from fringeline.acquire.files import open_stack
 from fringeline.hardware import describe_cpu
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
@@ -16,6 +15,8 @@ OUT = Path(__file__).parent / "out"
 
 
 def real_frame(name: str) -> np.ndarray:
+    from fringeline.acquire.files import open_stack
+
     if not (DATA / name).exists():
         sys.exit(f"This benchmark needs {DATA / name}; docs/benchmarks.md lists the sources.")
     return next(iter(open_stack(DATA / name)))

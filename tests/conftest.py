@@ -8,6 +8,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 from support import COMMAND
 
+from fringeline.engine.base import Unavailable
+from fringeline.engine.nvidia import find_gpu
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -17,6 +20,14 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        try:
+            find_gpu()
+        except Unavailable as error:
+            pytest.skip(str(error))
 
 
 @pytest.fixture

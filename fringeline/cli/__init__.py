@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from cyclopts import App, Parameter
 
-from fringeline.cli import demo, process, stream, train
+from fringeline.cli import demo, doctor, process, stream, train
 from fringeline.errors import FringelineError
 
 app = App(
@@ -24,6 +24,7 @@ _COMMANDS: list[Callable[..., None]] = [
     process.process,
     train.train,
     train.adapt,
+    doctor.doctor,
 ]
 for order, command in enumerate(_COMMANDS):
     app.command(command, sort_key=order)

@@ -21,7 +21,7 @@ Minutes = Annotated[float | None, Parameter(validator=validators.Number(gt=0))]
 
 
 def train(
-    network: Literal["wpdnet-fast", "wpdnet", "fen2n-fast", "fen2n"],
+    network: Literal["wpdnet-fast", "wpdnet", "fen2n-fast", "fen2n", "pix2pix"],
     /,
     *,
     output: options.Output,
@@ -42,7 +42,8 @@ def train(
     output
         The model file to write (.onnx). A plot of its curves goes beside it.
     data
-        For FEN2N, files or folders of noisy B-scans.
+        For FEN2N, files or folders of noisy B-scans. Otherwise .npz files of pairs, in radians:
+        noisy and clean, and for pix2pix sigma.
     recipe
         broad made the shipped weights; paper is the published data and schedule.
     steps

@@ -26,6 +26,7 @@ class Engine(Protocol):
     """
 
     backend: str
+    device: str
     precision: str
 
     def run(self, batch: Float) -> Float:

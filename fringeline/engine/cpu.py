@@ -32,6 +32,7 @@ class CpuEngine:
     """By default bf16 where the processor has it and the model's probe holds, else fp32."""
 
     backend = "cpu"
+    device = "OpenVINO"
 
     def __init__(self, model: Model, precision: str | None = None) -> None:
         self._graph = _core().read_model(model.data)

@@ -1,10 +1,14 @@
-"""The PyTorch back end: the network's own module, as the reference."""
+"""The PyTorch back ends: the network's own module, as the reference or tuned for CUDA."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 from onnx import numpy_helper
 
 from fringeline import networks
 from fringeline.arrays import Float
+from fringeline.engine.base import PerShape, TensorShape, Unavailable
 from fringeline.engine.model import Model
 
 
@@ -20,6 +24,7 @@ def module_of(model: Model) -> torch.nn.Module:
 
 class TorchEngine:
     backend = "torch"
+    device = "the CPU"
     precision = "fp32"
 
     def __init__(self, model: Model) -> None:
@@ -32,3 +37,69 @@ class TorchEngine:
 
     def close(self) -> None:
         pass
+
+
+def has_cuda() -> bool:
+    return torch.cuda.is_available()
+
+
+@contextmanager
+def _explaining() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        raise Unavailable(f"PyTorch failed on the GPU: {str(error).splitlines()[0]}") from error
+
+
+class _Captured:
+    """Pinned buffers for one shape, and the CUDA graph from one to the other."""
+
+    def __init__(self, module: torch.nn.Module, shape: TensorShape, dtype: torch.dtype) -> None:
+        self._host_in = torch.zeros(shape).pin_memory()
+        self._host_out = torch.zeros(1, 1, *shape[2:]).pin_memory()
+        self._stream, self._graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+
+        def everything() -> None:
+            uploaded = self._host_in.cuda(non_blocking=True)
+            output = module(uploaded.to(dtype, memory_format=torch.channels_last))
+            self._host_out.copy_(output.float().contiguous(), non_blocking=True)
+
+        torch.cuda.synchronize()  # the weights went up on another stream
+        with torch.no_grad(), torch.backends.cudnn.flags(True, benchmark=True, allow_tf32=False):
+            with torch.cuda.stream(self._stream):
+                for _ in range(3):  # cuDNN tries out its kernels here, which a capture forbids
+                    everything()
+            self._stream.synchronize()
+            with torch.cuda.graph(self._graph, stream=self._stream):
+                everything()
+
+    def run(self, batch: Float) -> Float:
+        self._host_in.numpy()[...] = batch
+        with torch.cuda.stream(self._stream):
+            self._graph.replay()
+        self._stream.synchronize()
+        return self._host_out.numpy()
+
+
+class TorchCudaEngine:
+    backend = "torch"
+
+    def __init__(self, model: Model, precision: str | None = None) -> None:
+        if not has_cuda():
+            raise Unavailable(f"PyTorch {torch.__version__} cannot use CUDA.")
+        self.precision = precision or "fp16"
+        dtype = torch.float16 if self.precision == "fp16" else torch.float32
+        with _explaining():
+            self.device = f"{torch.cuda.get_device_name()} with PyTorch {torch.__version__}"
+            self._module = module_of(model).cuda()
+            self._module.to(dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._captured = PerShape(lambda shape: _Captured(self._module, shape, dtype))
+
+    def run(self, batch: Float) -> Float:
+        with _explaining():
+            return self._captured[batch.shape].run(batch)
+
+    def close(self) -> None:
+        self._captured.shrink()
+        self._module = torch.nn.Identity()
+        torch.cuda.empty_cache()

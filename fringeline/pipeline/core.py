@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fringeline.acquire.files import open_stack
 from fringeline.errors import FringelineError
 from fringeline.messages import Frame, Result, check_layout
 from fringeline.pipeline.modes import build_stages, open_network
@@ -34,6 +33,8 @@ class Pipeline:
 
     def _load_background(self, given: ArrayLike | None) -> np.ndarray | None:
         if self.settings.background:
+            from fringeline.acquire.files import open_stack  # its decoders are slow to load
+
             stack = open_stack(self.settings.background)
             if len(stack) != 1:
                 raise FringelineError(f"A background is one frame; {stack.name} has {len(stack)}.")
@@ -89,7 +90,8 @@ class Pipeline:
 
     def warm_up(self) -> None:
         """Load the compiled loops and start the engine, so that the first frame need not."""
-        rehearsal = build_stages(self.mode, Settings(), None, self._network)
+        plain = Settings(speckle_sigma=self.settings.speckle_sigma)
+        rehearsal = build_stages(self.mode, plain, None, self._network)
         for frame in rehearsal_frames(self.mode):
             _run(rehearsal, Work(frame, StreamState((frame.shape[0], frame.shape[1]))))
         if self.mode not in OCT:

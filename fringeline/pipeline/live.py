@@ -9,6 +9,7 @@ from typing import Any
 
 from fringeline.acquire.receiver import Receiver
 from fringeline.acquire.sender import Publisher
+from fringeline.engine.base import Unavailable
 from fringeline.errors import FrameError, FringelineError
 from fringeline.messages import Frame, Result, Stamp
 from fringeline.pipeline.core import Pipeline
@@ -23,6 +24,7 @@ _FLAG_NEWS = {
     "background_mismatch": "The background has another carrier, so it is not subtracted.",
     "size_changed": "The frame size changed; the stream starts afresh.",
     "stream_restarted": "The sender restarted; the stream starts afresh.",
+    "unexplained": "Pix2Pix's result does not explain the frame; do not trust it.",
     "non_finite": "The network's output was not finite, so it was withheld.",
 }
 
@@ -60,8 +62,9 @@ class LiveRun:
         try:
             result = self._pipeline(frame)
         except FringelineError as error:
-            if not isinstance(error, FrameError) and not self._log.processed:
-                raise  # the settings do not fit this stream, and no later frame will mend that
+            misfit = not isinstance(error, FrameError) and not self._log.processed
+            if misfit or isinstance(error, Unavailable):
+                raise  # no later frame will mend the settings or the GPU
             self._receiver.reject(str(error))
             return
         self._stream = frame.stamp.stream

@@ -7,11 +7,15 @@ from fringeline.pipeline.holo import Demodulate
 from fringeline.pipeline.network import Network
 from fringeline.pipeline.phase import DenoisePhase, Flatten, Unwrap
 from fringeline.pipeline.phase_input import ReadPhase
+from fringeline.pipeline.pix2pix import Pix2Pix
 from fringeline.pipeline.settings import OCT, Settings
 from fringeline.pipeline.stage import Stage
 
 
 def open_network(mode: str, settings: Settings) -> Network | None:
+    if settings.unwrap == "pix2pix":
+        own = settings.denoise not in (None, "none", "wpdnet-fast", "wpdnet")
+        return Network(str(settings.denoise) if own else "pix2pix", "pix2pix", settings)
     family = "fen2n" if mode in OCT else "wpdnet"
     name = settings.denoise or f"{family}-fast"
     return None if name in ("none", "sincos") else Network(name, family, settings)
@@ -29,5 +33,7 @@ def build_stages(
             oct_stages.DenoiseScan(network),
         ]
     first = (Demodulate if mode == "holo" else ReadPhase)(settings, background)
+    if network and settings.speckle_sigma:
+        return [first, Pix2Pix(network, settings.speckle_sigma)]
     flatten = [] if settings.flatten == "none" else [Flatten(settings)]
-    return [first, DenoisePhase(settings, network), *flatten, Unwrap()]
+    return [first, DenoisePhase(settings, network), *flatten, Unwrap(settings)]

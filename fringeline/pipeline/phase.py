@@ -7,7 +7,7 @@ from fringeline.pipeline.stage import Work
 from fringeline.preprocess.bands import phase_bands
 from fringeline.preprocess.flatten import background, fit_background
 from fringeline.preprocess.sincos import sincos_filter
-from fringeline.unwrap import unwrap_herraez
+from fringeline.unwrap import UNWRAPPERS
 from fringeline.unwrap.confidence import confidence_map
 from fringeline.unwrap.continuity import anchor
 
@@ -54,9 +54,12 @@ class Flatten:
 class Unwrap:
     name = "unwrap"
 
+    def __init__(self, settings: Settings) -> None:
+        self._unwrap = UNWRAPPERS[settings.unwrap]
+
     def __call__(self, work: Work) -> None:
         arrays = work.result.arrays
-        unwrapped = unwrap_herraez(arrays["denoised"])
+        unwrapped = self._unwrap(arrays["denoised"])
         confidence = confidence_map(arrays["wrapped"], unwrapped, work.amplitude)
         work.state.previous = anchor(unwrapped, confidence, work.state.previous)
         arrays.update(unwrapped=unwrapped, confidence=confidence)

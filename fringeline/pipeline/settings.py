@@ -29,11 +29,22 @@ class Settings(BaseModel):
         "wpdnet-fast (default), wpdnet or sincos; for OCT fen2n-fast (default) or fen2n;"
         " none; or a model's path.",
     )
-    backend: Literal["auto", "torch", "cpu"] = _setting("auto", MODES, "What runs the networks.")
+    backend: Literal["auto", "tensorrt", "torch", "cpu"] = _setting(
+        "auto", MODES, "What runs the networks. auto tries TensorRT, PyTorch on CUDA, then the CPU."
+    )
     precision: Literal["auto", "fp32"] = _setting(
         "auto", MODES, "auto takes 16-bit arithmetic where it is faster and agrees with fp32."
     )
-    unwrap: Literal["auto", "herraez"] = _setting("auto", _INTERFEROMETRY, "The unwrapper.")
+    unwrap: Literal["auto", "herraez", "costantini", "least-squares", "pix2pix"] = _setting(
+        "auto", _INTERFEROMETRY, "The unwrapper. pix2pix is for dosimeter frames, and denoises too."
+    )
+    speckle_sigma: float | None = _setting(
+        None,
+        _INTERFEROMETRY,
+        "For pix2pix: the speckle's calibrated Rayleigh sigma.",
+        ge=2.5,
+        le=20,
+    )
     sincos_sigma_px: float = _setting(
         1.5, _INTERFEROMETRY, "Width of the sincos denoiser's Gaussian.", gt=0, le=50
     )
@@ -109,6 +120,10 @@ class Settings(BaseModel):
             raise FringelineError("sincos denoises phase; for OCT there are fen2n-fast and fen2n.")
         if (0, 0) in self.notch_frequencies:
             raise FringelineError("A notch at (0, 0) would take out the picture itself.")
+        if (self.unwrap == "pix2pix") != (self.speckle_sigma is not None):
+            raise FringelineError("unwrap='pix2pix' and speckle_sigma go together.")
+        if self.unwrap == "pix2pix" and (self.flatten != "none" or self.denoise == "sincos"):
+            raise FringelineError("pix2pix takes the raw phase, so neither flatten nor sincos.")
         if self.carrier == (0, 0):
             raise FringelineError("A carrier of (0, 0) has no fringes; leave it out to search.")
 

@@ -5,6 +5,7 @@ import numpy as np
 from fringeline.arrays import Float, Shape
 
 _SAMPLES = 32  # a side
+_RANDOM = 0.85 * np.pi  # misses as wide as those of random phase hold nothing to fit
 _TERMS = {1: [(1, 0), (0, 1)], 2: [(1, 0), (0, 1), (2, 0), (1, 1), (0, 2)]}
 
 
@@ -20,7 +21,7 @@ def fit_background(
     terms = _TERMS[order]
     scale = max(wrapped.shape) / 2
     coefficients = np.zeros(len(terms))
-    lag = 1
+    lag, share = 1, 0.2 if plateau else 0.5
     while lag <= max(min(wrapped.shape) // 2, 1):
         design, turn, weight = _differences(wrapped, amplitude, lag, terms, scale)
         if not weight.any():
@@ -31,9 +32,9 @@ def fit_background(
         for _ in range(8 if lag == 1 or plateau else 3):
             miss = turn - design @ coefficients
             miss -= 2 * np.pi * np.rint(miss / (2 * np.pi))
-            typical = (
-                _quantile(np.abs(miss[weight > weight.mean() / 2]), 0.2 if plateau else 0.5) + 1e-4
-            )
+            typical = _quantile(np.abs(miss[weight > weight.mean() / 2]), share) + 1e-4
+            if typical > _RANDOM * share:
+                break
             weighted = design.T * (weight / (1 + (miss / (2 * typical)) ** 2) ** 2)
             coefficients += np.linalg.lstsq(weighted @ design, weighted @ miss)[0]
         lag *= 4

@@ -167,7 +167,8 @@ def _vertical_stripes(scan: Float, air_rows: int) -> Float:
     offset = offsets @ weights / weights.sum()
     clear = np.abs(offset) > 4 * errors.min() / np.sqrt(weights.sum())
     alike = offsets * np.sign(offset)[:, None]
-    everywhere = (alike[:, 0] > 1.5 * errors[0]) & (alike > 0.3 * np.abs(offset)[:, None]).all(1)
+    everywhere = (alike > 0.3 * np.abs(offset)[:, None]).all(1)
+    everywhere &= alike[:, 0] > np.maximum(2.5 * errors[0], 0.6 * np.abs(offset))
     return np.where(clear & everywhere, offset, 0).astype(np.float32)
 
 

@@ -1,9 +1,10 @@
 """How far each pixel of an unwrapped phase can be trusted."""
 
 import numpy as np
+from scipy import ndimage
 
 from fringeline.angles import PI, wrap_scalar
-from fringeline.arrays import Float
+from fringeline.arrays import Float, Mask
 from fringeline.compiled import kernel
 
 _REACH = 3  # px on each side over which doubt is averaged
@@ -14,7 +15,8 @@ def confidence_map(wrapped: Float, unwrapped: Float, amplitude: Float | None = N
     """From 0 to 1; 0 at NaN pixels.
 
     It falls with the noise that the denoiser took out, near steps that come close to half a turn
-    or were cut, and where the amplitude is far below the frame's typical bright level.
+    or were cut, where the amplitude is far below the frame's typical bright level, and in parts
+    that such ground cuts off from the largest one.
     """
     out = _agreement(wrapped, unwrapped)
     if amplitude is not None:
@@ -22,7 +24,28 @@ def confidence_map(wrapped: Float, unwrapped: Float, amplitude: Float | None = N
         sample = np.nan_to_num(amplitude[::stride, ::stride]).ravel()
         bright = np.partition(sample, sample.size * 9 // 10)[sample.size * 9 // 10]
         _weigh(out.ravel(), amplitude.ravel(), _F(0.12) * bright)
+    _doubt_cut_off_parts(out, unwrapped)
     return out
+
+
+def _doubt_cut_off_parts(confidence: Float, unwrapped: Float) -> None:
+    """A smooth part that is reached only across doubtful ground may be whole turns out."""
+    coarse = np.s_[::2, ::2]  # doubt is spread wider than this grid's pitch
+    passable = (confidence[coarse] > 0.25) | np.isnan(unwrapped[coarse])
+    if passable.mean() > 0.995 or not passable.any():
+        return
+    labels, _ = ndimage.label(passable)
+    sizes = np.bincount(labels.ravel())
+    sizes[0] = 0
+    _cap(confidence, labels != sizes.argmax())
+
+
+@kernel
+def _cap(confidence: Float, cut_off: Mask) -> None:
+    for y in range(confidence.shape[0]):
+        for x in range(confidence.shape[1]):
+            if cut_off[y // 2, x // 2]:
+                confidence[y, x] = min(confidence[y, x], _F(0.3))
 
 
 @kernel

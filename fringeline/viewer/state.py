@@ -15,6 +15,7 @@ BANNERS = {
     "saturated": "Saturated: lower the exposure",
     "carrier_moved": "The carrier moved and was found again",
     "background_mismatch": "The background has another carrier and is not subtracted",
+    "unexplained": "Pix2Pix's result does not explain the frame",
     "non_finite": "The network's output was not finite",
 }
 

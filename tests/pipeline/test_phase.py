@@ -5,7 +5,8 @@ from support import bump, rms
 from fringeline import FringelineError, Pipeline
 from fringeline.angles import wrap
 from fringeline.simulate import noise, surfaces
-from fringeline.simulate.phase_scores import unseen_pairs
+from fringeline.simulate.fields import grid
+from fringeline.simulate.phase_scores import circular_rmse, unseen_pairs
 
 TRUTH = bump((90, 123), 20, 0.2)
 
@@ -82,3 +83,16 @@ def test_values_that_do_not_span_a_turn_name_the_option(dtype, turn):
 @pytest.mark.parametrize("shape", [(1, 1), (1, 40), (3, 2), (17, 300)])
 def test_tiny_and_thin_frames(shape):
     np.testing.assert_allclose(Pipeline("phase")(np.ones(shape))["unwrapped"], 1, atol=0.05)
+
+
+@pytest.mark.parametrize("surface", surfaces.DETAIL.values())
+def test_clean_detail_is_left_alone_whatever_constant_is_added(surface):
+    clean, pipeline = next(unseen_pairs(surface, noise.none, 1))[0], Pipeline("phase")
+    for offset in (0, 2):
+        assert circular_rmse(pipeline(wrap(clean + offset))["denoised"], clean + offset) < 0.02
+
+
+def test_clean_fringes_that_turn_every_few_pixels_are_left_alone():
+    y, x = grid((40, 40))
+    rings = wrap(0.05 * (y**2 + x**2))
+    assert circular_rmse(Pipeline("phase")(rings)["denoised"], rings) < 0.05

@@ -38,7 +38,7 @@ def test_the_sideband_rule_is_steady_around_axes_and_diagonals(degrees):
         ("hologram_cell_curved_bg.jpg", (-0.197, -0.118), 0.002),
         ("RBC.jpg", (-0.171, -0.160), 0.002),
         ("star-target.png", (-0.293, 0.286), 0.002),
-        ("holonotele_fly-resize.png", (-0.25, -0.23), 0.03),  # its band is 0.1 wide
+        ("holonotele_fly-resize.png", (-0.25, -0.23), 0.04),  # one bin of a band 0.1 wide
         ("paramecium_oa_oof.tif", (-0.255, 0.331), 0.002),
         ("tissue_paper_oa.tif", (-0.358, 0.355), 0.002),
         ("tissue_paper_oa_background.tif", (-0.358, 0.355), 0.003),

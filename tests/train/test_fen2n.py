@@ -38,7 +38,7 @@ def test_the_loss_is_least_at_the_mean_of_log_speckle_not_its_median(rng):
     scan = torch.tensor(np.log(rng.exponential(size=(1, 1, 128, 256)))).float()
     levels = torch.linspace(-0.8, -0.2, 31)
     losses = [neighbour_loss(lambda x, level=level: 0 * x + level, scan, 3, 1) for level in levels]
-    assert levels[np.argmin(losses)] == pytest.approx(scan.mean(), abs=0.03)
+    assert levels[np.argmin(losses)].item() == pytest.approx(scan.mean().item(), abs=0.03)
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from fringeline.networks.wpdnet import PRESETS, WPDNet
 from fringeline.train.loop import Budget, fit
 from fringeline.train.losses import circular_ssim, hybrid_loss
 from fringeline.train.phase_task import BROAD, PhaseTask
+from fringeline.train.presets import make_task
 
 
 def small_task():
@@ -54,3 +55,25 @@ def test_train_writes_a_model_that_the_pipeline_runs(tmp_path, rng):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["mine.curves.png", "mine.onnx"]
     noisy = rng.normal(0, 0.3, (37, 51))
     assert Pipeline("phase", denoise=tmp_path / "mine.onnx")(noisy)["denoised"].std() < 0.25
+
+
+@pytest.mark.parametrize("network", ["wpdnet-fast", "pix2pix"])
+def test_a_users_pairs_are_trained_on_and_some_are_kept_out(network, tmp_path, rng):
+    clean = np.ones((3, 130, 140)) * np.array([0.1, 0.2, 0.3])[:, None, None]
+    np.savez(
+        tmp_path / "pairs.npz", noisy=clean + rng.normal(0, 0.3, clean.shape), clean=clean, sigma=4
+    )
+    task = make_task(network, "broad", [tmp_path / "pairs.npz"])
+
+    def levels(batch):
+        truth = batch[2] if network == "wpdnet-fast" else batch[1]
+        return set(truth.abs().mul(10).round().unique().tolist()) - {0}
+
+    assert (levels(task.batch(rng, 0)), levels(task.validation()[0])) == ({2, 3}, {1})
+    assert fit(task, Budget(steps=2)).step == 2
+
+
+def test_pairs_that_do_not_match_are_named(tmp_path):
+    np.savez(tmp_path / "pairs.npz", noisy=np.zeros((2, 9, 9)), clean=np.zeros((3, 9, 9)))
+    with pytest.raises(FringelineError, match="noisy is"):
+        make_task("wpdnet-fast", "broad", [tmp_path / "pairs.npz"])

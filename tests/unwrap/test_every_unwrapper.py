@@ -4,14 +4,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import bump
 
-import fringeline.unwrap
 from fringeline import FringelineError
 from fringeline.angles import wrap
 from fringeline.simulate import noise
+from fringeline.unwrap import UNWRAPPERS
 
-pytestmark = pytest.mark.parametrize(
-    "unwrap", [getattr(fringeline.unwrap, name) for name in fringeline.unwrap.__all__]
-)
+pytestmark = pytest.mark.parametrize("unwrap", UNWRAPPERS.values(), ids=UNWRAPPERS)
 TRUTH = bump((61, 83), 40, 0.2)
 
 

@@ -1,0 +1,52 @@
+"""Try each back end on each shipped model."""
+
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from fringeline.engine.base import probe_error
+from fringeline.engine.model import Model
+from fringeline.engine.select import OPENERS
+
+SIDES = {"wpdnet": 256, "fen2n": 512, "pix2pix": 32}  # the input that each family's figures are for
+
+
+@dataclass(frozen=True)
+class Finding:
+    device: str
+    precision: str
+    error: float
+    agrees: bool
+    side: int
+    median_ms: float
+
+
+def median_ms(work: Callable[[], object], seconds: float = 0.3) -> float:
+    """Of as many calls as fit the time, after one to warm up."""
+    work()
+    times: list[float] = []
+    while sum(times) < seconds:
+        started = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - started)
+    return statistics.median(times) * 1e3
+
+
+def typical_input(model: Model) -> np.ndarray:
+    side, given = SIDES[model.card.family], model.probe()[0]
+    return np.ascontiguousarray(np.tile(given, (1, 1, 8, 8))[..., :side, :side])
+
+
+def examine(backend: str, model: Model) -> Finding:
+    """Raises `Unavailable` where the back end cannot serve."""
+    engine = OPENERS[backend](model, None)
+    try:
+        error, batch = probe_error(engine, model), typical_input(model)
+        latency = median_ms(lambda: engine.run(batch))
+    finally:
+        engine.close()
+    agrees = error <= model.card.tolerance
+    return Finding(engine.device, engine.precision, error, agrees, batch.shape[2], latency)

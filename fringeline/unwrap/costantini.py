@@ -1,0 +1,72 @@
+"""Costantini unwrapping: the cheapest cuts that cancel all residues (IEEE TGRS 36, 813, 1998)."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fringeline.angles import wrap
+from fringeline.arrays import Float
+from fringeline.errors import FringelineError
+from fringeline.unwrap.jumps import Jumps, checked_phase, find_jumps, find_residues, integrate
+from fringeline.unwrap.quality import roughness
+
+MOST_PIXELS = 2048 * 2048  # the network takes about 0.6 kB a pixel
+
+
+def unwrap_costantini(wrapped: ArrayLike, mask: ArrayLike | None = None) -> Float:
+    """Unwrap a 2-D phase in radians by minimum-cost flow; the result differs by whole turns.
+
+    Pixels that are NaN, or True in `mask`, come out NaN. Each island is unwrapped on its own.
+    """
+    phase = checked_phase(wrapped, mask)
+    if phase.size > MOST_PIXELS:
+        raise FringelineError(
+            f"Costantini takes up to {MOST_PIXELS:,} pixels, not {phase.shape}. Use herraez."
+        )
+    jumps = find_jumps(phase)
+    charge = find_residues(jumps)
+    if charge.any():
+        jumps += cheapest_cuts(charge, *cut_costs(phase))
+    return integrate(phase, jumps)
+
+
+def cut_costs(phase: Float) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The cost of one turn more, and of one turn less, on each edge; laid out like jumps.
+
+    A cut is cheap where the phase is rough, and in the direction in which the step was already
+    close to half a turn the other way. Beside a missing pixel it is free.
+    """
+    rough = roughness(phase)
+    steps = np.stack([wrap(np.roll(phase, -1, axis) - phase) for axis in (1, 0)])
+    weight = 60 / (1 + np.stack([np.roll(rough, -1, axis) + rough for axis in (1, 0)]) / 40)
+    more, less = (np.nan_to_num(1 + weight * (np.pi + sign * steps)) for sign in (1, -1))
+    return more.astype(np.int64), less.astype(np.int64)
+
+
+def cheapest_cuts(charge: Jumps, more: NDArray[np.int64], less: NDArray[np.int64]) -> Jumps:
+    """Each 2x2 loop is a node that supplies its charge; one more node is all that lies outside."""
+    from ortools.graph.python import min_cost_flow  # slow to load, and seldom needed
+
+    rows, columns = charge.shape
+    outside = (rows - 1) * (columns - 1)
+    nodes = np.pad(
+        np.arange(outside, dtype=np.int32).reshape(rows - 1, -1), 1, constant_values=outside
+    )
+    inside = np.ones(more.shape, bool)
+    inside[0, :, -1] = inside[1, -1] = False
+    # One turn more moves a charge down across a row's edge, and left across a column's.
+    tails = np.concatenate([nodes[:-1, 1:-1].ravel(), nodes[1:-1, 1:].ravel()])
+    heads = np.concatenate([nodes[1:, 1:-1].ravel(), nodes[1:-1, :-1].ravel()])
+    supplies = np.append(charge[:-1, :-1], -charge.sum()).astype(np.int64)
+    network = min_cost_flow.SimpleMinCostFlow()
+    arcs = network.add_arcs_with_capacity_and_unit_cost(
+        np.concatenate([tails, heads]),
+        np.concatenate([heads, tails]),
+        np.full(2 * tails.size, min(np.abs(supplies).sum(), 10_000)),
+        np.concatenate([more[inside], less[inside]]),
+    )
+    network.set_nodes_supplies(np.arange(outside + 1, dtype=np.int32), supplies)
+    if (status := network.solve()) != network.OPTIMAL:
+        raise FringelineError(f"The minimum-cost flow ended as {status.name}. Use herraez.")
+    cuts = np.zeros(more.shape, np.int16)
+    cuts[inside] = np.subtract(*np.split(network.flows(arcs), 2))
+    return cuts
