@@ -13,3 +13,9 @@ _FAST = {"contract", "reassoc", "arcp", "nsz", "afn"}
 def kernel(function: _Function) -> _Function:
     compiled = njit(cache=True, nogil=True, fastmath=_FAST, error_model="numpy")(function)
     return cast(_Function, compiled)
+
+
+def leaf(function: _Function) -> _Function:
+    """A kernel that allocates nothing. Its slices then cost no atomic reference counts."""
+    compiled = njit(cache=True, nogil=True, fastmath=_FAST, error_model="numpy", _nrt=False)
+    return cast(_Function, compiled(function))

@@ -139,7 +139,7 @@ class WPDNet(nn.Module):
             x = _rescale(outputs[-1], base, 1)
         x = torch.relu(self.final(x))
         g = [functional.pixel_shuffle(head(x), self.config.unshuffle) for head in self.heads]
-        b = bands[:, :BANDS].split(1, 1)
+        b = bands.split(1, 1)
         # Nested gates: closing the outer one returns the input exactly, whatever the rest says.
         wide = b[1] + g[2] * b[2] + g[3] * b[3]
         fine = b[0] + 0.1 * g[4] + torch.sigmoid(2 * g[1]) * wide

@@ -40,8 +40,8 @@ class Demodulate:
         result.info["saturated_fraction"] = exposure.saturated
         if exposure.saturated >= _SATURATED_SHARE:
             result.flags.add("saturated")
-        spectrum = self._follow(work, frame, exposure)
-        if spectrum is None:
+        field = self._follow(work, frame, exposure)
+        if field is None:
             rows, columns = frame.shape
             shape = self._for(state).shape if state.lock else (rows // 4, columns // 4)
             result.arrays["amplitude"] = np.zeros(shape, np.float32)
@@ -49,7 +49,7 @@ class Demodulate:
             work.give_no_phase("no_fringes", shape)
             return
         demodulator = self._for(state)
-        field = self._subtract_reference(work, demodulator.field(spectrum))
+        field = self._subtract_reference(work, field)
         if self._settings.sign < 0:
             np.conjugate(field, out=field)
         amplitude, wrapped = polar(self._refocus(field, demodulator.pitch))
@@ -79,16 +79,16 @@ class Demodulate:
         return current
 
     def _follow(self, work: Work, frame: np.ndarray, exposure: Exposure) -> Complex | None:
-        """The locked sideband of this frame. The costly search runs only when it looks wrong."""
+        """The field in the locked sideband. The costly search runs only when it looks wrong."""
         state, old = work.state, work.state.lock
         if exposure.variance == 0:
             return None
         if old:
-            spectrum, now = _look(self._for(state), frame, exposure)
+            field, now = _look(self._for(state), frame, exposure)
             tolerance = max(old.radius / 12, 2.5 / min(frame.shape))
             steady = math.dist(now.offset, old.offset) < tolerance
             if steady and now.share > _FADED * old.share:
-                return spectrum
+                return field
         found = self._search(frame)
         if found is None:
             return None
@@ -99,9 +99,9 @@ class Demodulate:
                 found = Sideband(mirror, found.radius)
             if math.dist(found.carrier, old.carrier) < tolerance:
                 state.lock = now
-                return spectrum
+                return field
         demodulator = Demodulator((frame.shape[0], frame.shape[1]), found)
-        spectrum, new = _look(demodulator, frame, exposure)
+        field, new = _look(demodulator, frame, exposure)
         if old:
             if new.visibility < old.visibility / 8 and new.share < old.share / 3:
                 return None  # stray fringes of the one beam that is left
@@ -109,7 +109,7 @@ class Demodulate:
             state.take_reference |= state.reference is not None and self._background is None
             state.reference = state.previous = None
         state.lock, self._demodulator = new, demodulator
-        return spectrum
+        return field
 
     def _subtract_reference(self, work: Work, field: Complex) -> Complex:
         state = work.state
@@ -125,7 +125,7 @@ class Demodulate:
             if apart > radius / 2:
                 work.result.flags.add("background_mismatch")
                 return field
-            empty = demodulator.field(demodulator.spectrum(pixels, mean))
+            empty = demodulator(pixels, mean).field
             state.reference = phasor(-polar(empty)[1])
         if state.reference is not None:
             field *= state.reference
@@ -140,11 +140,11 @@ class Demodulate:
 
 
 def _look(demodulator: Demodulator, frame: np.ndarray, exposure: Exposure) -> tuple[Complex, Lock]:
-    spectrum = demodulator.spectrum(frame, exposure.mean)
-    variance, offset = demodulator.balance(spectrum)
+    seen = demodulator(frame, exposure.mean)
+    variance, offset = seen.variance, seen.offset
     visibility = math.sqrt(2 * variance / (exposure.mean**2 + exposure.variance))
     band = demodulator.sideband
-    return spectrum, Lock(
+    return seen.field, Lock(
         band.carrier, band.radius, visibility, variance / exposure.variance, offset
     )
 

@@ -2,16 +2,18 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import fft
 
 from fringeline.arrays import Complex, Float, Shape
-from fringeline.compiled import kernel
+from fringeline.compiled import leaf
 from fringeline.parallel import in_two
 from fringeline.preprocess.carrier import Sideband
+from fringeline.preprocess.pruned_dft import PrunedDft
 
-_BLOCK = 32  # rows transformed at a time, so that they stay in the cache
+_BLOCK = 48  # rows transformed at a time, so that they stay in the cache
 _SMALLEST_GRID = 96  # a narrow band is interpolated, or its fringes would be 2 px wide
 _SOFT_EDGE = 0.12  # share of the aperture's radius that fades out; a hard edge rings
 
@@ -56,6 +58,13 @@ def _plan_axis(length: int, carrier: float, radius: float) -> _Axis:
     return _Axis(padded, band, used, kept, (centre + offsets) % padded, frequencies, ramp)
 
 
+@dataclass(frozen=True)
+class Demodulated:
+    field: Complex
+    variance: float  # what the fringes add to the frame's
+    offset: tuple[float, float]  # of the band's power from the carrier, in cycles per pixel
+
+
 class Demodulator:
     """For a + b cos(2 pi (f_row y + f_column x) + phase), gives the field b exp(i phase).
 
@@ -73,73 +82,58 @@ class Demodulator:
         distance = np.hypot(rows.frequencies[:, None], columns.frequencies) / sideband.radius
         fade = np.sin(np.pi / 2 * np.clip((1 - distance) / _SOFT_EDGE, 0, 1)) ** 2
         self._aperture = (fade * 2 / (rows.padded * columns.padded)).astype(np.float32)
-        self._ramp = rows.ramp[:, None] * columns.ramp
-        # A real transform stores half the bins; the others are conjugates of their mirror images.
-        mirrored = columns.bins > columns.padded // 2
-        self._source = np.where(mirrored, columns.padded - columns.bins, columns.bins)
-        self._mirrored = mirrored
-        self._strip = np.zeros((rows.padded, columns.band), np.complex64)
+        self._down_columns = PrunedDft(rows.padded, rows.bins)
+        self._strip = np.zeros((rows.band, columns.padded), np.complex64)
 
-    def spectrum(self, hologram: np.ndarray, mean: float) -> Complex:
-        """The sideband of a finite frame, through the aperture."""
+    def __call__(self, hologram: np.ndarray, mean: float) -> Demodulated:
+        """`hologram` is finite and C-ordered; `mean` need only be near its mean."""
+        rows, columns = self._rows, self._columns
+        down = np.empty(rows.band, np.float32)
+        across = np.zeros((2, columns.band), np.float32)
+        lines = np.empty(self._aperture.shape, np.complex64)
+        field = np.empty(self.shape, np.complex64)
 
-        def transform(first: int, last: int) -> None:
-            block = np.zeros((_BLOCK, self._columns.padded), np.float32)
+        def along_rows(first: int, last: int) -> None:
             for top in range(first, last, _BLOCK):
-                count = min(_BLOCK, last - top)
-                _centre(hologram[top : top + count], np.float32(mean), self._columns.used, block)
-                _pick(fft.rfft(block[:count]), self._source, self._mirrored, self._strip[top:])
+                part = slice(top, min(top + _BLOCK, last))
+                whole, power = fft.fft(self._strip[part]), across[int(first > 0)]
+                _crop(whole, columns.bins, self._aperture[part], lines[part], down[part], power)
+            lines[first:last] = fft.ifft(lines[first:last], norm="forward", overwrite_x=True)
 
-        in_two(transform, self._rows.used)
-        band = np.empty(self._aperture.shape, np.complex64)
+        def back_along_columns(first: int, last: int) -> None:
+            whole = fft.ifft(lines[:, first:last], axis=0, norm="forward")
+            _untilt(whole, rows.ramp, columns.ramp[first:last], field, first)
 
-        def columns(first: int, last: int) -> None:
-            whole = fft.fft(self._strip[:, first:last], axis=0)
-            band[:, first:last] = whole[self._rows.bins] * self._aperture[:, first:last]
-
-        in_two(columns, band.shape[1])
-        return band
-
-    def balance(self, spectrum: Complex) -> tuple[float, tuple[float, float]]:
-        """The variance that the fringes give the frame, and their mean offset from the carrier."""
-        down, across = _marginal_power(spectrum)
+        in_two(partial(self._down_columns, hologram[: rows.used], mean, self._strip), columns.used)
+        in_two(along_rows, rows.band)
+        in_two(back_along_columns, columns.kept)
         total = float(down.sum())
-        if total == 0:
-            return 0.0, (0.0, 0.0)
-        offset = down @ self._rows.frequencies / total, across @ self._columns.frequencies / total
-        filled = self._rows.used * self._columns.used / (self._rows.padded * self._columns.padded)
-        return total / 2 / filled, (float(offset[0]), float(offset[1]))
-
-    def field(self, spectrum: Complex) -> Complex:
-        whole = fft.ifft2(spectrum, norm="forward")
-        return np.asarray(whole[: self.shape[0], : self.shape[1]] * self._ramp)
+        offset = np.array([down @ rows.frequencies, across.sum(0) @ columns.frequencies]) / (
+            total or 1
+        )
+        filled = rows.used * columns.used / (rows.padded * columns.padded)
+        return Demodulated(field, total / 2 / filled, (float(offset[0]), float(offset[1])))
 
 
-@kernel
-def _centre(rows: np.ndarray, mean: np.float32, used: int, block: Float) -> None:
-    for y in range(rows.shape[0]):
-        source, target = rows[y], block[y]
-        for x in range(used):
-            target[x] = np.float32(source[x]) - mean
-
-
-@kernel
-def _pick(half: Complex, source: np.ndarray, mirrored: np.ndarray, out: Complex) -> None:
-    for y in range(half.shape[0]):
-        for x in range(source.size):
-            value = half[y, source[x]]
-            out[y, x] = value.conjugate() if mirrored[x] else value
-
-
-@kernel
-def _marginal_power(spectrum: Complex) -> tuple[Float, Float]:
-    down = np.zeros(spectrum.shape[0], np.float32)
-    across = np.zeros(spectrum.shape[1], np.float32)
-    for y in range(spectrum.shape[0]):
+@leaf
+def _crop(
+    whole: Complex, bins: np.ndarray, aperture: Float, band: Complex, down: Float, across: Float
+) -> None:
+    """Also adds up the power in each of the band's rows and columns."""
+    for y in range(band.shape[0]):
         total = np.float32(0)
-        for x in range(spectrum.shape[1]):
-            power = spectrum[y, x].real ** 2 + spectrum[y, x].imag ** 2
-            total += power
-            across[x] += power
+        for x in range(bins.size):
+            value = whole[y, np.uint64(bins[x])]
+            re, im = value.real * aperture[y, x], value.imag * aperture[y, x]
+            band[y, x] = complex(re, im)
+            across[x] += re * re + im * im
+            total += re * re + im * im
         down[y] = total
-    return down, across
+
+
+@leaf
+def _untilt(whole: Complex, down: Complex, across: Complex, field: Complex, left: int) -> None:
+    for y in range(field.shape[0]):
+        source, target, turn = whole[y], field[y, left:], down[y]
+        for x in range(across.size):
+            target[x] = source[x] * across[x] * turn

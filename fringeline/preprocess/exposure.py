@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fringeline.compiled import kernel
+from fringeline.compiled import leaf
+from fringeline.parallel import in_two
 
 
 @dataclass(frozen=True)
@@ -18,9 +19,13 @@ def measure_exposure(frame: np.ndarray, saturation_level: float | None = None) -
     """Without a level, the brightest value counts as saturation if it is a full scale of some
     bit depth: cameras store 10 or 12 bits in 16, at either end.
     """
-    total, squares = _sums(frame)
+    halves: list[tuple[float, float, float]] = []
+    in_two(
+        lambda first, last: halves.append((*_sums(frame[first:last]), frame[first:last].max())),
+        len(frame),
+    )
+    (total, squares, _), peak = np.sum(halves, axis=0).tolist(), max(half[2] for half in halves)
     mean = total / frame.size
-    peak = frame.max()
     level = saturation_level or (peak if _is_full_scale(float(peak)) else np.inf)
     clipped = np.count_nonzero(frame >= level) if peak >= level else 0
     return Exposure(mean, max(squares / frame.size - mean * mean, 0.0), clipped / frame.size)
@@ -30,7 +35,7 @@ def _is_full_scale(value: float) -> bool:
     return value == 1 or any(0 < 2**n - value <= max(1, 2**n / 256) for n in range(8, 17))
 
 
-@kernel
+@leaf
 def _sums(frame: np.ndarray) -> tuple[float, float]:
     total = squares = 0.0
     for y in range(frame.shape[0]):

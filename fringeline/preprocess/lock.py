@@ -30,7 +30,7 @@ def measure_sideband(
     row, column = found.carrier
     for _ in range(4):
         demodulator = Demodulator(shape, Sideband((row, column), radius))
-        amplitude, phase = polar(demodulator.field(demodulator.spectrum(hologram, mean)))
+        amplitude, phase = polar(demodulator(hologram, mean).field)
         shift = _tilt(phase, amplitude) / (2 * np.pi * np.array(demodulator.pitch))
         row, column = row + float(shift[0]), column + float(shift[1])
         if math.hypot(*shift) < radius / 20:

@@ -30,9 +30,9 @@ def confidence_map(wrapped: Float, unwrapped: Float, amplitude: Float | None = N
 
 def _doubt_cut_off_parts(confidence: Float, unwrapped: Float) -> None:
     """A smooth part that is reached only across doubtful ground may be whole turns out."""
-    coarse = np.s_[::2, ::2]  # doubt is spread wider than this grid's pitch
+    coarse = np.s_[1::3, 1::3]  # doubt is spread wider than this grid's pitch
     passable = (confidence[coarse] > 0.25) | np.isnan(unwrapped[coarse])
-    if passable.mean() > 0.995 or not passable.any():
+    if not passable.any() or passable.mean() > 0.995:
         return
     labels, _ = ndimage.label(passable)
     sizes = np.bincount(labels.ravel())
@@ -42,10 +42,12 @@ def _doubt_cut_off_parts(confidence: Float, unwrapped: Float) -> None:
 
 @kernel
 def _cap(confidence: Float, cut_off: Mask) -> None:
-    for y in range(confidence.shape[0]):
-        for x in range(confidence.shape[1]):
-            if cut_off[y // 2, x // 2]:
-                confidence[y, x] = min(confidence[y, x], _F(0.3))
+    for i in range(cut_off.shape[0]):
+        for j in range(cut_off.shape[1]):
+            if cut_off[i, j]:
+                for y in range(3 * i, min(3 * i + 4, confidence.shape[0])):
+                    for x in range(3 * j, min(3 * j + 4, confidence.shape[1])):
+                        confidence[y, x] = min(confidence[y, x], _F(0.3))
 
 
 @kernel

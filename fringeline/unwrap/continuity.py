@@ -15,14 +15,14 @@ def anchor(unwrapped: Float, confidence: Float, previous: Float | None) -> Float
     """
     if previous is not None and previous.shape != unwrapped.shape:
         previous = None
-    missing = np.isnan(unwrapped)
-    if not missing.any():
-        every = max(1, min(unwrapped.shape) // 32)
+    if not np.isnan(unwrapped.max()):
+        every = max(1, min(unwrapped.shape) // 24)
         grid = np.s_[::every, ::every]
         before = None if previous is None else previous[grid]
         if shift := _turns(unwrapped[grid], confidence[grid], before, None, 1)[0]:
             unwrapped -= TURN * shift
         return unwrapped.copy()
+    missing = np.isnan(unwrapped)
     labels, count = ndimage.label(~missing)
     unwrapped -= TURN * _turns(unwrapped, confidence, previous, labels, count + 1)[labels]
     return unwrapped.copy() if previous is None else np.where(missing, previous, unwrapped)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fringeline.angles import TURN, turns
 from fringeline.arrays import Float
-from fringeline.compiled import kernel
+from fringeline.compiled import kernel, leaf
 from fringeline.errors import FringelineError
 
 Jumps = NDArray[np.int16]
@@ -55,7 +55,7 @@ def find_jumps(phase: Float) -> Jumps:
     return jumps
 
 
-@kernel
+@leaf
 def _row_jumps(start: Float, end: Float, out: Jumps) -> None:
     for x in range(start.size):
         step = start[x] - end[x]

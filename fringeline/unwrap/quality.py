@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from fringeline.angles import wrap_scalar
 from fringeline.arrays import Float
-from fringeline.compiled import kernel
+from fringeline.compiled import kernel, leaf
 
 Ranks = NDArray[np.uint8]
 MISSING = 255  # the rank of an edge that touches a NaN
@@ -56,7 +56,7 @@ def edge_ranks(phase: Float) -> Ranks:
     return ranks
 
 
-@kernel
+@leaf
 def _rank(a: Float, b: Float, rough_a: Float, rough_b: Float, cost: Float, out: Ranks) -> None:
     for x in range(a.size):
         step = wrap_scalar(a[x] - b[x])
