@@ -9,8 +9,9 @@ if TYPE_CHECKING:
     from fringeline.errors import FringelineError
     from fringeline.messages import Frame, Result
     from fringeline.pipeline.core import Pipeline
+    from fringeline.recording.reader import Recording
 
-__all__ = ["Frame", "FringelineError", "Pipeline", "Receiver", "Result", "Sender"]
+__all__ = ["Frame", "FringelineError", "Pipeline", "Receiver", "Recording", "Result", "Sender"]
 
 # Loaded on first use: a camera script that only sends should not wait for numba.
 _HOMES = {
@@ -18,6 +19,7 @@ _HOMES = {
     "FringelineError": "errors",
     "Pipeline": "pipeline.core",
     "Receiver": "acquire.receiver",
+    "Recording": "recording.reader",
     "Result": "messages",
     "Sender": "acquire.sender",
 }

@@ -9,6 +9,19 @@ import numpy as np
 from fringeline.errors import FrameError
 
 MAX_SIDE = 8192
+FLAGS = {
+    "no_fringes": "No fringes: a beam may be blocked",
+    "saturated": "Saturated: lower the exposure",
+    "carrier_moved": "The carrier moved and was found again",
+    "reference_taken": "This frame is now the reference",
+    "background_mismatch": "The background has another carrier and is not subtracted",
+    "size_changed": "The frame size changed; the stream starts afresh",
+    "stream_restarted": "The sender restarted; the stream starts afresh",
+    "unexplained": "Pix2Pix's result does not explain the frame",
+    "non_finite": "The network's output was not finite and is withheld",
+    "recording_gap": "The disk is too slow: frames are not being recorded",
+    "recording_failed": "The recording has failed: frames are not being recorded",
+}
 
 
 def check_layout(shape: tuple[int, ...], dtype: np.dtype) -> None:

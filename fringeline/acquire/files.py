@@ -8,9 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from fringeline.acquire.formats import READERS, Images
+from fringeline.acquire.colour import to_grey
+from fringeline.acquire.formats import READERS
 from fringeline.acquire.options import ReadOptions
 from fringeline.errors import FringelineError
+from fringeline.recording.reader import Recording, is_recording
 
 
 @dataclass(frozen=True)
@@ -31,11 +33,22 @@ def open_stack(path: Path, options: ReadOptions | None = None) -> Stack:
     options = options or ReadOptions()
     if not path.exists():
         raise FringelineError(f"{path} does not exist.")
+    if is_recording(path):
+        recording = Recording(path)
+        if not len(recording):
+            raise FringelineError(f"{path} holds no frames.")
+        places = range(len(recording))
+        return Stack(str(path), len(places), lambda: (recording.frame(n).pixels for n in places))
     if not path.is_dir():
         return _open_file(path, options)
     files = [f for f in path.iterdir() if f.suffix.lower() in READERS and f.name[0] != "."]
     if not files:
         raise FringelineError(f"{path} holds no images ({', '.join(READERS)}).")
+    kinds = sorted(
+        {file.suffix.lower().replace("jpeg", "jpg").replace("tiff", "tif") for file in files}
+    )
+    if len(kinds) > 1:
+        raise FringelineError(f"{path} mixes {' and '.join(kinds)} files; a stack is of one kind.")
     stacks = [_open_file(file, options) for file in sorted(files, key=_natural)]
     return Stack(str(path), sum(map(len, stacks)), lambda: (f for stack in stacks for f in stack))
 
@@ -59,36 +72,19 @@ def _naming(path: Path) -> Iterator[None]:
 
 def _open_file(path: Path, options: ReadOptions) -> Stack:
     with _naming(path):
-        if path.suffix.lower() not in READERS:
+        suffix = path.suffix.lower()
+        if suffix not in READERS and options.shape:
+            suffix = ".raw"
+        if suffix not in READERS:
             raise FringelineError(f"The file type is not one of {', '.join(READERS)}.")
-        images: Images = READERS[path.suffix.lower()](path, options)
+        images = READERS[suffix](path, options)
         if not images.count:
             raise FringelineError("It holds no frames.")
 
     def read() -> Iterator[np.ndarray]:
         with _naming(path):
             for image in images.read():
-                yield _grey(image, options.channel)
+                grey = to_grey(image, options.channel)
+                yield np.ascontiguousarray(grey.T) if options.transpose else grey
 
     return Stack(str(path), images.count, read)
-
-
-def _grey(image: np.ndarray, channel: int | None) -> np.ndarray:
-    """Grey saved as colour, or light of one colour, gives its strongest channel."""
-    if image.ndim == 2:
-        return image
-    colours = 3 if image.shape[2] >= 3 else 1  # the rest is transparency
-    if channel is None:
-        every = max(1, min(image.shape[:2]) // 128)
-        sample = image[::every, ::every, :colours].reshape(-1, colours).astype(float)
-        sample -= sample.mean(0)
-        channel = int((sample**2).sum(0).argmax())
-        main = sample[:, channel]
-        along = main @ sample / max(main @ main, 1e-30)
-        unexplained = (sample - np.outer(main, along)).std(0).max()
-        if unexplained > max(0.25 * main.std(), 2) or along.min() < -0.1:
-            raise FringelineError(
-                "This is a colour picture, not a grey one. A colour map cannot be measured;"
-                " to use one channel of a colour camera, give --channel 0, 1 or 2."
-            )
-    return np.ascontiguousarray(image[..., min(channel, colours - 1)])

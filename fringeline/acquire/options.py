@@ -1,6 +1,8 @@
 """What a file cannot say for itself."""
 
-from pydantic import BaseModel, ConfigDict, Field
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
 
 class ReadOptions(BaseModel):
@@ -9,4 +11,16 @@ class ReadOptions(BaseModel):
     key: str | None = Field(default=None, description="Which array of a file with several to read.")
     channel: int | None = Field(
         default=None, ge=0, le=2, description="Which channel of a colour image to read."
+    )
+    frame_axis: Literal["first", "last"] | None = Field(
+        default=None, description="Which axis of a 3-D array counts the frames."
+    )
+    shape: tuple[PositiveInt, PositiveInt] | None = Field(
+        default=None, description="Rows and columns of a frame in a headerless file."
+    )
+    dtype: str | None = Field(
+        default=None, description="Its pixel type, such as uint16, or >u2 for big-endian."
+    )
+    transpose: bool = Field(
+        default=False, description="Swap rows and columns, as for B-scans stored by A-scan."
     )

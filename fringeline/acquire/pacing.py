@@ -29,3 +29,15 @@ def send_paced(
         sender.send(frame)
         if fps:
             due = max(due + 1 / fps, time.monotonic() + 0.5 / fps)
+
+
+def thinned(
+    sender: Sender, camera: Iterable[tuple[np.ndarray, int]], fps: float
+) -> Iterator[np.ndarray]:
+    """A camera sets its own pace; an `fps` under it leaves frames out, which counts as no loss."""
+    due = 0.0
+    for frame, lost in camera:
+        sender.skip(lost)
+        if (now := time.monotonic()) >= due:
+            due = max(due + 1 / fps, now + 0.5 / fps) if fps else 0
+            yield frame

@@ -2,6 +2,7 @@
 
 import time
 import uuid
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +10,8 @@ import zmq
 from numpy.typing import ArrayLike
 
 from fringeline.acquire import endpoints, wire
+from fringeline.acquire.access import Access
+from fringeline.acquire.lossless import Window
 from fringeline.errors import FrameError
 from fringeline.messages import Frame, Result, Stamp, check_layout
 
@@ -18,72 +21,107 @@ _QUEUE_BYTES = 48 << 20  # for each subscriber; what a stalled one cannot take i
 class _Broadcast:
     """A bound socket that never waits for its subscribers."""
 
-    def __init__(self, endpoint: str, insecure: bool, linger_ms: int) -> None:
-        self._context = zmq.Context()
-        self._socket = self._context.socket(zmq.XPUB)
-        self._socket.linger = linger_ms
-        self._socket.maxmsgsize = 1 << 16  # subscribers have nothing long to say
+    def __init__(self, endpoint: str, access: Access) -> None:
+        options = {"maxmsgsize": endpoints.SHORT_MESSAGE, "linger": 300}
+        self.port = endpoints.Port(zmq.XPUB, endpoint, access, bind=True, **options)
         self._depth, self._subscribed = 0, False
-        try:
-            self.endpoint = endpoints.bind(self._socket, endpoint, insecure)
-        except BaseException:
-            self.close()
-            raise
 
-    def wait_for_receiver(self, timeout_s: float | None = None) -> bool:
-        """Whether anyone listens. What is sent before that is seen by nobody."""
-        deadline = time.monotonic() + (np.inf if timeout_s is None else timeout_s)
-        while self._socket.poll(0):
-            self._subscribed = self._socket.recv().startswith(b"\x01")
-        while not self._subscribed and time.monotonic() < deadline:
-            if self._socket.poll(20):
-                self._subscribed = self._socket.recv().startswith(b"\x01")
+    def has_receiver(self) -> bool:
+        while self.port.socket.poll(0):
+            self._subscribed = self.port.socket.recv().startswith(b"\x01")
         return self._subscribed
 
-    def _send(self, parts: list[Any], copy: bool) -> None:
-        if not self.wait_for_receiver(0):
+    def send(self, parts: list[Any]) -> None:
+        """The parts are not copied."""
+        if not self.has_receiver():
             return
-        depth = min(max(_QUEUE_BYTES // sum(part.nbytes for part in parts[1:]), 4), 1000)
-        if depth != self._depth:
-            self._socket.sndhwm = self._depth = depth
-        self._socket.send_multipart(parts, copy=copy)
+        size = sum(memoryview(part).nbytes for part in parts)
+        depth = min(max(_QUEUE_BYTES // size, 4), 1000)
+        if abs(depth - self._depth) > depth // 8:
+            self.port.socket.sndhwm = self._depth = depth
+        self.port.socket.send_multipart(parts, copy=False)
+
+
+class _Bound:
+    _line: _Broadcast | Window
+
+    @property
+    def endpoint(self) -> str:
+        """With its real port, where `*` was asked for."""
+        return self._line.port.endpoint
+
+    def wait_for_receiver(self, timeout_s: float | None = None) -> bool:
+        """Whether anyone listens. What a live sender sends before that is seen by nobody."""
+        deadline = time.monotonic() + (np.inf if timeout_s is None else timeout_s)
+        while not (there := self._line.has_receiver()) and time.monotonic() < deadline:
+            self._line.port.socket.poll(20)
+        return there
 
     def close(self) -> None:
-        self._socket.close()
-        self._context.term()
+        self._line.port.close()
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *error: object) -> None:
-        self.close()
+    def __exit__(self, kind: type | None, *error: object) -> None:
+        if kind is None:
+            self.close()
+        else:
+            self._line.port.close()
 
 
-class Sender(_Broadcast):
-    """Binds `endpoint` and numbers the frames that it sends, as one stream."""
+class Sender(_Bound):
+    """Binds `endpoint` and numbers the frames that it sends, as one stream.
+
+    With `lossless`, `send` waits for the receiver to keep up, and `close` for it to finish.
+    """
 
     def __init__(
-        self, endpoint: str = endpoints.FRAMES, *, name: str = "fringeline", insecure: bool = False
+        self,
+        endpoint: str = endpoints.FRAMES,
+        *,
+        lossless: bool = False,
+        name: str = "fringeline",
+        keys: str | Path | None = None,
+        insecure: bool = False,
     ) -> None:
-        super().__init__(endpoint, insecure, linger_ms=500)
-        self._name, self._stream = name, uuid.uuid4().hex
+        self._name, self._stream, self._sequence = name, uuid.uuid4().hex, 0
+        access = Access.of(keys, insecure)
+        self._line = (
+            Window(endpoint, access, self._stream) if lossless else _Broadcast(endpoint, access)
+        )
         self.sent = 0
 
     def send(self, frame: ArrayLike, time_ns: int | None = None) -> None:
         """Send a copy, so the array may be reused at once. `time_ns` is when it was taken."""
-        stamp = Stamp(self._stream, self.sent, time_ns or time.time_ns())
+        stamp = Stamp(self._stream, self._sequence, time_ns or time.time_ns())
         pixels = np.asarray(frame)
         check_layout(pixels.shape, pixels.dtype)
         if pixels.nbytes > wire.MAX_PART_BYTES:
             raise FrameError(f"A frame may take {wire.MAX_PART_BYTES >> 20} MiB at most.")
-        self._send(wire.encode_frame(Frame(pixels, stamp), self._name), copy=True)
+        self._line.send(wire.encode_frame(Frame(pixels, stamp), self._name))
+        self._sequence += 1
         self.sent += 1
 
+    def skip(self, count: int) -> None:
+        """Tell the receiver that the source itself lost this many frames."""
+        if not isinstance(self._line, Window):
+            self._sequence += count
+        elif count:
+            raise FrameError(f"The camera lost {count} frames, since the pipeline cannot keep up.")
 
-class Publisher(_Broadcast):
-    def __init__(self, endpoint: str = endpoints.RESULTS, *, insecure: bool = False) -> None:
-        super().__init__(endpoint, insecure, linger_ms=200)
+    def close(self) -> None:
+        try:
+            if isinstance(self._line, Window) and not self._line.port.socket.closed:
+                self._line.end(wire.encode_end(Stamp(self._stream, self._sequence)))
+        finally:
+            super().close()
+
+
+class Publisher(_Bound):
+    def __init__(self, endpoint: str = endpoints.RESULTS, access: Access | None = None) -> None:
+        self._line = _Broadcast(endpoint, access or Access())
 
     def publish(self, result: Result) -> None:
         """The arrays are not copied; leave them unchanged from here on."""
-        self._send(wire.encode_result(result), copy=False)
+        self._line.send(wire.encode_result(result))

@@ -1,14 +1,17 @@
 """Frames and results as ZeroMQ messages: a JSON header, then one part for each array."""
 
+import io
 import json
 import math
 import time
 from collections.abc import Sequence
-from typing import Annotated, Any
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, Field, StrictInt, ValidationError
 
+from fringeline.acquire.colour import to_grey
 from fringeline.errors import FrameError
 from fringeline.messages import Frame, Result, Stamp, check_layout
 
@@ -44,6 +47,21 @@ class _ResultHeader(BaseModel):
     timings_ms: dict[str, float]
 
 
+class _AreaDetector(BaseModel):
+    """ADZMQ's header. Its time stamp has the detector's own epoch, so it is not used."""
+
+    htype: Literal["array-1.0"]
+    frame: _Count | None = None
+    encoding: Literal["", "none"] | None = None
+
+
+@dataclass(frozen=True)
+class End:
+    """Closes a lossless stream."""
+
+    stamp: Stamp
+
+
 class Malformed(FrameError):
     """Carries the message's place in its stream, where the header got that far."""
 
@@ -60,7 +78,11 @@ def _layout(array: np.ndarray) -> dict[str, Any]:
 
 def encode_frame(frame: Frame, name: str) -> list[Any]:
     header = {"msg": name, **_layout(frame.pixels), **_stamp_keys(frame.stamp)}
-    return [json.dumps(header).encode(), np.ascontiguousarray(frame.pixels)]
+    return [json.dumps(header).encode(), frame.pixels.tobytes()]
+
+
+def encode_end(stamp: Stamp) -> list[Any]:
+    return [json.dumps({"end": True, **_stamp_keys(stamp)}).encode()]
 
 
 def encode_result(result: Result) -> list[Any]:
@@ -73,7 +95,9 @@ def encode_result(result: Result) -> list[Any]:
     return [json.dumps(header).encode(), *map(np.ascontiguousarray, result.values())]
 
 
-def decode(parts: Sequence[memoryview], next_sequence: int = 0) -> Frame | Result:
+def decode(
+    parts: Sequence[memoryview], next_sequence: int = 0, channel: int | None = None
+) -> Frame | Result | End:
     """The arrays share the parts' memory. An unnumbered message gets `next_sequence`."""
     stamp = None
     try:
@@ -81,6 +105,9 @@ def decode(parts: Sequence[memoryview], next_sequence: int = 0) -> Frame | Resul
             raise FrameError(f"its header is over {_MAX_HEADER_BYTES} bytes")
         header = json.loads(bytes(parts[0]))
         keys = _Stamped.model_validate(header)
+        if "htype" in header:
+            keys.sequence = _AreaDetector.model_validate(header).frame
+            header["dtype"] = header.get("type")
         sequence = next_sequence if keys.sequence is None else keys.sequence
         whole = Stamp(keys.stream, sequence, keys.time_ns or time.time_ns())
         stamp = None if keys.sequence is None else whole
@@ -88,8 +115,13 @@ def decode(parts: Sequence[memoryview], next_sequence: int = 0) -> Frame | Resul
             raise FrameError(f"it has format {keys.fringeline}; upgrade Fringeline")
         if sum(part.nbytes for part in parts) > MAX_MESSAGE_BYTES:
             raise FrameError(f"it is over {MAX_MESSAGE_BYTES >> 20} MiB")
+        if header.get("end") is True:
+            return End(whole)
+        if header.keys() == {"msg"} and len(parts) == 2:
+            return Frame(to_grey(_from_jpeg(parts[1]), channel), whole)
         if "arrays" not in header:
-            return Frame(_arrays([_Array.model_validate(header)], parts)[0], whole)
+            pixels = _arrays([_Array.model_validate(header)], parts, colour=True)[0]
+            return Frame(to_grey(pixels, channel), whole)
         body = _ResultHeader.model_validate(header)
         arrays = zip((a.name for a in body.arrays), _arrays(body.arrays, parts), strict=True)
         return Result(dict(arrays), body.flags, _tuples(body.info), body.timings_ms, whole)
@@ -97,6 +129,18 @@ def decode(parts: Sequence[memoryview], next_sequence: int = 0) -> Frame | Resul
         malformed = Malformed(f"Malformed message: {_reason(error).rstrip('.')}.")
         malformed.stamp = stamp
         raise malformed from error
+
+
+def _from_jpeg(data: memoryview) -> np.ndarray:
+    from PIL import Image, JpegImagePlugin
+
+    try:
+        # The plain class, since Image.open has a size check of its own that only warns.
+        with JpegImagePlugin.JpegImageFile(io.BytesIO(data)) as image:
+            check_layout((image.height, image.width), np.dtype(np.uint8))
+            return np.array(image)
+    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+        raise FrameError(f"it is no readable JPEG ({error})") from error
 
 
 def _tuples(info: dict[str, Any]) -> dict[str, Any]:
@@ -110,13 +154,15 @@ def _reason(error: Exception) -> str:
     return str(error) if isinstance(error, FrameError) else f"unreadable header ({error})"
 
 
-def _arrays(layouts: Sequence[_Array], parts: Sequence[memoryview]) -> list[np.ndarray]:
+def _arrays(
+    layouts: Sequence[_Array], parts: Sequence[memoryview], colour: bool = False
+) -> list[np.ndarray]:
     if len(parts) != len(layouts) + 1:
         raise FrameError(f"it has {len(parts)} parts, not {len(layouts) + 1}")
     arrays = []
     for layout, part in zip(layouts, parts[1:], strict=True):
         dtype, shape = np.dtype(layout.dtype), tuple(layout.shape)
-        check_layout(shape, dtype)
+        check_layout(shape[:2] if colour and shape[2:] in ((1,), (3,), (4,)) else shape, dtype)
         if part.nbytes != math.prod(shape) * dtype.itemsize:
             raise FrameError(f"{part.nbytes} bytes are not {shape} of {dtype}")
         arrays.append(np.frombuffer(part, dtype).reshape(shape))

@@ -1,30 +1,32 @@
 """The `fringeline` command. Each subcommand imports what it needs only when it runs."""
 
 import logging
-import signal
 import sys
 from collections.abc import Callable
 
 from cyclopts import App, Parameter
 
-from fringeline.cli import demo, doctor, process, stream, train
+from fringeline.cli import demo, doctor, process, run, send, train
+from fringeline.cli.interrupt import handle_interrupts, leave
 from fringeline.errors import FringelineError
 
 app = App(
     name="fringeline",
     help="Real-time holography and OCT: stream, demodulate, denoise, unwrap and view.",
     help_format="plaintext",
+    suppress_keyboard_interrupt=False,
     default_parameter=Parameter(negative=()),
 )
 _COMMANDS: list[Callable[..., None]] = [
     demo.demo,
-    stream.send,
-    stream.run,
-    stream.view,
+    send.send,
+    run.run,
+    run.view,
     process.process,
     train.train,
     train.adapt,
     doctor.doctor,
+    send.keys,
 ]
 for order, command in enumerate(_COMMANDS):
     app.command(command, sort_key=order)
@@ -35,8 +37,7 @@ def main() -> None:
     logger = logging.getLogger("fringeline")
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
-    for number in (signal.SIGINT, signal.SIGTERM):  # both end a command tidily
-        signal.signal(number, signal.default_int_handler)
+    handle_interrupts()
     try:
         app()
     except FringelineError as error:
@@ -47,4 +48,4 @@ def main() -> None:
     except MemoryError:
         sys.exit("fringeline: There is not enough memory for frames of this size.")
     except KeyboardInterrupt:
-        sys.exit(130)
+        leave(130)

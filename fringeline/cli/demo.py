@@ -6,12 +6,12 @@ import subprocess
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from fringeline.atomic import check_writable
 from fringeline.cli import options
-from fringeline.cli.stream import conclude
+from fringeline.cli.run import conclude
 from fringeline.errors import FringelineError
 from fringeline.pipeline.settings import Mode
 from fringeline.viewer.launch import has_display
@@ -47,6 +47,8 @@ def demo(
     report
         Write the run's counts and latencies to this JSON file.
     """
+    from fringeline.acquire.access import Access
+    from fringeline.acquire.control import ControlServer
     from fringeline.acquire.endpoints import ANY_PORT
     from fringeline.acquire.receiver import Receiver
     from fringeline.acquire.sender import Publisher
@@ -62,12 +64,13 @@ def demo(
     with ExitStack() as stack:
         pipeline = stack.enter_context(Pipeline(mode, **options.gather(settings, config)))
         publisher = stack.enter_context(Publisher(ANY_PORT))
+        control = stack.enter_context(closing(ControlServer(publisher.endpoint, Access())))
         viewer = None
         if screenshot or not headless:
             viewer = stack.enter_context(_viewer(publisher.endpoint, screenshot, headless))
         pipeline.warm_up()
         receiver = stack.enter_context(Receiver(stack.enter_context(_simulator(mode))))
-        live = LiveRun(pipeline, receiver, publisher)
+        live = LiveRun(pipeline, receiver, publisher, control)
 
         def finished(processed: int) -> bool:
             closed = viewer is not None and viewer.poll() is not None

@@ -23,7 +23,11 @@ Config = Annotated[Path | None, Parameter(help="A TOML file of settings; options
 Overwrite = Annotated[bool, Parameter(help="Replace output files that exist.")]
 Insecure = Annotated[bool, Parameter(help="Allow listening beyond this machine, unencrypted.")]
 Count = Annotated[int | None, Parameter(validator=validators.Number(gte=1))]
-Rate = Annotated[float, Parameter(validator=validators.Number(gte=0))]
+Positive = Annotated[float | None, Parameter(validator=validators.Number(gt=0))]
+Lossless = Annotated[bool, Parameter(help="Wait rather than skip frames. Give it at both ends.")]
+KeyFile = Annotated[
+    Path | None, Parameter(help="A file from `fringeline keys`, the same at both ends.")
+]
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
 
 

@@ -1,12 +1,13 @@
 """Process files."""
 
 import logging
+import shutil
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from fringeline.atomic import check_writable
 from fringeline.cli import options
 from fringeline.errors import FringelineError
 from fringeline.pipeline.settings import Mode
@@ -19,46 +20,69 @@ def process(
     /,
     *inputs: Path,
     output: options.Output,
+    workers: options.Count = None,
+    scheduler: str | None = None,
     overwrite: options.Overwrite = False,
     config: options.Config = None,
     reading: options.FileOptions = None,
     settings: options.SettingOptions = None,
 ) -> None:
-    """Process files. Each file or folder is a stream of its own.
+    """Process files or replay recordings. Each file or folder is a stream of its own.
 
     Parameters
     ----------
     mode
         What the frames are.
     inputs
-        Images, stacks or folders.
+        Images, stacks, folders or recordings.
     output
-        An .npz file; each result array is (frames, rows, columns).
+        An .npz file with each array as (frames, rows, columns), a .tif for Fiji, or a .zarr.
+    workers
+        Use this many Dask workers on this machine. An interrupted run resumes.
+    scheduler
+        Use the Dask cluster at this address. An interrupted run resumes.
     """
     from fringeline.acquire.files import open_stack
-    from fringeline.pipeline.batch import process_stacks
+    from fringeline.pipeline import batch, cluster
     from fringeline.pipeline.core import Pipeline
-    from fringeline.pipeline.output import write_results
+    from fringeline.pipeline.output import check_output, write_results
+    from fringeline.recording.reader import Recording, is_recording
 
     if not inputs:
         raise FringelineError("Name at least one file or folder to process.")
-    if output.suffix.lower() != ".npz":
-        raise FringelineError(f"The output must be an .npz file, not {output.name}.")
-    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
+    if workers and scheduler:
+        raise FringelineError("Give --workers or --scheduler, not both.")
+    if output.exists() and any(path.resolve().is_relative_to(output.resolve()) for path in inputs):
         raise FringelineError(f"{output} is also an input. Choose another name.")
-    check_writable(output, overwrite)
-    stacks = [open_stack(path, reading) for path in inputs]
-    total, flags = sum(map(len, stacks)), Counter[str]()
-    with Pipeline(mode, **options.gather(settings, config)) as pipeline:
+    check_output(output, overwrite)
+    sources = [
+        Recording(path) if is_recording(path) else open_stack(path, reading) for path in inputs
+    ]
+    total, flags = sum(map(len, sources)), Counter[str]()
+    if not total:
+        raise FringelineError("The recording has no frames.")
+    given, first = options.gather(settings, config), sources[0]
+    recorded = isinstance(first, Recording) and len(first) and first.about["mode"] == mode
+    start = batch.recorded_settings(first) if recorded and isinstance(first, Recording) else {}
+    resume = output.with_name(f".{output.name}.resume")
+    with ExitStack() as stack:
+        pipeline = stack.enter_context(Pipeline(mode, **start | given))
+        jobs = batch.begin_all(pipeline, sources, given)
+        entries = batch.finish_here(jobs)
+        if workers or scheduler:
+            with options.needs_extra("cluster"):
+                client = stack.enter_context(cluster.connect(scheduler, workers))
+            entries = cluster.finish_on_cluster(client, mode, jobs, resume)
 
-        def results() -> Iterator[Any]:
+        def counted() -> Iterator[Any]:
             with options.progress_bar() as bar:
-                done = process_stacks(pipeline, stacks)
-                for result in bar.track(done, total, description="Processing"):
-                    flags.update(result.flags)
-                    yield result
+                for entry in bar.track(entries, total, description="Processing"):
+                    flags.update(entry.result.flags)
+                    yield entry
 
-        write_results(output, results(), pipeline.describe())
+        write_results(output, counted(), pipeline.describe(), overwrite)
+    if workers or scheduler:
+        shutil.rmtree(resume)
     for flag, count in sorted(flags.items()):
         log.warning("%d of %d frames flagged %s.", count, total, flag)
     print(f"Wrote {total} {'frame' if total == 1 else 'frames'} to {output}.")

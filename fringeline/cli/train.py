@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from fringeline.train.task import Task
 
 Seed = Annotated[int, Parameter(validator=validators.Number(gte=0))]
-Minutes = Annotated[float | None, Parameter(validator=validators.Number(gt=0))]
 
 
 def train(
@@ -28,7 +27,7 @@ def train(
     data: Annotated[list[Path] | None, Parameter(consume_multiple=True)] = None,
     recipe: Literal["broad", "paper"] = "broad",
     steps: options.Count = None,
-    minutes: Minutes = None,
+    minutes: options.Positive = None,
     seed: Seed = 0,
     overwrite: options.Overwrite = False,
     reading: options.FileOptions = None,
@@ -69,7 +68,7 @@ def train(
 def adapt(
     *scans: Path,
     output: options.Output,
-    minutes: Minutes = None,
+    minutes: options.Positive = None,
     steps: options.Count = None,
     start: str = "fen2n-fast",
     seed: Seed = 0,

@@ -1,20 +1,120 @@
-"""Run a pipeline over files."""
+"""Run a pipeline over files and recordings."""
 
-from collections.abc import Iterator, Sequence
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 from fringeline.acquire.files import Stack
+from fringeline.engine.model import shipped_models
 from fringeline.errors import FringelineError
-from fringeline.messages import Frame, Result, Stamp
+from fringeline.messages import Frame, Stamp
 from fringeline.pipeline.core import Pipeline
+from fringeline.pipeline.modes import Stages
+from fringeline.pipeline.network import Network
+from fringeline.pipeline.settings import Settings
+from fringeline.pipeline.stage import Work, run_stages
+from fringeline.pipeline.state_file import load_state
+from fringeline.recording.format import Entry, Snapshot
+from fringeline.recording.reader import Recording
+
+log = logging.getLogger(__name__)
+_DEFAULTS = Settings().model_dump()
 
 
-def process_stacks(pipeline: Pipeline, stacks: Sequence[Stack]) -> Iterator[Result]:
-    """Each stack is a stream of its own."""
-    for stack in stacks:
-        pipeline.reset()
-        for index, pixels in enumerate(stack):
+@dataclass
+class Job:
+    """A frame that has been through the first stages, and what is to be done with it."""
+
+    frame: Frame
+    work: Work
+    settings: Settings
+    network: Network | None
+    stages: Stages
+    snapshot: Snapshot | None
+
+    def finish(self) -> Entry:
+        run_stages(self.stages.last, self.work)
+        return Entry(self.frame, self.work.result, self.snapshot)
+
+
+def begin_all(
+    pipeline: Pipeline, sources: Sequence[Stack | Recording], given: dict[str, Any]
+) -> Iterator[Job]:
+    """Each source is a stream of its own. `given` overrides the settings that a recording has."""
+    for source in sources:
+        name = str(source.folder) if isinstance(source, Recording) else source.name
+        frames = (
+            _replay(pipeline, source, given)
+            if isinstance(source, Recording)
+            else _read(pipeline, source, given)
+        )
+        for index, (frame, altered) in enumerate(frames):
+            snapshot = pipeline.snapshot() if altered else None
             try:
-                yield pipeline(Frame(pixels, Stamp(stack.name, index)))
+                work = pipeline.begin(frame)
             except FringelineError as error:
-                where = f"{stack.name}, frame {index}" if len(stack) > 1 else stack.name
+                where = f"{name}, frame {index}" if len(source) > 1 else name
                 raise FringelineError(f"{where}: {error}") from error
+            yield Job(frame, work, pipeline.settings, pipeline.network, pipeline.stages, snapshot)
+
+
+def finish_here(jobs: Iterable[Job]) -> Iterator[Entry]:
+    for job in jobs:
+        run_stages(job.stages.middle, job.work)
+        yield job.finish()
+
+
+def _read(pipeline: Pipeline, stack: Stack, given: dict[str, Any]) -> Iterator[tuple[Frame, bool]]:
+    pipeline.reset()  # unfinished frames may still need the old state as it is
+    if pipeline.settings != Settings.parse(given):
+        pipeline.configure(**_DEFAULTS | given)
+        pipeline.reset()
+    for index, pixels in enumerate(stack):
+        yield Frame(pixels, Stamp(stack.name, index)), index == 0
+
+
+def recorded_settings(recording: Recording, number: int = 0) -> dict[str, Any]:
+    """Files are the recording's own copies. The back end is this machine's to choose."""
+    snapshot, files = recording.snapshot(number)
+    settings = {
+        k: v
+        for k, v in snapshot.about["settings"].items()
+        if k not in ("backend", "background", "calibration")
+    }
+    if settings.get("denoise") not in (None, "none", "sincos", *shipped_models()):
+        del settings["denoise"]
+    if snapshot.about["precision"] == "fp32":
+        settings["precision"] = "fp32"
+    return settings | {name: str(path) for name, path in files.items()}
+
+
+def _replay(
+    pipeline: Pipeline, recording: Recording, given: dict[str, Any]
+) -> Iterator[tuple[Frame, bool]]:
+    if recording.about["mode"] != pipeline.mode:
+        raise FringelineError(
+            f"{recording.folder} was recorded in the mode {recording.about['mode']}."
+        )
+    for place in range(len(recording)):
+        number = recording.line(place).snapshot
+        if number is not None:
+            snapshot, recorded = recording.snapshot(number)[0], recorded_settings(recording, number)
+            pipeline.reset()  # unfinished frames may still need the old state as it is
+            pipeline.configure(**_DEFAULTS | recorded | given)
+            pipeline.state = load_state(snapshot.state)
+            before = Settings.parse(recorded)
+            pipeline.state.forget(
+                k for k in given if getattr(pipeline.settings, k) != getattr(before, k)
+            )
+            if "reference" in given and given["reference"] != before.reference:
+                pipeline.state.take_reference = given["reference"] == "first"
+            if "denoise" not in given and _hash(snapshot.about) != _hash(pipeline.describe()):
+                log.warning(
+                    "%s was recorded with other weights, so results differ.", recording.folder
+                )
+        yield recording.frame(place), number is not None
+
+
+def _hash(about: dict[str, Any]) -> str | None:
+    return about["model"] and about["model"]["sha256"]

@@ -1,16 +1,21 @@
 """The one Pipeline behind live runs, batch runs, benchmarks and library calls."""
 
-import time
+import io
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fringeline.engine.model import shipped_models
 from fringeline.errors import FringelineError
 from fringeline.messages import Frame, Result, check_layout
-from fringeline.pipeline.modes import build_stages, open_network
+from fringeline.pipeline.modes import build_stages, model_for
+from fringeline.pipeline.network import Network
+from fringeline.pipeline.oct import Reconstruct
 from fringeline.pipeline.settings import OCT, Settings
-from fringeline.pipeline.stage import Stage, StreamState, Work
+from fringeline.pipeline.stage import StreamState, Work, run_stages
+from fringeline.pipeline.state_file import dump_state
+from fringeline.recording.format import Snapshot
 from fringeline.simulate.streams import rehearsal_frames
 
 
@@ -21,36 +26,51 @@ class Pipeline:
     """
 
     def __init__(self, mode: str, **settings: Any) -> None:
-        given = settings.pop("background") if np.ndim(settings.get("background", 0)) else None
-        self.mode, self.settings = mode, Settings.parse(settings)
-        self.settings.check(mode)
-        self._background = self._load_background(given)
-        self._network = open_network(mode, self.settings)
-        self._stages = build_stages(mode, self.settings, self._background, self._network)
-        self.state = self._fresh_state()
+        self.mode, self.settings = mode, Settings()
+        self.network: Network | None = None
+        self._background: np.ndarray | None = None
+        self.state = StreamState()
+        self.configure(**settings)
+        self.reset()
         # Freeing one large block makes glibc keep such blocks; frames then cost no page faults.
         np.empty(30 << 20, np.uint8)
 
-    def _load_background(self, given: ArrayLike | None) -> np.ndarray | None:
-        if self.settings.background:
+    def configure(self, **changes: Any) -> None:
+        """Change settings between frames, keeping the stream's state. An error changes nothing."""
+        given = changes["background"] if np.ndim(changes.get("background", 0)) else None
+        if given is not None:
+            changes["background"] = None
+        settings = Settings.parse(self.settings.chosen() | changes)
+        settings.check(self.mode)
+        background = (
+            self._read_background(settings, given) if "background" in changes else self._background
+        )
+        if background is not None and settings.reference != "none":
+            raise FringelineError("Give a background or reference='first', not both.")
+        model, old = model_for(self.mode, settings), self.network
+        network = old if model and old and old.serves(model, settings) else None
+        if model and not network:
+            network = Network(model, settings)
+        self.stages = build_stages(self.mode, settings, background, network)
+        if old and old is not network:
+            old.engine.close()
+        changed = {name for name, value in settings if value != getattr(self.settings, name)}
+        self.state.forget(changed | ({"background"} & changes.keys()))
+        self.settings, self.network, self._background = settings, network, background
+
+    def _read_background(self, settings: Settings, given: ArrayLike | None) -> np.ndarray | None:
+        if settings.background:
             from fringeline.acquire.files import open_stack  # its decoders are slow to load
 
-            stack = open_stack(self.settings.background)
+            stack = open_stack(settings.background)
             if len(stack) != 1:
                 raise FringelineError(f"A background is one frame; {stack.name} has {len(stack)}.")
-            return next(iter(stack))
-        if given is None:
-            return None
-        if self.settings.reference != "none":
-            raise FringelineError("Give a background or reference='first', not both.")
-        return _pixels(given, one_row=self.mode == "spectra").copy()
-
-    def _fresh_state(self) -> StreamState:
-        return StreamState(take_reference=self.settings.reference == "first")
+            given = next(iter(stack))
+        return None if given is None else self._pixels(given).copy()
 
     def describe(self) -> dict[str, Any]:
         """All that decides the results besides the frames, as JSON values."""
-        network = self._network
+        network = self.network
         return {
             "mode": self.mode,
             "settings": self.settings.chosen(),
@@ -59,8 +79,27 @@ class Pipeline:
             "model": network and {"name": network.model.name, "sha256": network.model.sha256},
         }
 
+    def snapshot(self) -> Snapshot:
+        """What a replay needs in order to go on from here."""
+        files, first = {}, self.stages.first[0]
+        if isinstance(first, Reconstruct) and self.settings.calibration:
+            files["calibration"] = first.calibration.model_dump_json().encode()
+        if self._background is not None:
+            np.save(buffer := io.BytesIO(), self._background)
+            files["background"] = buffer.getvalue()
+        if self.network and self.settings.denoise not in (None, "none", *shipped_models()):
+            files["denoise"] = self.network.model.data
+        return Snapshot(self.describe(), dump_state(self.state), files)
+
     def __call__(self, frame: ArrayLike | Frame) -> Result:
-        pixels = _pixels(frame, one_row=self.mode == "spectra")
+        work = self.begin(frame)
+        run_stages(self.stages.middle, work)
+        run_stages(self.stages.last, work)
+        return work.result
+
+    def begin(self, frame: ArrayLike | Frame) -> Work:
+        """Only the first stages. The caller runs the middle ones and, in frame order, the last."""
+        pixels = self._pixels(frame)
         compared = slice(self.mode == "spectra", None)  # any number of A-scans may be averaged
         if (
             self._background is not None
@@ -71,14 +110,41 @@ class Pipeline:
             )
         resized = self.state.frame_shape not in (None, pixels.shape)
         work = Work(pixels, self._fresh_state() if resized else self.state)
-        work.state.frame_shape = pixels.shape[0], pixels.shape[1]
+        known, work.state.frame_shape = work.state.frame_shape, (pixels.shape[0], pixels.shape[1])
         if resized:
             work.result.flags.add("size_changed")
         if isinstance(frame, Frame):
             work.result.stamp = frame.stamp
-        _run(self._stages, work)
-        self.state = work.state  # only now: a refused frame must not cost the stream its state
-        return work.result
+        try:
+            run_stages(self.stages.first, work)
+        except FringelineError:
+            work.state.frame_shape = known  # a refused frame must not cost the stream its state
+            raise
+        self.state = work.state
+        work.result.info.update(self._scales(work.result.info.get("pitch_px", (1, 1))))
+        return work
+
+    def _scales(self, pitch: tuple[float, float]) -> dict[str, Any]:
+        settings, info = self.settings, dict[str, Any]()
+        if settings.wavelength_nm:
+            info["wavelength_nm"] = settings.wavelength_nm
+        if across := settings.pixel_um:
+            down = settings.depth_um or across
+            info["pixel_um"] = down * pitch[0], across * pitch[1]
+            if self.mode != "spectra":
+                info["raw_pixel_um"] = down, across
+        return info
+
+    def _pixels(self, frame: ArrayLike | Frame) -> np.ndarray:
+        pixels = np.asarray(frame)
+        if np.ma.is_masked(frame):
+            pixels = np.where(np.ma.getmask(frame), np.float32(np.nan), pixels)
+        pixels = np.atleast_2d(pixels) if self.mode == "spectra" else pixels
+        check_layout(pixels.shape, pixels.dtype)
+        return pixels
+
+    def _fresh_state(self) -> StreamState:
+        return StreamState(take_reference=self.settings.reference == "first")
 
     def reset(self) -> None:
         """Start a new stream: forget the carrier, the reference and the last phase."""
@@ -88,41 +154,31 @@ class Pipeline:
         """Subtract the next good frame's phase from that frame and all later ones."""
         self.state.take_reference = True
 
+    def find_carrier(self) -> None:
+        """Search the next frame afresh. A reference that was taken is taken again."""
+        self.state.forget({"carrier"})
+
     def warm_up(self) -> None:
         """Load the compiled loops and start the engine, so that the first frame need not."""
         plain = Settings(speckle_sigma=self.settings.speckle_sigma)
-        rehearsal = build_stages(self.mode, plain, None, self._network)
+        stages = build_stages(self.mode, plain, None, self.network if plain.speckle_sigma else None)
         for frame in rehearsal_frames(self.mode):
-            _run(rehearsal, Work(frame, StreamState((frame.shape[0], frame.shape[1]))))
-        if self.mode not in OCT:
-            for spread in (0.8, 3):  # a few residues, then many
-                noise = np.random.default_rng(0).normal(0, spread, (64, 96)).astype(np.float32)
-                arrays = {"wrapped": noise, "denoised": noise}
-                _run(self._stages[2:], Work(noise, StreamState(), Result(arrays)))
+            work = Work(frame, StreamState((frame.shape[0], frame.shape[1])))
+            run_stages([*stages.first, *stages.middle, *stages.last], work)
+        for spread in (0.8, 3):  # a few residues, then many
+            noise = np.random.default_rng(0).normal(0, spread, (64, 96)).astype(np.float32)
+            arrays = {"cleaned" if self.mode in OCT else "wrapped": noise, "denoised": noise}
+            if not plain.speckle_sigma:
+                run_stages(
+                    self.stages.middle[spread > 1 :], Work(noise, StreamState(), Result(arrays))
+                )
 
     def close(self) -> None:
-        if self._network:
-            self._network.engine.close()
+        if self.network:
+            self.network.engine.close()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
         self.close()
-
-
-def _pixels(frame: ArrayLike | Frame, one_row: bool) -> np.ndarray:
-    pixels = np.atleast_2d(np.asarray(frame)) if one_row else np.asarray(frame)
-    check_layout(pixels.shape, pixels.dtype)
-    if np.ma.is_masked(frame):
-        return np.where(np.ma.getmask(frame), np.float32(np.nan), pixels)
-    return pixels
-
-
-def _run(stages: list[Stage], work: Work) -> None:
-    for stage in stages:
-        started = time.perf_counter()
-        stage(work)
-        work.result.timings_ms[stage.name] = (time.perf_counter() - started) * 1e3
-        if work.finished:
-            break

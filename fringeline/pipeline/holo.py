@@ -106,16 +106,16 @@ class Demodulate:
             if new.visibility < old.visibility / 8 and new.share < old.share / 3:
                 return None  # stray fringes of the one beam that is left
             work.result.flags.add("carrier_moved")
-            state.take_reference |= state.reference is not None and self._background is None
-            state.reference = state.previous = None
+            state.take_reference |= state.reference_taken
+            state.reference = None
         state.lock, self._demodulator = new, demodulator
         return field
 
     def _subtract_reference(self, work: Work, field: Complex) -> Complex:
         state = work.state
         if state.take_reference:
-            state.reference, state.previous = phasor(-polar(field)[1]), None
-            state.take_reference = False
+            state.reference = phasor(-polar(field)[1])
+            state.take_reference, state.reference_taken = False, True
             work.result.flags.add("reference_taken")
         elif state.reference is None and self._background is not None:
             pixels, mean, sideband = self._background

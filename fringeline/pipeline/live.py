@@ -5,98 +5,164 @@ import logging
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
+from fringeline.acquire.control import Command, Configure, ControlServer
 from fringeline.acquire.receiver import Receiver
 from fringeline.acquire.sender import Publisher
+from fringeline.arrays import Float
 from fringeline.engine.base import Unavailable
 from fringeline.errors import FrameError, FringelineError
-from fringeline.messages import Frame, Result, Stamp
+from fringeline.messages import FLAGS, Frame, Result, Stamp
 from fringeline.pipeline.core import Pipeline
 from fringeline.pipeline.report import RunLog
+from fringeline.pipeline.settings import OCT
+from fringeline.pipeline.taping import Taping
+from fringeline.preprocess.spectrum import spectrum_picture
 
 log = logging.getLogger(__name__)
 _PATIENCE_S = 2.0
-_FLAG_NEWS = {
-    "no_fringes": "No fringes: is a beam blocked?",
-    "saturated": "The camera is saturated; the phase is distorted there.",
-    "carrier_moved": "The carrier moved, and was found again.",
-    "background_mismatch": "The background has another carrier, so it is not subtracted.",
-    "size_changed": "The frame size changed; the stream starts afresh.",
-    "stream_restarted": "The sender restarted; the stream starts afresh.",
-    "unexplained": "Pix2Pix's result does not explain the frame; do not trust it.",
-    "non_finite": "The network's output was not finite, so it was withheld.",
-}
 
 
 class LiveRun:
-    """Takes the newest frame, processes it and publishes the result, again and again."""
+    """Takes a frame, processes it, publishes and records the result; obeys commands in between."""
 
-    def __init__(self, pipeline: Pipeline, receiver: Receiver, publisher: Publisher | None) -> None:
-        self._pipeline, self._receiver, self._publisher = pipeline, receiver, publisher
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        receiver: Receiver,
+        publisher: Publisher | None = None,
+        control: ControlServer | None = None,
+        record_folder: Path = Path(),
+    ) -> None:
+        self._pipeline, self._receiver = pipeline, receiver
+        self._publisher, self._control = publisher, control
+        self.taping = Taping(pipeline, record_folder, receiver.lossless)
         self._log = RunLog()
         self._stream: str | None = None
         self._flag_seen_at: dict[str, float] = {}
+        self._spectrum: Float | None = None
+        self._spectrum_asked = False
+        self._steerable = self._steerable_settings()
 
     def run(self, until: Callable[[int], bool]) -> None:
-        """Go on until `until(frames processed)` is true."""
+        """Go on until `until(frames processed)` is true, or a lossless stream ends."""
         gc.freeze()  # a full collection over everything imported would stall a frame for 50 ms
         last_frame, waiting = time.monotonic(), False
-        while not until(self._log.processed):
-            frame = self._receiver.receive(timeout_s=0.1)
-            if frame is not None:
-                last_frame, waiting = time.monotonic(), False
-                self._process(frame)
-            elif not waiting and time.monotonic() - last_frame > _PATIENCE_S:
-                log.info("Waiting for frames from %s.", self._receiver.endpoint)
-                waiting = True
+        try:
+            while not (until(self._log.processed) or self._receiver.ended):
+                if self._control:
+                    self._control.serve(self._obey)
+                if (frame := self._receiver.receive(timeout_s=0.05)) is not None:
+                    self._process(frame)
+                    last_frame, waiting = time.monotonic(), False
+                elif not waiting and time.monotonic() - last_frame > _PATIENCE_S:
+                    hint = "Both ends must agree on --lossless and --keys."
+                    log.info("Waiting for frames from %s. %s", self._receiver.endpoint, hint)
+                    waiting = True
+        finally:
+            self.taping.stop()
 
     def _process(self, frame: Frame | Result) -> None:
         if isinstance(frame, Result):
             self._receiver.reject("This endpoint carries results, not frames.")
             return
+        counted = self._log.processed
+        try:
+            result = self._measure(frame)
+            self._publish(frame, result)
+            self._log.add(result, _ms(frame.stamp, time.time_ns()))
+            self.taping.after(frame, result)
+        except BaseException as error:
+            misfit = not isinstance(error, FrameError) and not counted
+            # No later frame will mend settings that never fitted, a lost GPU or a full disk.
+            if misfit or isinstance(error, Unavailable) or not isinstance(error, FringelineError):
+                if self._log.processed == counted:
+                    self._receiver.abandon()
+                raise
+            self._receiver.reject(str(error))
+            return
+        self._tell(result.flags)
+
+    def _measure(self, frame: Frame) -> Result:
         restarted = self._stream not in (None, frame.stamp.stream)
         if restarted:
             self._pipeline.reset()
+            self.taping.altered = True
+        self.taping.before()
+        if self._receiver.lossless and (recorder := self.taping.recorder) and recorder.failure:
+            raise OSError(recorder.failure.rstrip("."))
         began_ns = time.time_ns()
-        try:
-            result = self._pipeline(frame)
-        except FringelineError as error:
-            misfit = not isinstance(error, FrameError) and not self._log.processed
-            if misfit or isinstance(error, Unavailable):
-                raise  # no later frame will mend the settings or the GPU
-            self._receiver.reject(str(error))
-            return
+        result = self._pipeline(frame)
         self._stream = frame.stamp.stream
         if restarted:
             result.flags.add("stream_restarted")
         result.timings_ms = {"receive": _ms(frame.stamp, began_ns)} | result.timings_ms
-        self._publish(result)
-        self._log.add(result, _ms(frame.stamp, time.time_ns()))
-        self._tell(result.flags)
+        return result
 
-    def _publish(self, result: Result) -> None:
-        counts = self._receiver.counts
+    def _publish(self, frame: Frame, result: Result) -> None:
+        self.taping.mark(result)
         result.info.update(
-            mode=self._pipeline.mode,
             latency_ms=_ms(result.stamp, time.time_ns()),
             processed=self._log.processed + 1,
-            dropped=counts.dropped,
-            rejected=counts.rejected,
+            dropped=self._receiver.dropped_before,
+            rejected=self._receiver.counts.rejected,
         )
-        if self._publisher:
-            self._publisher.publish(result)
+        if not self._publisher:
+            return
+        spectrum = spectrum_picture(frame.pixels) if self._spectrum_asked else None
+        # The viewer shows only the newest result, so one picture has to ride on several.
+        self._spectrum = (
+            spectrum if spectrum is not None or self._log.processed % 16 == 0 else self._spectrum
+        )
+        self._spectrum_asked = False
+        arrays = result.arrays | ({} if self._spectrum is None else {"spectrum": self._spectrum})
+        self._publisher.publish(replace(result, arrays=arrays, info=result.info | self._steerable))
+
+    def _steerable_settings(self) -> dict[str, Any]:
+        """What the viewer's controls show. A model's path stays on this machine."""
+        settings, network = self._pipeline.settings, self._pipeline.network
+        values = {name: getattr(settings, name) for name in Configure.model_fields if name != "do"}
+        values["denoise"] = network.model.name if network else settings.denoise
+        control = self._control.endpoint if self._control else None
+        return {"mode": self._pipeline.mode, "settings": values, "control": control}
+
+    def _obey(self, command: Command) -> None:
+        pipeline = self._pipeline
+        if isinstance(command, Configure):
+            pipeline.configure(**command.model_dump(exclude_unset=True, exclude={"do"}))
+            self._steerable = self._steerable_settings()
+        elif command.do == "start_recording":
+            self.taping.start()
+        elif command.do == "stop_recording":
+            self.taping.stop()
+        elif command.do == "take_reference" and pipeline.mode not in OCT:
+            pipeline.take_reference()
+        elif pipeline.mode != "holo":
+            raise FringelineError(f"The mode {pipeline.mode} has no {command.do}.")
+        elif command.do == "find_carrier":
+            pipeline.find_carrier()
+        else:
+            self._spectrum_asked = True
+            return
+        self.taping.altered = True
 
     def _tell(self, flags: set[str]) -> None:
         now = time.monotonic()
-        for flag in flags & _FLAG_NEWS.keys():
+        for flag in flags:
             if now - self._flag_seen_at.get(flag, -_PATIENCE_S) > _PATIENCE_S:
-                log.warning(_FLAG_NEWS[flag])
+                log.warning("%s.", FLAGS[flag])
             self._flag_seen_at[flag] = now
 
     def report(self) -> dict[str, Any]:
-        counts = replace(self._receiver.counts)
-        return {"format": 1} | vars(counts) | self._log.summary() | self._pipeline.describe()
+        figures = vars(replace(self._receiver.counts)) | self._log.summary()
+        return (
+            {"format": 1}
+            | figures
+            | {"recordings": self.taping.finished}
+            | self._pipeline.describe()
+        )
 
 
 def _ms(stamp: Stamp, now_ns: int) -> float:

@@ -36,7 +36,7 @@ class Reconstruct:
     def __init__(self, settings: Settings, background: np.ndarray | None) -> None:
         self._sign, self._stripes = settings.dispersion_sign, settings.stripes == "auto"
         path = settings.calibration
-        self._calibration = Calibration.read(path) if path else Calibration()
+        self.calibration = Calibration.read(path) if path else Calibration()
         self._background = None if background is None else _real(background)
         self._built: tuple[int, Reconstructor] | None = None
 
@@ -48,7 +48,7 @@ class Reconstruct:
                 f"Spectra are A-scan x sample, with 16 samples or more, not {samples}."
             )
         if self._built is None or self._built[0] != samples:
-            self._built = samples, Reconstructor(samples, self._calibration, self._background)
+            self._built = samples, Reconstructor(samples, self.calibration, self._background)
         reconstruct = self._built[1]
         with np.errstate(invalid="ignore", over="ignore"):
             if reconstruct.dispersive and not (self._sign or state.dispersion_sign):

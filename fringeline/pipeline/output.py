@@ -4,17 +4,23 @@ import json
 import logging
 import shutil
 import tempfile
+import warnings
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+import tifffile
 
-from fringeline.atomic import replacing
+from fringeline.atomic import check_writable, replacing
+from fringeline.errors import FringelineError
 from fringeline.messages import Result
+from fringeline.recording.format import Entry, array_name
+from fringeline.recording.reader import is_recording
+from fringeline.recording.writer import Writer
 
 log = logging.getLogger(__name__)
 FORMAT = 1
@@ -26,6 +32,7 @@ class _Part:
 
     shape: tuple[int, ...]
     files: dict[str, IO[bytes]]
+    info: dict[str, Any] = field(default_factory=dict)
     count: int = 0
 
 
@@ -38,22 +45,16 @@ class _Spool:
 
     def add(self, result: Result, shape: tuple[int, ...]) -> None:
         if not self.parts or self.parts[-1].shape != shape:
-            files = {name: self._temporary() for name in result}
-            self.parts.append(_Part(shape, files))
+            self.parts.append(_Part(shape, {name: self._temporary() for name in result}))
         part = self.parts[-1]
         for name, array in result.items():
             whole = array if array.shape == shape else np.full(shape, array.flat[0])
             part.files[name].write(np.ascontiguousarray(whole, "<f4").data)
         part.count += 1
-        self.frames.append(
-            {
-                "source": result.stamp.stream,
-                "index": result.stamp.sequence,
-                "part": len(self.parts),
-                "flags": sorted(result.flags),
-                "info": result.info,
-            }
-        )
+        if "no_fringes" not in result.flags:
+            part.info = result.info
+        place = {"part": len(self.parts), **vars(result.stamp)}
+        self.frames.append(place | {"flags": sorted(result.flags), "info": result.info})
 
     def _temporary(self) -> IO[bytes]:
         return self.open_files.enter_context(tempfile.TemporaryFile(dir=self.folder))
@@ -76,17 +77,49 @@ class _Spool:
             self.add(result, shape)
 
 
-def write_results(path: Path, results: Iterable[Result], about: dict[str, Any]) -> None:
-    """Each array as (frames, rows, columns). After a change of size, names end in _2, _3, ..."""
+def check_output(path: Path, overwrite: bool) -> None:
+    if path.suffix.lower() not in (".npz", ".tif", ".tiff", ".zarr"):
+        raise FringelineError(f"The output must be .npz, .tif or .zarr, not {path.name}.")
+    check_writable(path, overwrite)
+    if path.is_dir() and not (is_recording(path) and path.suffix.lower() == ".zarr"):
+        raise FringelineError(f"{path} is a folder, and no recording, so it is not replaced.")
+
+
+def write_results(
+    path: Path, entries: Iterable[Entry], about: dict[str, Any], overwrite: bool
+) -> None:
+    """After a change of size, the names of arrays (or of TIFF files) end in _2, _3 and so on."""
+    if path.suffix.lower() == ".zarr":
+        return _write_recording(path, entries, about)
     with ExitStack() as open_files:
         spool = _Spool(path.parent, open_files)
-        spool.fill(results)
+        spool.fill(entry.result for entry in entries)
         if len(spool.parts) > 1:
             sizes = ", ".join("x".join(map(str, part.shape)) for part in spool.parts)
             log.warning("The results differ in size (%s); later sizes end in _2, _3, ...", sizes)
         metadata = json.dumps({"format": FORMAT, **about, "frames": spool.frames})
-        with replacing(path) as partial:
-            _write_npz(partial, spool.parts, metadata)
+        if path.suffix.lower() == ".npz":
+            with replacing(path) as partial:
+                return _write_npz(partial, spool.parts, metadata)
+        paths = [path.with_stem(array_name(path.stem, n + 1)) for n in range(len(spool.parts))]
+        for each in paths:
+            check_writable(each, overwrite)
+        for each, part in zip(paths, spool.parts, strict=True):
+            with replacing(each) as partial:
+                _write_tiff(partial, part, metadata)
+
+
+def _write_recording(path: Path, entries: Iterable[Entry], about: dict[str, Any]) -> None:
+    with tempfile.TemporaryDirectory(".partial", f".{path.stem}.", path.parent) as scratch:
+        writer = Writer(Path(scratch) / "new", about)
+        try:
+            for entry in entries:
+                writer.write(entry)
+        finally:
+            writer.close()
+        if path.exists():
+            path.rename(Path(scratch) / "old")
+        writer.folder.rename(path)
 
 
 def _write_npz(path: Path, parts: list[_Part], metadata: str) -> None:
@@ -94,11 +127,43 @@ def _write_npz(path: Path, parts: list[_Part], metadata: str) -> None:
         for number, part in enumerate(parts, 1):
             header = {"descr": "<f4", "fortran_order": False, "shape": (part.count, *part.shape)}
             for name, file in part.files.items():
-                key = name if number == 1 else f"{name}_{number}"
-                with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+                with archive.open(
+                    f"{array_name(name, number)}.npy", "w", force_zip64=True
+                ) as member:
                     np.lib.format.write_array_header_1_0(member, header)
                     file.seek(0)
                     shutil.copyfileobj(file, member, 1 << 20)
                 file.close()
         with archive.open("metadata.npy", "w") as member:
             np.save(member, np.array(metadata))
+
+
+def _write_tiff(path: Path, part: _Part, metadata: str) -> None:
+    """An ImageJ hyperstack, with a channel for each array."""
+    size = 4 * part.shape[0] * part.shape[1]
+
+    def planes() -> Iterator[np.ndarray]:
+        for index in range(part.count):
+            for file in part.files.values():
+                file.seek(index * size)
+                yield np.frombuffer(file.read(size), "<f4").reshape(part.shape)
+
+    down, across = part.info.get("pixel_um") or part.info.get("pitch_px", (1, 1))
+    unit = "um" if "pixel_um" in part.info else "pixel"
+    labels = list(part.files) * part.count
+    with warnings.catch_warnings(action="ignore"):  # past 4 GB it has one header, as Fiji's own do
+        tifffile.imwrite(
+            path,
+            planes(),
+            shape=(part.count, len(part.files), *part.shape),
+            dtype="<f4",
+            imagej=True,
+            resolution=(1 / across, 1 / down),
+            metadata={
+                "axes": "TCYX",
+                "unit": unit,
+                "mode": "grayscale",
+                "Labels": labels,
+                "Info": metadata,
+            },
+        )

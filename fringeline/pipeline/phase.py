@@ -61,5 +61,13 @@ class Unwrap:
         arrays = work.result.arrays
         unwrapped = self._unwrap(arrays["denoised"])
         confidence = confidence_map(arrays["wrapped"], unwrapped, work.amplitude)
-        work.state.previous = anchor(unwrapped, confidence, work.state.previous)
         arrays.update(unwrapped=unwrapped, confidence=confidence)
+
+
+class Anchor:
+    name = "unwrap"
+
+    def __call__(self, work: Work) -> None:
+        result, state = work.result, work.state
+        previous = None if result.flags & {"carrier_moved", "reference_taken"} else state.previous
+        state.previous = anchor(result["unwrapped"], result["confidence"], previous)

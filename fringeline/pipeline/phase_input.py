@@ -24,7 +24,8 @@ class ReadPhase:
         state = work.state
         wrapped, work.amplitude = self._radians(work.frame, state)
         if state.take_reference and not np.isnan(wrapped).all():
-            state.reference, state.previous, state.take_reference = phasor(-wrapped), None, False
+            state.reference = phasor(-wrapped)
+            state.take_reference, state.reference_taken = False, True
             work.result.flags.add("reference_taken")
         reference = self._background if state.reference is None else state.reference
         if reference is not None:
@@ -46,6 +47,8 @@ class ReadPhase:
             values = (values - np.float32(low)) * np.float32(2 * np.pi / (high - low)) - PI
         else:
             _check_within(values, -_MOST_RADIANS, _MOST_RADIANS, "radians")
+            if not state.range_confirmed:
+                state.range_confirmed = _check_radians(values)
         return wrap(values), None
 
 
@@ -67,6 +70,25 @@ def _check_within(values: Float, low: float, high: float, expected: str) -> None
         )
 
 
+def _wraps_at(frame: np.ndarray, spread: float) -> bool:
+    """Whether a graded picture has many steps as large as the whole spread of its values."""
+    steps = [np.abs(np.diff(frame.astype(np.float32), axis=axis)) for axis in (0, 1)]
+    wraps = sum(np.count_nonzero(step > 0.9 * spread) for step in steps)
+    return wraps > min(frame.shape) / 2 and np.unique(frame[::4, ::4]).size > 16
+
+
+def _check_radians(values: Float) -> bool:
+    """Refuse phase in turns or half turns. True once the values have shown a range of radians."""
+    low, high = float(values.min()), float(values.max())
+    for span in ((0, 1), (-0.5, 0.5), (-1, 1), (0, 2)):
+        if np.allclose((low, high), span, atol=0.02) and _wraps_at(values, high - low):
+            raise FringelineError(
+                f"The values wrap between {span[0]} and {span[1]}, so they are not radians."
+                f" If that is one turn, give --phase-range {span[0]} {span[1]} (phase_range)."
+            )
+    return high - low > 2.1
+
+
 def _integer_range(frame: np.ndarray, state: StreamState) -> tuple[float, float]:
     """The type's range, unless the values look as if they used only part of it for a turn."""
     limits = np.iinfo(frame.dtype)
@@ -74,12 +96,8 @@ def _integer_range(frame: np.ndarray, state: StreamState) -> tuple[float, float]
         low, high = int(frame.min()), int(frame.max())
         whole = limits.max - limits.min
         few_bits = limits.bits > 8 and max(high, -2 * low) < (whole + 1) / 4
-        # Many steps as large as all the values' spread are wraps, in the wrong place.
-        steps = [np.abs(np.diff(frame.astype(np.float32), axis=axis)) for axis in (0, 1)]
-        wraps = sum(np.count_nonzero(step > 0.9 * (high - low)) for step in steps)
-        ramps = np.unique(frame[::4, ::4]).size > 16
-        early = low <= whole / 100 and high - low < 0.8 * whole and wraps > min(frame.shape) / 2
-        if (few_bits and (low or high)) or (early and ramps):
+        early = low <= whole / 100 and high - low < 0.8 * whole and _wraps_at(frame, high - low)
+        if (few_bits and (low or high)) or early:
             raise FringelineError(
                 f"These {frame.dtype} values run only from {low} to {high}, so one turn is probably"
                 f" not the type's whole range. Give the values of -pi and pi with --phase-range LOW"

@@ -73,8 +73,9 @@ class Settings(BaseModel):
     refocus_um: float = _setting(0.0, _HOLO, "Propagate the field by this distance.")
     wavelength_nm: float | None = _setting(None, _INTERFEROMETRY, "The light's wavelength.", gt=0)
     pixel_um: float | None = _setting(
-        None, _INTERFEROMETRY, "A camera pixel's size at the sample.", gt=0
+        None, MODES, "A camera pixel's size at the sample, or the distance between A-scans.", gt=0
     )
+    depth_um: float | None = _setting(None, OCT, "The depth that one row of a B-scan spans.", gt=0)
 
     stripes: Literal["auto", "none"] = _setting("auto", OCT, "Remove fixed-pattern stripes.")
     notch: Literal["auto", "none"] = _setting(
@@ -112,8 +113,8 @@ class Settings(BaseModel):
                 raise FringelineError(f"{name} is for {' and '.join(modes_of(name))}, not {mode}.")
         if self.refocus_um and not (self.wavelength_nm and self.pixel_um):
             raise FringelineError("refocus_um needs wavelength_nm and pixel_um.")
-        if self.background and self.reference != "none":
-            raise FringelineError("Give a background or reference='first', not both.")
+        if mode in OCT and bool(self.pixel_um) != bool(self.depth_um):
+            raise FringelineError("For OCT, pixel_um and depth_um go together.")
         if self.phase_range and self.phase_range[0] >= self.phase_range[1]:
             raise FringelineError(f"phase_range must run from low to high, not {self.phase_range}.")
         if self.denoise == "sincos" and mode in OCT:

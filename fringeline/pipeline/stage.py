@@ -1,5 +1,7 @@
 """What stages share: the frame in hand, and what the stream remembers."""
 
+import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -28,6 +30,7 @@ class StreamState:
     frame_shape: Shape | None = None
     lock: Lock | None = None
     reference: Complex | None = None  # the conjugate phasor that each field is multiplied by
+    reference_taken: bool = False  # from a frame, not from the background
     take_reference: bool = False
     previous: Float | None = None  # the last unwrapped phase
     range_confirmed: bool = False  # integer phase has been seen to span its type
@@ -35,6 +38,19 @@ class StreamState:
     patterns: list[tuple[float, float]] = field(default_factory=list)  # frequencies to notch
     frames_to_search: int = 0
     dispersion_sign: int | None = None
+
+    def forget(self, changed: Iterable[str]) -> None:
+        """Drop whatever depends on the settings that have changed."""
+        names = set(changed)
+        if names & {"carrier", "sideband_radius"}:
+            self.take_reference |= self.reference_taken
+            self.lock = None
+        if names & {"carrier", "sideband_radius", "background", "reference", "phase_range"}:
+            self.reference, self.reference_taken, self.previous = None, False, None
+        if names & {"sign", "flatten"}:
+            self.previous = None
+        if names & {"notch", "notch_frequencies"}:
+            self.patterns, self.frames_to_search = [], 0
 
 
 @dataclass
@@ -60,3 +76,12 @@ class Stage(Protocol):
     name: str
 
     def __call__(self, work: Work) -> None: ...
+
+
+def run_stages(stages: Iterable[Stage], work: Work) -> None:
+    timings = work.result.timings_ms
+    for stage in stages:
+        if not work.finished:
+            started = time.perf_counter()
+            stage(work)
+            timings[stage.name] = timings.get(stage.name, 0) + (time.perf_counter() - started) * 1e3

@@ -15,7 +15,7 @@ def has_display() -> bool:
     return sys.platform in ("win32", "darwin") or any(os.environ.get(name) for name in names)
 
 
-def show(endpoint: str, screenshot: Path | None = None) -> None:
+def show(endpoint: str, screenshot: Path | None = None, keys: Path | None = None) -> None:
     """Run the window until it is closed, or until the screenshot is saved."""
     if not has_display():
         if not screenshot:

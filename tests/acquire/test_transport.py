@@ -9,7 +9,7 @@ from support import free_endpoint, wait_until
 from fringeline import FringelineError, Receiver, Result, Sender
 from fringeline.acquire import wire
 from fringeline.acquire.endpoints import ANY_PORT
-from fringeline.acquire.receiver import Counts
+from fringeline.acquire.inbox import Counts
 from fringeline.acquire.sender import Publisher
 
 PIXELS = np.arange(12, dtype=np.uint16).reshape(3, 4)

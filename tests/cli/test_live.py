@@ -8,7 +8,7 @@ import zmq
 from PIL import Image
 from support import bump, cli, free_endpoint, wait_until
 
-from fringeline import Pipeline, Receiver, Sender
+from fringeline import Pipeline, Receiver, Recording, Sender
 from fringeline.simulate.holograms import hologram
 
 FRAME = hologram(bump((200, 240)))
@@ -68,3 +68,34 @@ def test_the_demo_paints_a_real_window(mode, display, tmp_path):
     assert done.returncode == 0, done.stderr
     with Image.open(tmp_path / "a.png") as picture:
         assert len(picture.getcolors(1 << 24)) > 200
+
+
+def test_each_part_can_be_killed_and_restarted_and_every_frame_is_accounted_for(start, tmp_path):
+    frames, results = free_endpoint(), free_endpoint()
+    np.save(tmp_path / "frame.npy", FRAME)
+    send = "send", tmp_path / "frame.npy", "--to", frames, "--loop", "--fps", 300
+    run = "run", "holo", "--from", frames, "--publish", results
+    sender, pipeline = start(*send), start(*run)
+    with Receiver(results) as viewer:
+        stream = viewer.receive(120).stamp.stream
+        sender.kill()
+        sender.wait()
+        start(*send)
+        wait_until(lambda: viewer.receive(60).stamp.stream != stream)
+        pipeline.kill()
+        pipeline.wait()
+        while viewer.receive(0.2):
+            pass
+        start(*run, "--record", tmp_path / "a.zarr")
+        assert viewer.receive(120) is not None
+    with Receiver(results) as viewer:
+        seen = [viewer.receive(60) for _ in range(30)]
+    first = Recording(tmp_path / "a.zarr").line(0)
+    surplus = [
+        r.info["processed"]
+        + r.info["dropped"]
+        + r.info["rejected"]
+        - (r.stamp.sequence - first.sequence + 1)
+        for r in seen
+    ]
+    assert set(surplus) == {first.info["dropped"]}

@@ -74,7 +74,9 @@ def test_every_way_to_store_a_phase_gives_the_same_radians():
         assert rms(wrap(result["wrapped"] - TRUTH)) < 0.01
 
 
-@pytest.mark.parametrize(("dtype", "turn"), [("u2", 4095), ("u2", 32767), ("u1", 180), ("f4", 360)])
+@pytest.mark.parametrize(
+    ("dtype", "turn"), [("u2", 4095), ("u2", 32767), ("u1", 180), ("f4", 360), ("f4", 1)]
+)
 def test_values_that_do_not_span_a_turn_name_the_option(dtype, turn):
     with pytest.raises(FringelineError, match="--phase-range"):
         Pipeline("phase")((TRUTH / (2 * np.pi) % 1 * turn).astype(dtype))

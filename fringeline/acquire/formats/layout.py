@@ -1,0 +1,77 @@
+"""Which array of a file is the image, and which of its axes count the frames."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fringeline.errors import FringelineError
+from fringeline.messages import check_layout
+
+Sides = tuple[int, ...]
+MOST_COMPRESSION = 2000  # a header that promises more than this times the file's size is damaged
+
+
+@dataclass(frozen=True)
+class Images:
+    """`read` gives (rows, columns) or (rows, columns, channels) arrays, and opens the file anew."""
+
+    count: int
+    read: Callable[[], Iterator[np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Layout:
+    count: int
+    one: Sides  # the shape of one image
+    axis: int | None  # of the array, that counts the frames
+
+    def take(self, array: Any, index: int) -> np.ndarray:
+        where = () if self.axis is None else (*[slice(None)] * self.axis, index)
+        return np.array(array[where]).reshape(self.one)
+
+
+def lay_out(shape: Sides, dtype: np.dtype, frame_axis: str | None = None) -> Layout:
+    """Frames come first and a last axis of 3 or 4 is colour, unless `frame_axis` differs."""
+    if len(shape) < 3:
+        one = (1, *shape)[-2:]  # a 1-D array is one spectrum
+        check_layout(one, dtype)
+        return Layout(1, one, None)
+    if frame_axis == "last":
+        one, stacked = shape[:2], range(2, len(shape))
+    else:
+        coloured = shape[-1] in (1, 3, 4) and (len(shape) > 3 or frame_axis is None)
+        one = shape[-3:] if coloured else shape[-2:]
+        stacked = range(len(shape) - len(one))
+        if frame_axis is None and not coloured and shape[-1] < 16 <= min(shape[:-1]):
+            raise ambiguous(shape)
+    check_layout(one[:2], dtype)
+    axes = [axis for axis in stacked if shape[axis] != 1]
+    if len(axes) > 1:
+        raise FringelineError(f"Its shape {shape} is more than one stack of frames.")
+    return Layout(math.prod(shape[axis] for axis in axes), one, axes[0] if axes else None)
+
+
+def ambiguous(shape: Sides) -> FringelineError:
+    return FringelineError(
+        f"Which axis of {shape} counts the frames? Give --frame-axis first or last."
+    )
+
+
+def choose_array(arrays: dict[str, tuple[Sides, np.dtype]], key: str | None) -> str:
+    """The array asked for, the only image, or the one called `data`."""
+    images = [
+        name
+        for name, (shape, dtype) in arrays.items()
+        if dtype.kind in "uifc" and sum(side > 4 for side in shape) >= 2
+    ]
+    called_data = [name for name in images if name.rpartition("/")[2] == "data"]
+    if key is not None and key.lstrip("/") in arrays:
+        return key.lstrip("/")
+    if key is None and len(called_data or images) == 1:
+        return (called_data or images)[0]
+    listed = ", ".join(f"{name} {shape}" for name, (shape, _) in arrays.items()) or "nothing"
+    problem = f"no array {key!r}" if key else "several images" if images else "no image"
+    raise FringelineError(f"It has {problem}. It holds {listed}; name one with --key.")

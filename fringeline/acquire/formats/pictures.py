@@ -1,0 +1,105 @@
+"""PNG, JPEG, BMP, TIFF and DICOM."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+from PIL import Image, ImageSequence
+
+from fringeline.acquire.formats.layout import Images, lay_out
+from fringeline.acquire.options import ReadOptions
+from fringeline.errors import FringelineError
+from fringeline.messages import MAX_SIDE, check_layout
+
+_KINDS = ["PNG", "JPEG", "BMP"]
+
+
+def picture(path: Path, options: ReadOptions) -> Images:
+    with Image.open(path, formats=_KINDS) as image:
+        check_layout((image.height, image.width), np.dtype(np.uint8))
+        count = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
+
+    def read() -> Iterator[np.ndarray]:
+        with Image.open(path, formats=_KINDS) as image:
+            if image.format == "PNG" and ";16" in str(image.tile[0].args) and image.mode[0] != "I":
+                import imagecodecs  # Pillow would cut 16-bit colour to 8 bits
+
+                yield imagecodecs.png_decode(path.read_bytes())
+                return
+            for _, page in zip(range(count), ImageSequence.Iterator(image), strict=False):
+                plain = page.mode in ("L", "LA", "RGB", "RGBA", "I", "F") or "I;16" in page.mode
+                yield np.array(page if plain else page.convert("RGBA"))
+
+    return Images(count, read)
+
+
+def tiff(path: Path, options: ReadOptions) -> Images:
+    with tifffile.TiffFile(path) as file:
+        _check_page(file.pages[0], path)
+        count = len(file.pages)
+        file.filehandle.seek(file.pages.next_page_offset or 0)
+        if any(file.filehandle.read(file.tiff.offsetsize)):
+            raise FringelineError(f"It is cut short or damaged after page {count}.")
+        series = file.series[0]
+        stacked = [
+            n for n, axis in zip(series.shape, series.axes, strict=True) if axis not in "YXS"
+        ]
+        if sum(n > 1 for n in stacked) > 1:
+            raise FringelineError(f"Its axes {series.axes} {series.shape} are more than one stack.")
+        if count == 1 and math.prod(stacked) > 1:  # Fiji saves large stacks under one header
+            layout = lay_out(series.shape, series.dtype, "first")
+            places = range(layout.count)
+            return Images(
+                len(places),
+                lambda: (layout.take(tifffile.memmap(path, mode="r"), n) for n in places),
+            )
+
+    def read() -> Iterator[np.ndarray]:
+        with tifffile.TiffFile(path) as file:
+            for page in file.pages:
+                _check_page(page, path)
+                pixels, planar = page.asarray(), page.keyframe.axes[0] == "S"  # type: ignore[union-attr]
+                if planar and options.channel is None and _differ(pixels):
+                    raise FringelineError(
+                        f"It has {len(pixels)} unlike colour planes; pick one with --channel."
+                        " A stack has to be saved as pages (tifffile: photometric='minisblack')."
+                    )
+                yield np.moveaxis(pixels, 0, -1) if planar else pixels
+
+    return Images(count, read)
+
+
+def _differ(planes: np.ndarray) -> bool:
+    return not all(np.array_equal(planes[0], plane) for plane in planes[1:3])
+
+
+def _check_page(page: Any, path: Path) -> None:
+    key = page.keyframe
+    check_layout((key.imagelength, key.imagewidth), np.dtype(key.dtype or bool))
+    tiles = max(key.tilewidth, key.tilelength)
+    if key.samplesperpixel > 4 or key.imagedepth > 1 or tiles > MAX_SIDE:
+        raise FringelineError(f"A page of shape {key.shape} is no grey or colour image.")
+    if max(page.databytecounts, default=0) > path.stat().st_size:
+        raise FringelineError("It is cut short or damaged.")
+
+
+def dicom(path: Path, options: ReadOptions) -> Images:
+    import pydicom
+    from pydicom.pixels.processing import apply_modality_lut
+    from pydicom.pixels.utils import iter_pixels
+
+    header = pydicom.dcmread(path, stop_before_pixels=True, defer_size=1 << 16)
+    if "Rows" not in header:
+        raise FringelineError("It holds no image.")
+    check_layout((header.Rows, header.Columns), np.dtype(np.uint16))
+    if header.SamplesPerPixel > 4 or header.BitsAllocated > 64:
+        raise FringelineError("Its pixels are no grey or colour values.")
+
+    def read() -> Iterator[np.ndarray]:
+        for frame in iter_pixels(path):
+            yield apply_modality_lut(frame, header)
+
+    return Images(int(header.get("NumberOfFrames") or 1), read)

@@ -1,0 +1,110 @@
+"""Stream frames, and make the keys that protect them."""
+
+import logging
+from collections.abc import Iterable
+from contextlib import ExitStack, suppress
+from itertools import islice
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter, validators
+
+from fringeline.acquire.options import ReadOptions
+from fringeline.cli import options
+from fringeline.errors import FringelineError
+from fringeline.pipeline.settings import MODES
+
+log = logging.getLogger(__name__)
+_HELD_FRAMES = 8  # a loop this short is decoded once
+
+
+def send(
+    source: str,
+    /,
+    *,
+    to: str = options.FRAMES,
+    fps: Annotated[float | None, Parameter(validator=validators.Number(gte=0))] = None,
+    loop: bool = False,
+    lossless: options.Lossless = False,
+    frames: options.Count = None,
+    exposure_ms: options.Positive = None,
+    roi: tuple[int, int, int, int] | None = None,
+    keys: options.KeyFile = None,
+    insecure: options.Insecure = False,
+    reading: options.FileOptions = None,
+) -> None:
+    """Stream files, a recording, a camera or the simulator.
+
+    Parameters
+    ----------
+    source
+        A file, folder or recording; simulator:MODE; micromanager:FILE.cfg; or basler, with
+        :SERIAL or :ADDRESS to choose. Either camera with :demo is its maker's simulation.
+    to
+        The endpoint to bind.
+    fps
+        Frames a second; 0 is no limit. By default 40, but no limit for a camera or --lossless.
+    loop
+        Start again at the end. The simulator always does.
+    frames
+        Stop after this many.
+    exposure_ms
+        The camera's exposure.
+    roi
+        The camera's region of interest: left, top, width, height.
+    """
+    from fringeline.acquire.cameras import CameraSettings, open_camera
+    from fringeline.acquire.pacing import send_paced, thinned
+    from fringeline.acquire.sender import Sender
+
+    kind, _, which = source.partition(":")
+    camera = kind in ("micromanager", "basler") and not Path(source).exists()
+    if not camera and (exposure_ms or roi):
+        raise FringelineError("--exposure-ms and --roi are for cameras.")
+    stored = () if camera else _stored_frames(source, loop, reading)
+    sender = Sender(to, lossless=lossless, keys=keys, insecure=insecure)
+    with suppress(KeyboardInterrupt), sender, ExitStack() as stack:
+        # A live camera has nothing to lose by starting alone; a file would lose its beginning.
+        if (lossless or frames or not camera) and not sender.wait_for_receiver(0.5):
+            log.info("Waiting for a receiver on %s.", sender.endpoint)
+            sender.wait_for_receiver()
+        if camera:
+            wanted = CameraSettings(exposure_ms, roi, reading.channel if reading else None)
+            with options.needs_extra(kind):
+                live = stack.enter_context(open_camera(kind, which, wanted))
+            send_paced(sender, islice(thinned(sender, live, fps or 0), frames), 0)
+        else:
+            send_paced(
+                sender, islice(stored, frames), (0 if lossless else 40) if fps is None else fps
+            )
+    print(f"Sent {sender.sent} frames.")
+
+
+def _stored_frames(source: str, loop: bool, reading: ReadOptions | None) -> Iterable[Any]:
+    from fringeline.acquire.files import open_stack
+    from fringeline.acquire.pacing import repeat
+
+    kind, _, mode = source.partition(":")
+    if kind == "simulator":
+        from fringeline.simulate.streams import simulated_frames
+
+        if mode and mode not in MODES:
+            raise FringelineError(f"The simulator has {', '.join(MODES)}, not {mode!r}.")
+        return repeat(simulated_frames(mode or "holo"))
+    stack = open_stack(Path(source), reading)
+    images = list(stack) if len(stack) <= _HELD_FRAMES else stack
+    return repeat(images) if loop else images
+
+
+def keys(path: Path, /) -> None:
+    """Make a key file. Copy it to each of your machines, and pass it there with --keys.
+
+    Parameters
+    ----------
+    path
+        The file to write; it is never replaced.
+    """
+    from fringeline.acquire.access import Keys
+
+    Keys.create(path)
+    print(f"Wrote {path}. Anyone who has it can read and steer your streams.")

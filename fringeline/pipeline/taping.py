@@ -1,0 +1,58 @@
+"""The recordings of a live run: starting, stopping, and telling when frames are missed."""
+
+import logging
+import time
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from fringeline.messages import Frame, Result
+from fringeline.pipeline.core import Pipeline
+from fringeline.recording.format import Entry, Snapshot
+from fringeline.recording.recorder import Recorder
+
+log = logging.getLogger(__name__)
+
+
+class Taping:
+    """For each frame: `before` it is processed, `mark` its result, and `after` that is out."""
+
+    def __init__(self, pipeline: Pipeline, folder: Path, lossless: bool) -> None:
+        self._pipeline, self._folder, self._lossless = pipeline, folder, lossless
+        self.recorder: Recorder | None = None
+        self.finished: list[dict[str, Any]] = []
+        self.altered = True  # the recorded frames no longer lead to the pipeline's state
+        self._room = False
+        self._snapshot: Snapshot | None = None
+
+    def start(self, path: Path | None = None) -> None:
+        if self.recorder and not self.recorder.failure:
+            return
+        self.stop()
+        stem = time.strftime("fringeline-%Y%m%d-%H%M%S")
+        names = (self._folder / f"{stem}{f'-{n}' if n else ''}.zarr" for n in count())
+        path = path or next(name for name in names if not name.exists())
+        self.recorder, self.altered = Recorder(path, self._pipeline.describe()), True
+        log.info("Recording to %s.", path)
+
+    def stop(self) -> None:
+        if self.recorder:
+            self.finished.append(self.recorder.close())
+            self.recorder = None
+
+    def before(self) -> None:
+        self._room = bool(self.recorder and self.recorder.has_room(wait=self._lossless))
+        self._snapshot = self._pipeline.snapshot() if self._room and self.altered else None
+
+    def mark(self, result: Result) -> None:
+        result.info["recording"] = self.recorder.folder.name if self.recorder else None
+        if self.recorder and not self._room:
+            result.flags.add("recording_failed" if self.recorder.failure else "recording_gap")
+
+    def after(self, frame: Frame, result: Result) -> None:
+        if self.recorder and self._room:
+            self.recorder.add(Entry(frame, replace(result), self._snapshot))
+        elif self.recorder:
+            self.recorder.missed += 1
+        self.altered = not self._room

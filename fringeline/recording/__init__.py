@@ -1,0 +1,1 @@
+"""Recordings: OME-Zarr folders that hold raw frames, results, and all that a replay needs."""

@@ -1,0 +1,109 @@
+"""Write a recording, one frame at a time."""
+
+import hashlib
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fringeline.recording.format import EXTRAS, FORMAT, LOG, RAW, Entry, Line, Snapshot, array_name
+from fringeline.recording.shards import GrowingArray, write_json
+
+ANNOUNCE_EVERY_S = 0.4
+_SUFFIXES = {"background": ".npy", "calibration": ".json", "denoise": ".onnx"}
+
+
+def _group(folder: Path, attributes: dict[str, Any]) -> None:
+    write_json(
+        folder / "zarr.json", {"zarr_format": 3, "node_type": "group", "attributes": attributes}
+    )
+
+
+def _image(name: str, pixel_um: tuple[float, float] | None) -> dict[str, Any]:
+    space = {"type": "space"} | ({"unit": "micrometer"} if pixel_um else {})
+    scale = {"type": "scale", "scale": [1.0, *(pixel_um or (1.0, 1.0))]}
+    multiscale = {
+        "name": name,
+        "axes": [{"name": "t", "type": "time"}, {"name": "y", **space}, {"name": "x", **space}],
+        "datasets": [{"path": "0", "coordinateTransformations": [scale]}],
+    }
+    return {"ome": {"version": "0.5", "multiscales": [multiscale]}}
+
+
+class Writer:
+    """The folder must not exist yet. A frame counts once its line is in the log."""
+
+    def __init__(self, folder: Path, about: dict[str, Any]) -> None:
+        self.folder, self.count = folder, 0
+        folder.mkdir()
+        (folder / EXTRAS).mkdir()
+        _group(folder / EXTRAS, {})
+        _group(folder, {"fringeline": {"format": FORMAT, **about}})
+        self._log = (folder / LOG).open("xb")
+        self._arrays: dict[str, GrowingArray] = {}
+        self._layout: object = None
+        self._part = self._index = self._announced = self._snapshots = 0
+        self._announced_at = 0.0
+
+    def write(self, entry: Entry) -> None:
+        result = entry.result
+        images = {RAW: np.atleast_2d(entry.frame.pixels), **result}
+        layout = [(name, image.shape, image.dtype) for name, image in images.items()]
+        if layout != self._layout:
+            self._begin_part(images, result.info)
+            self._layout = layout
+        snapshot = self._save(entry.snapshot) if entry.snapshot else None
+        for name, image in images.items():
+            self._arrays[name].write(self._index, image)
+        line = Line(
+            part=self._part,
+            index=self._index,
+            **vars(result.stamp),
+            flags=sorted(result.flags),
+            info=result.info,
+            timings_ms={name: round(ms, 3) for name, ms in result.timings_ms.items()},
+            snapshot=snapshot,
+        )
+        self._log.write(line.model_dump_json().encode() + b"\n")
+        self._log.flush()
+        self._index += 1
+        self.count += 1
+        if time.monotonic() - self._announced_at > ANNOUNCE_EVERY_S:
+            self.announce()
+
+    def announce(self) -> None:
+        if self._announced != self._index:
+            for array in self._arrays.values():
+                array.announce(self._index)
+            self._announced, self._announced_at = self._index, time.monotonic()
+
+    def _begin_part(self, images: dict[str, np.ndarray], info: dict[str, Any]) -> None:
+        self._close_part()
+        self._part, self._index, self._announced = self._part + 1, 0, 0
+        for name, image in images.items():
+            folder = self.folder / array_name(name, self._part)
+            self._arrays[name] = GrowingArray(folder / "0", image)
+            _group(folder, _image(name, info.get("raw_pixel_um" if name == RAW else "pixel_um")))
+
+    def _save(self, snapshot: Snapshot) -> int:
+        extras, names = self.folder / EXTRAS, {}
+        for setting, content in snapshot.files.items():
+            names[setting] = hashlib.sha256(content).hexdigest()[:16] + _SUFFIXES[setting]
+            if not (extras / names[setting]).exists():
+                (extras / names[setting]).write_bytes(content)
+        number, self._snapshots = self._snapshots, self._snapshots + 1
+        (extras / f"{number}.npz").write_bytes(snapshot.state)
+        write_json(extras / f"{number}.json", snapshot.about | {"files": names})
+        return number
+
+    def _close_part(self) -> None:
+        try:
+            self.announce()
+        finally:
+            while self._arrays:
+                self._arrays.popitem()[1].close()
+
+    def close(self) -> None:
+        with self._log:
+            self._close_part()
