@@ -46,9 +46,10 @@ targets.note(
     snr["cleaned"] - snr["bscan"],
 )
 targets.note("Phantom: SNR gain with FEN2N as well (dB)", snr["denoised"] - snr["bscan"])
-for site in ("backhand", "inner_forearm"):
+# The back of the hand has real layers below row 670, so its even patch lies higher.
+for site, top in (("backhand", 600), ("inner_forearm", 720)):
     skin = process(real_frame(f"oct/skin/{site}_relaxed.png"))
-    deep = np.s_[720:790, 800:1700]
+    deep = np.s_[top : top + 70, 800:1700]
     fall = ratio(lambda scan: measure.speckle_std(scan, deep), skin, "denoised", "bscan")  # noqa: B023
     targets.at_least(f"Skin, {site}: speckle falls by", fall, 5)
 

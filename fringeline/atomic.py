@@ -1,8 +1,10 @@
 """Write a file whole or not at all."""
 
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
 from fringeline.errors import FringelineError
@@ -25,3 +27,10 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def unused_name(folder: Path, *suffixes: str) -> Path:
+    """A name from the time of day that is free with all these suffixes; it has the first."""
+    stem = time.strftime("fringeline-%Y%m%d-%H%M%S")
+    names = (folder / f"{stem}{f'-{n}' if n else ''}{suffixes[0]}" for n in count())
+    return next(name for name in names if not any(name.with_suffix(s).exists() for s in suffixes))

@@ -68,7 +68,7 @@ def _curve_options(context: Any, access: Access, bind: bool, cleanup: ExitStack)
     from zmq.auth.thread import ThreadAuthenticator
 
     guard = ThreadAuthenticator(context)
-    guard.configure_curve_callback("*", access.keys)
+    guard.configure_curve_callback("fringeline", access.keys)
     guard.start()
     cleanup.callback(guard.stop)  # runs after the socket has closed
     return {"curve_secretkey": listener, "curve_server": True, "zap_domain": b"fringeline"}

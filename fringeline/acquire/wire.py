@@ -52,7 +52,6 @@ class _AreaDetector(BaseModel):
 
     htype: Literal["array-1.0"]
     frame: _Count | None = None
-    encoding: Literal["", "none"] | None = None
 
 
 @dataclass(frozen=True)
@@ -115,6 +114,8 @@ def decode(
             raise FrameError(f"it has format {keys.fringeline}; upgrade Fringeline")
         if sum(part.nbytes for part in parts) > MAX_MESSAGE_BYTES:
             raise FrameError(f"it is over {MAX_MESSAGE_BYTES >> 20} MiB")
+        if header.get("encoding") not in (None, "", "none"):
+            raise FrameError("it is compressed; turn the detector's codec off")
         if header.get("end") is True:
             return End(whole)
         if header.keys() == {"msg"} and len(parts) == 2:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from cyclopts import App, Parameter
 
-from fringeline.cli import demo, doctor, process, run, send, train
+from fringeline.cli import bench, demo, doctor, process, run, send, train
 from fringeline.cli.interrupt import handle_interrupts, leave
 from fringeline.errors import FringelineError
 
@@ -23,6 +23,7 @@ _COMMANDS: list[Callable[..., None]] = [
     run.run,
     run.view,
     process.process,
+    bench.bench,
     train.train,
     train.adapt,
     doctor.doctor,

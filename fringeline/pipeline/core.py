@@ -75,6 +75,7 @@ class Pipeline:
             "mode": self.mode,
             "settings": self.settings.chosen(),
             "backend": network.engine.backend if network else "cpu",
+            "device": network.engine.device if network else "the CPU",
             "precision": network.engine.precision if network else "fp32",
             "model": network and {"name": network.model.name, "sha256": network.model.sha256},
         }

@@ -126,7 +126,9 @@ class LiveRun:
         values = {name: getattr(settings, name) for name in Configure.model_fields if name != "do"}
         values["denoise"] = network.model.name if network else settings.denoise
         control = self._control.endpoint if self._control else None
-        return {"mode": self._pipeline.mode, "settings": values, "control": control}
+        about = self._pipeline.describe()
+        engine = {key: about[key] for key in ("backend", "device", "precision", "model")}
+        return {"mode": about["mode"], "settings": values, "control": control, "engine": engine}
 
     def _obey(self, command: Command) -> None:
         pipeline = self._pipeline

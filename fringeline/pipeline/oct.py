@@ -7,6 +7,7 @@ from fringeline.errors import FrameError
 from fringeline.pipeline.network import Network
 from fringeline.pipeline.settings import Settings
 from fringeline.pipeline.stage import Work
+from fringeline.preprocess.edges import restore_edges
 from fringeline.preprocess.notch import find_patterns, notch
 from fringeline.preprocess.reconstruct import Calibration, Reconstructor
 from fringeline.preprocess.speckle import measure_scale
@@ -124,4 +125,4 @@ class DenoiseScan:
             return None
         denoised = output[: scan.shape[0], : scan.shape[1]] * np.float32(scale.unit)
         denoised += np.float32(scale.mean) - denoised.mean()  # the brightness is a measurement
-        return denoised
+        return restore_edges(denoised, scan, scale.unit)

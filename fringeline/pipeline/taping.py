@@ -1,12 +1,11 @@
 """The recordings of a live run: starting, stopping, and telling when frames are missed."""
 
 import logging
-import time
 from dataclasses import replace
-from itertools import count
 from pathlib import Path
 from typing import Any
 
+from fringeline.atomic import unused_name
 from fringeline.messages import Frame, Result
 from fringeline.pipeline.core import Pipeline
 from fringeline.recording.format import Entry, Snapshot
@@ -30,9 +29,7 @@ class Taping:
         if self.recorder and not self.recorder.failure:
             return
         self.stop()
-        stem = time.strftime("fringeline-%Y%m%d-%H%M%S")
-        names = (self._folder / f"{stem}{f'-{n}' if n else ''}.zarr" for n in count())
-        path = path or next(name for name in names if not name.exists())
+        path = path or unused_name(self._folder, ".zarr")
         self.recorder, self.altered = Recorder(path, self._pipeline.describe()), True
         log.info("Recording to %s.", path)
 

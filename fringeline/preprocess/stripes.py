@@ -12,13 +12,13 @@ The work is done on the means of blocks of A-scans.
 """
 
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 from scipy import ndimage
 
 from fringeline.arrays import Float, Mask
 from fringeline.compiled import kernel
+from fringeline.preprocess.blocks import block_means, subtract_blocks
 
 _BLOCKS = 16
 _MARGIN = 14  # rows above the sample that are left alone
@@ -67,14 +67,12 @@ def remove_stripes(
     else:
         lines = _known_lines(survey, blocked)
     columns = _vertical_stripes(scan, int(air.all(1).sum()))
-    return _subtract(
-        scan, lines.astype(np.float32), *_spread(scan.shape[1], lines.shape[1]), columns
-    ), stack
+    return subtract_blocks(scan, lines, columns), stack
 
 
 def _survey(scan: Float) -> _Survey:
-    blocks, steps = _block_means(scan, min(_BLOCKS, scan.shape[1] // 16))
-    row_noise = steps * np.float32(np.sqrt(np.pi) / 2)
+    blocks = block_means(scan, min(_BLOCKS, scan.shape[1] // 16))
+    row_noise = _row_steps(scan) * np.float32(np.sqrt(np.pi) / 2)
     noise = _quantile(row_noise, 0.8)
     # Neighbouring blocks see much the same structure; what differs between rows too is speckle.
     across = np.diff(blocks, axis=1)
@@ -172,50 +170,16 @@ def _vertical_stripes(scan: Float, air_rows: int) -> Float:
     return np.where(clear & everywhere, offset, 0).astype(np.float32)
 
 
-@lru_cache(maxsize=4)
-def _spread(columns: int, blocks: int) -> tuple[np.ndarray, Float]:
-    """Where each stretch between two blocks' centres starts, and how far along each column is."""
-    position = np.clip((np.arange(columns) + 0.5) * blocks / columns - 0.5, 0, blocks - 1.001)
-    return np.searchsorted(position, np.arange(blocks)), (position % 1).astype(np.float32)
-
-
 @kernel
-def _subtract(scan: Float, lines: Float, starts: np.ndarray, along: Float, columns: Float) -> Float:
-    out = np.empty_like(scan)
+def _row_steps(scan: Float) -> Float:
+    """Each row's mean absolute difference between A-scans four apart."""
+    steps = np.empty(len(scan), np.float32)
     for y in range(len(scan)):
-        for block in range(len(starts) - 1):
-            first, last = starts[block], starts[block + 1]
-            left, rise = lines[y, block], lines[y, block + 1] - lines[y, block]
-            source, target, share, stripe = (
-                scan[y, first:],
-                out[y, first:],
-                along[first:],
-                columns[first:],
-            )
-            for x in range(last - first):
-                target[x] = source[x] - left - rise * share[x] - stripe[x]
-    return out
-
-
-@kernel
-def _block_means(scan: Float, count: int) -> tuple[Float, Float]:
-    """Also each row's mean absolute difference between A-scans four apart."""
-    rows, columns = scan.shape
-    blocks, steps = np.empty((rows, count), np.float32), np.empty(rows, np.float32)
-    for y in range(rows):
-        for block in range(count):
-            part, total = (
-                scan[y, block * columns // count : (block + 1) * columns // count],
-                np.float32(0),
-            )
-            for x in range(part.size):
-                total += part[x]
-            blocks[y, block] = total / part.size
         row, later, total = scan[y], scan[y, 4:], np.float32(0)
         for x in range(later.size):
             total += abs(later[x] - row[x])
         steps[y] = total / later.size
-    return blocks, steps
+    return steps
 
 
 @kernel

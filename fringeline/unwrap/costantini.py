@@ -33,12 +33,14 @@ def cut_costs(phase: Float) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """The cost of one turn more, and of one turn less, on each edge; laid out like jumps.
 
     A cut is cheap where the phase is rough, and in the direction in which the step was already
-    close to half a turn the other way. Beside a missing pixel it is free.
+    close to half a turn the other way. Beside a missing pixel it is all but free.
     """
     rough = roughness(phase)
     steps = np.stack([wrap(np.roll(phase, -1, axis) - phase) for axis in (1, 0)])
-    weight = 60 / (1 + np.stack([np.roll(rough, -1, axis) + rough for axis in (1, 0)]) / 40)
-    more, less = (np.nan_to_num(1 + weight * (np.pi + sign * steps)) for sign in (1, -1))
+    weight = 1000 / (1 + np.stack([np.roll(rough, -1, axis) + rough for axis in (1, 0)]) / 40)
+    more, less = (
+        1 + np.nan_to_num(weight * (np.pi + sign * steps)).clip(min=0) for sign in (1, -1)
+    )
     return more.astype(np.int64), less.astype(np.int64)
 
 

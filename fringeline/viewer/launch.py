@@ -3,11 +3,12 @@
 import os
 import signal
 import sys
+from contextlib import closing
 from pathlib import Path
 
 from fringeline.errors import FringelineError
 
-_FRAMES_BEFORE_SCREENSHOT = 10
+_FRAMES_BEFORE_SCREENSHOT = 40
 
 
 def has_display() -> bool:
@@ -15,7 +16,7 @@ def has_display() -> bool:
     return sys.platform in ("win32", "darwin") or any(os.environ.get(name) for name in names)
 
 
-def show(endpoint: str, screenshot: Path | None = None, keys: Path | None = None) -> None:
+def show(source: str, screenshot: Path | None = None, keys: Path | None = None) -> None:
     """Run the window until it is closed, or until the screenshot is saved."""
     if not has_display():
         if not screenshot:
@@ -28,26 +29,26 @@ def show(endpoint: str, screenshot: Path | None = None, keys: Path | None = None
         raise FringelineError(
             f"Qt cannot start: {error}. The README lists its libraries."
         ) from error
-    from fringeline.acquire.receiver import Receiver
+    from fringeline.viewer.sources import LiveSource, RecordedSource
     from fringeline.viewer.window import Window
 
     if hasattr(os, "nice"):
         os.nice(10)  # on a small machine, painting must give way to measuring
-    with Receiver(endpoint) as receiver:
+    with closing(LiveSource(source, keys) if "://" in source else RecordedSource(source)) as opened:
         application = QApplication(["fringeline"])
-        window = Window(receiver)
+        window = Window(opened)
         window.show()
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: window.close())
 
         def shoot() -> None:
-            quiet = window.shown and window.meter.waiting()
+            quiet = window.shown and (window.meter.waiting() or isinstance(opened, RecordedSource))
             if window.shown >= _FRAMES_BEFORE_SCREENSHOT or quiet:
                 application.exit(0 if window.grab().save(str(screenshot), "PNG") else 1)
 
         timer = QTimer(window)
         if screenshot:
             timer.timeout.connect(shoot)
-            timer.start(50)
+            timer.start(300)
         if application.exec():
             raise FringelineError(f"Cannot write {screenshot}.")

@@ -1,68 +1,85 @@
 """One image with its colour bar."""
 
-import math
-from dataclasses import dataclass
-
 import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import QRectF
 
-from fringeline.messages import Result
-from fringeline.viewer.state import Levels
+# Images are painted as indexes into one table: the colours, then greyed ones, then "no value".
+_COLOURS, _VEILED, _MISSING = 224, 28, 255
 
 
-@dataclass(frozen=True)
-class Look:
-    array: str
-    title: str
-    colours: str
-    levels_from: str | None = None  # the array that sets the colour range; None is one turn
-    keep_aspect: bool = True
+def _table(colours: pg.ColorMap) -> np.ndarray:
+    table = np.zeros((256, 3), np.uint8)
+    table[:_COLOURS] = colours.getLookupTable(nPts=_COLOURS, alpha=False)
+    table[_COLOURS : _COLOURS + _VEILED] = (
+        0.25 * colours.getLookupTable(nPts=_VEILED, alpha=False) + 85
+    )
+    return table
 
 
-_PHASE = [
-    Look("wrapped", "Wrapped phase (rad)", "CET-C1"),
-    Look("denoised", "Denoised phase (rad)", "CET-C1"),
-    Look("unwrapped", "Unwrapped phase (rad)", "viridis", levels_from="unwrapped"),
-]
-_OCT = [
-    Look("bscan", "Raw B-scan", "CET-L1", levels_from="bscan", keep_aspect=False),
-    Look("denoised", "Denoised", "CET-L1", levels_from="bscan", keep_aspect=False),
-]
-
-
-def looks_for(result: Result) -> list[Look]:
-    return [look for look in (_OCT if "bscan" in result else _PHASE) if look.array in result]
+def colour_indexes(
+    image: np.ndarray, levels: tuple[float, float], veiled: np.ndarray | None
+) -> np.ndarray:
+    low, high = levels
+    with np.errstate(invalid="ignore", over="ignore"):
+        scaled = (image - np.float32(low)) * np.float32(_COLOURS / (high - low))
+        indexes = np.clip(scaled, 0, _COLOURS - 1, out=scaled).astype(np.uint8)
+    if veiled is not None and veiled.any():
+        indexes = np.where(veiled, indexes // (_COLOURS // _VEILED) + _COLOURS, indexes)
+    if np.isnan(scaled.max()):
+        indexes[np.isnan(scaled)] = _MISSING
+    return indexes
 
 
 class Panel:
-    def __init__(self, layout: pg.GraphicsLayoutWidget, look: Look) -> None:
-        self.look = look
-        self.plot = layout.addPlot(title=self.look.title)
-        self.plot.setPreferredWidth(1000)  # equal shares, whatever the titles' lengths
-        self.plot.setAspectLocked(look.keep_aspect)
+    def __init__(
+        self, layout: pg.GraphicsLayout, title: str, colours: str, keep_aspect: bool = True
+    ) -> None:
+        self.plot = layout.addPlot(title=title)
+        self.plot.titleLabel.setMinimumWidth(0)
+        self.plot.setPreferredWidth(2000)  # equal shares, whatever the titles' lengths
+        self.plot.setAspectLocked(keep_aspect)
         self.plot.invertY()
         self.plot.hideAxis("left")
         self.plot.hideAxis("bottom")
         self.plot.setMenuEnabled(False)
-        self.plot.vb.setDefaultPadding(0)
+        self.plot.hideButtons()
         self.image = pg.ImageItem(axisOrder="row-major")
         self.plot.addItem(self.image)
-        colours = pg.colormap.get(self.look.colours)
+        colour_map = pg.colormap.get(colours)
+        self._table = _table(colour_map)
         self.bar = pg.ColorBarItem(
-            colorMap=colours, interactive=False, orientation="h", colorMapMenu=False, width=14
+            colorMap=colour_map,
+            interactive=False,
+            orientation="h",
+            colorMapMenu=False,
+            width=12,
+            rounding=1e-30,
         )
-        self.bar.setImageItem(self.image, insert_in=self.plot)
-        self._levels = Levels()
+        self.plot.layout.addItem(self.bar, 5, 1)
+        self.extent = QRectF()
 
-    def show(self, result: Result) -> None:
-        array = result[self.look.array]
-        wanted = (-math.pi, math.pi)
-        if self.look.levels_from:
-            wanted = self._levels.update(result[self.look.levels_from], result.get("confidence"))
-        self.image.setImage(np.asarray(array, np.float32), levels=wanted)
-        if self.bar.levels() != wanted:
-            self.bar.setLevels(wanted)
-        # In camera pixels, since the sideband's own pixels need not be square.
-        down, across = result.info.get("pitch_px", (1, 1))
-        self.image.setRect(QRectF(0, 0, array.shape[1] * across, array.shape[0] * down))
+    def show(
+        self,
+        image: np.ndarray,
+        levels: tuple[float, float],
+        extent: QRectF,
+        veiled: np.ndarray | None = None,
+        bar_factor: float = 1.0,
+    ) -> None:
+        self.image.setImage(
+            colour_indexes(image, levels, veiled), autoLevels=False, lut=self._table
+        )
+        self.image.setRect(extent)
+        if self.bar.levels() != (shown := (levels[0] * bar_factor, levels[1] * bar_factor)):
+            self.bar.setLevels(shown)
+        if extent != self.extent:
+            self.extent = extent
+            self.show_all()
+
+    def set_title(self, title: str) -> None:
+        if self.plot.titleLabel.text != title:
+            self.plot.setTitle(title)
+
+    def show_all(self) -> None:
+        self.plot.vb.setRange(self.extent, padding=0)

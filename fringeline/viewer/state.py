@@ -1,4 +1,4 @@
-"""What the viewer remembers, apart from any widget."""
+"""What the viewer remembers and works out, apart from any widget."""
 
 import time
 from collections import deque
@@ -7,39 +7,35 @@ from statistics import median
 
 import numpy as np
 
-from fringeline.messages import Result
+from fringeline.messages import FLAGS, Result
 
 _QUIET_S = 1.5
-BANNERS = {
-    "no_fringes": "No fringes: is a beam blocked?",
-    "saturated": "Saturated: lower the exposure",
-    "carrier_moved": "The carrier moved and was found again",
-    "background_mismatch": "The background has another carrier and is not subtracted",
-    "unexplained": "Pix2Pix's result does not explain the frame",
-    "non_finite": "The network's output was not finite",
-}
+TRUSTED = 0.5  # the confidence under which a pixel is veiled and left out of means
 
 
 @dataclass
 class Levels:
     """A colour range that stays put until the data leaves it or shrinks far inside it."""
 
-    least_span: float = 1.0
+    least_span: float
     range: tuple[float, float] | None = None
+    locked: bool = False
 
     def update(self, image: np.ndarray, trusted: np.ndarray | None = None) -> tuple[float, float]:
-        every = max(1, min(image.shape) // 96)
+        if self.locked and self.range:
+            return self.range
+        every = max(1, min(image.shape) // 64)
         sample = image[::every, ::every]
         usable = np.isfinite(sample)
-        if trusted is not None and (good := usable & (trusted[::every, ::every] > 0.5)).any():
+        if trusted is not None and (good := usable & (trusted[::every, ::every] > TRUSTED)).any():
             usable = good
         if usable.any():
             low, high = (float(v) for v in np.percentile(sample[usable], (0.2, 99.8)))
-            span = max(high - low, self.least_span, 1e-5 * abs(high))
+            span = max(high - low, self.least_span, 1e-5 * abs(high)) or 1.0
             if not self._fits(low, high, span):
                 middle = (low + high) / 2
-                self.range = middle - 0.58 * span, middle + 0.58 * span
-        return self.range or (0.0, self.least_span)
+                self.range = middle - 0.54 * span, middle + 0.54 * span
+        return self.range or (0.0, 1.0)
 
     def _fits(self, low: float, high: float, span: float) -> bool:
         if self.range is None:
@@ -62,7 +58,7 @@ class Meter:
         if self._recent and (processed < self._recent[-1][1] or self.waiting()):
             self._recent.clear()
         self._recent.append((now, processed, float(info.get("latency_ms", np.nan))))
-        self._flagged_at.update(dict.fromkeys(result.flags & BANNERS.keys(), now))
+        self._flagged_at.update(dict.fromkeys(result.flags & FLAGS.keys(), now))
         self._losses = f"{info.get('dropped', 0)} dropped    {info.get('rejected', 0)} rejected"
 
     def waiting(self) -> bool:
@@ -73,7 +69,7 @@ class Meter:
             return "Waiting for frames"
         # A flag on one frame has to stay long enough to be read.
         since = self._recent[-1][0] - 1.0
-        return "    ".join(BANNERS[flag] for flag, at in self._flagged_at.items() if at > since)
+        return "    ".join(FLAGS[flag] for flag, at in self._flagged_at.items() if at > since)
 
     def status(self) -> str:
         if not self._recent:
@@ -82,3 +78,59 @@ class Meter:
         rate = (last - first) / (ended - began) if ended > began and not self.waiting() else 0
         latency = median(entry[2] for entry in self._recent)
         return f"{rate:.1f} frames/s    latency {latency:.1f} ms    {self._losses}"
+
+
+@dataclass(frozen=True)
+class Unit:
+    """How values are read out: radians, optical path once the wavelength is known, or grey."""
+
+    name: str
+    factor: float = 1.0
+
+    @classmethod
+    def of(cls, result: Result, wavelength_nm: float | None) -> "Unit":
+        if "bscan" in result:
+            return cls("dB" if result.info.get("mode") == "spectra" else "grey")
+        return cls("nm", wavelength_nm / (2 * np.pi)) if wavelength_nm else cls("rad")
+
+
+def pitch(result: Result) -> tuple[float, float]:
+    """Views are in camera pixels, since the sideband's own pixels need not be square."""
+    down, across = result.info.get("pitch_px", (1, 1))
+    return down, across
+
+
+def measured(result: Result) -> np.ndarray:
+    return result["denoised" if "bscan" in result else "unwrapped"]
+
+
+def pixel_at(result: Result, x: float, y: float) -> tuple[int, int] | None:
+    (down, across), (rows, columns) = pitch(result), measured(result).shape
+    row, column = int(y // down), int(x // across)
+    return (row, column) if 0 <= row < rows and 0 <= column < columns else None
+
+
+def read_out(result: Result, row: int, column: int, unit: Unit) -> str:
+    parts = [f"row {row}, column {column}"]
+    for name in ("wrapped", "bscan", "cleaned", "denoised", "unwrapped"):
+        if name in result:
+            own = unit if name == "unwrapped" or "bscan" in result else Unit("rad")
+            parts.append(f"{name} {result[name][row, column] * own.factor:.5g} {own.name}")
+    if "confidence" in result:
+        parts.append(f"confidence {result['confidence'][row, column]:.2f}")
+    return "    ".join(parts)
+
+
+def line_profile(
+    result: Result, start: tuple[float, float], end: tuple[float, float]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Distance in camera pixels and the nearest values, between two (x, y); NaN off the frame."""
+    image, (down, across) = measured(result), pitch(result)
+    length = float(np.hypot(end[0] - start[0], end[1] - start[1]))
+    count = min(int(length / min(down, across)) + 2, 2000)
+    x, y = np.linspace(start, end, count).T
+    rows, columns = (y // down).astype(int), (x // across).astype(int)
+    inside = (rows >= 0) & (rows < image.shape[0]) & (columns >= 0) & (columns < image.shape[1])
+    return np.linspace(0, length, count), np.where(
+        inside, image[rows * inside, columns * inside], np.nan
+    )

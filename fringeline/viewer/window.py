@@ -1,63 +1,234 @@
 """The viewer's window."""
 
-import pyqtgraph as pg
-from PySide6.QtCore import Qt, QTimer
-from PySide6.QtWidgets import QLabel, QMainWindow, QVBoxLayout, QWidget
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
 
-from fringeline.acquire.receiver import Receiver
-from fringeline.messages import Result
-from fringeline.viewer.panel import Panel, looks_for
-from fringeline.viewer.state import Meter
+import numpy as np
+from PySide6.QtCore import QSize, Qt, QTimer
+from PySide6.QtGui import QCloseEvent
+from PySide6.QtWidgets import (
+    QLabel,
+    QMainWindow,
+    QSlider,
+    QSplitter,
+    QToolBar,
+    QVBoxLayout,
+    QWidget,
+)
+
+from fringeline.acquire.control import Action, Command
+from fringeline.atomic import unused_name
+from fringeline.errors import FringelineError
+from fringeline.messages import FLAGS, Result
+from fringeline.viewer.controls import Controls, add_action, add_labelled, number_box, set_quietly
+from fringeline.viewer.extras import SpectrumWindow, SurfaceWindow
+from fringeline.viewer.plots import Plots
+from fringeline.viewer.sources import LiveSource, RecordedSource
+from fringeline.viewer.state import Meter, Unit, pixel_at, read_out
+from fringeline.viewer.trace import Trace
+from fringeline.viewer.views import OctView, PhaseView, View
+
+_TICK_MS = 30
+_PLOTS_EVERY_S = 0.25  # axes and text cost more to paint than the images do
 
 
 def _label() -> QLabel:
-    label = QLabel()
-    label.setTextFormat(Qt.TextFormat.PlainText)
+    label = QLabel(textFormat=Qt.TextFormat.PlainText)
+    label.setMinimumWidth(1)  # a long text must not widen the window
     return label
 
 
 class Window(QMainWindow):
-    def __init__(self, receiver: Receiver) -> None:
+    def __init__(self, source: LiveSource | RecordedSource) -> None:
         super().__init__()
-        self._receiver = receiver
-        self.meter, self.shown = Meter(), 0
-        self.panels: list[Panel] = []
-        self.setWindowTitle(f"Fringeline: {receiver.endpoint}")
-        self.resize(1320, 560)
-        self.banner, self.status = _label(), _label()
-        self.banner.setAlignment(Qt.AlignmentFlag.AlignCenter)
-        self.banner.setStyleSheet(
-            "background: #f2b134; color: black; font-size: 16px; padding: 6px"
-        )
-        self._images = pg.GraphicsLayoutWidget()
+        self.source, self.meter, self.trace = source, Meter(), Trace()
+        self.result: Result | None = None
+        self.shown, self._plotted_at, self._stale = 0, 0.0, False
+        self._wavelength_told: float | None = None
+        self.extras: dict[type, SpectrumWindow | SurfaceWindow] = {}
+        self.setWindowTitle(f"Fringeline: {source.name}")
+        self.resize(self.screen().availableSize().boundedTo(QSize(1400, 860)) * 0.95)
+        self._lay_out()
+        self._add_tools()
+        self._timer = QTimer(self, timerType=Qt.TimerType.PreciseTimer)
+        self._timer.timeout.connect(self.refresh)
+        self._timer.start(_TICK_MS)
+
+    def _lay_out(self) -> None:
+        self.view: View = PhaseView()
+        self.view.changed.connect(self._touch)
+        self.plots, self.cursor_text, self.status = Plots(), _label(), _label()
+        self._splitter = QSplitter(Qt.Orientation.Vertical)
+        self._splitter.addWidget(self.view)
+        self._splitter.addWidget(self.plots)
+        self._splitter.setSizes([6800, 3200])
         centre = QWidget()
         self.setCentralWidget(centre)
-        column = QVBoxLayout(centre)
-        column.setContentsMargins(0, 0, 0, 0)
-        column.setSpacing(0)
-        column.addWidget(self.banner)
-        column.addWidget(self._images)
-        self.statusBar().addWidget(self.status)
-        self._timer = QTimer(self)
-        self._timer.timeout.connect(self.refresh)
-        self._timer.start(30)
+        self._column = QVBoxLayout(centre)
+        self._column.setContentsMargins(0, 0, 0, 0)
+        self._column.addWidget(self._splitter, 1)
+        self._column.addWidget(self.cursor_text)
+        self.statusBar().addPermanentWidget(self.status)
+        self.banner = _label()
+        self.banner.setParent(centre)  # it floats, so that the images do not jump
+        self.banner.setStyleSheet(
+            "background: #f2b134; color: black; font-size: 17px; padding: 8px"
+        )
+
+    def _add_tools(self) -> None:
+        bar = QToolBar("View", movable=False)
+        self.addToolBar(bar)
+        self.pause = add_action(bar, "Pause", "Space", self._touch, toggle=True)
+        add_action(bar, "Snapshot", "S", lambda _: self._snapshot())
+        add_action(bar, "Export CSV", "E", lambda _: self._export())
+        self.lock = add_action(bar, "Lock levels", "L", self._touch, toggle=True)
+        add_action(bar, "Show all", "A", lambda _: self.view.show_all())
+        self.veil = add_action(bar, "Veil doubtful", "V", self._touch, toggle=True)
+        self.veil.setChecked(True)
+        surface = add_action(bar, "3-D surface", "D", lambda _: self._open(SurfaceWindow))
+        self._spectrum = add_action(bar, "Spectrum", "F", lambda _: self._open(SpectrumWindow))
+        self.wavelength = number_box(" nm", 0, 20_000, 1, "not set")
+        self.wavelength.valueChanged.connect(self._touch)
+        self._for_phase = [self.veil, surface, *add_labelled(bar, "Wavelength", self.wavelength)]
+        if isinstance(self.source, LiveSource):
+            self.controls = Controls(self._send, self.wavelength)
+            self.controls.setMovable(False)
+            self.addToolBarBreak()
+            self.addToolBar(self.controls)
+        else:
+            self.slider = QSlider(Qt.Orientation.Horizontal)
+            self.slider.setMaximum(len(self.source.recording) - 1)
+            self.slider.valueChanged.connect(self._seek)
+            self._column.addWidget(self.slider)
+            self.slider.setFocus()
+            self.pause.setChecked(True)
+
+    def _touch(self, *_: object) -> None:
+        self._stale = True
+
+    @contextmanager
+    def _telling(self) -> Iterator[None]:
+        try:
+            yield
+        except (FringelineError, OSError) as error:
+            self.statusBar().showMessage(str(error), 10_000)
+
+    def _send(self, command: Command) -> None:
+        with self._telling():
+            if isinstance(self.source, LiveSource):
+                self.source.send(command)
+
+    def _seek(self, place: int) -> None:
+        if isinstance(self.source, RecordedSource) and place != self.source.place:
+            if place < self.source.place:
+                self.trace = Trace()
+            self.source.place = place
+
+    def _open(self, kind: type) -> None:
+        if kind not in self.extras:
+            self.extras[kind] = kind()
+        self.extras[kind].show()
+        self._touch()
+
+    def unit(self) -> Unit:
+        return Unit.of(self.result or Result(), self.wavelength.value())
 
     def refresh(self) -> None:
-        message = self._receiver.receive(timeout_s=0)
-        if isinstance(message, Result):
-            self._show(message)
-        elif message is not None:
-            self._receiver.reject("These are raw frames; view what `run --publish` gives.")
-        self.banner.setText(self.meter.banner())
-        self.banner.setVisible(bool(self.banner.text()))
-        self.status.setText(self.meter.status())
+        source, paused = self.source, self.pause.isChecked()
+        if isinstance(source, RecordedSource):
+            source.playing, paused = not paused, False
+        with self._telling():
+            for result in (results := source.take()):
+                self._note(result, paused)
+            if results and not paused:
+                self.result, self.shown = results[-1], self.shown + 1
+            if self.result is not None and (self._stale or (results and not paused)):
+                self._paint(self.result)
+        self._show_status()
 
-    def _show(self, result: Result) -> None:
-        looks = looks_for(result)
-        if looks != [panel.look for panel in self.panels]:
-            self._images.clear()
-            self.panels = [Panel(self._images, look) for look in looks]
-        for panel in self.panels:
-            panel.show(result)
+    def _note(self, result: Result, paused: bool) -> None:
+        kind = OctView if "bscan" in result else PhaseView
+        if not isinstance(self.view, kind):
+            if paused:
+                return
+            old, self.view, self.trace = self.view, kind(), Trace()
+            self.view.changed.connect(self._touch)
+            self._splitter.replaceWidget(0, self.view)
+            old.deleteLater()
+        if not paused:
+            self.view.fit(result)
         self.meter.add(result)
-        self.shown += 1
+        self.plots.add(result)
+        self.trace.add(result, self.view.region())
+        for action in self._for_phase:
+            action.setVisible(kind is PhaseView)
+        live = isinstance(self.source, LiveSource)
+        self._spectrum.setVisible(live and result.info.get("mode") == "holo")
+        if live:
+            self.controls.follow(result)
+        if (told := result.info.get("wavelength_nm")) and told != self._wavelength_told:
+            self._wavelength_told = told
+            set_quietly(self.wavelength, told)
+
+    def _paint(self, result: Result) -> None:
+        unit, view = self.unit(), self.view
+        view.levels.locked = self.lock.isChecked()
+        view.paint(result, unit, self.veil.isChecked())
+        place = pixel_at(result, *view.pointer) if view.pointer else None
+        self.cursor_text.setText(f" {read_out(result, *place, unit)}" if place else "")
+        self._stale = time.monotonic() - self._plotted_at < _PLOTS_EVERY_S
+        if self._stale:
+            return
+        self._plotted_at = time.monotonic()
+        self.plots.draw(view.cut(result), view.cut_title, self.trace, unit)
+        for kind, window in self.extras.items():
+            if window.isVisible():
+                window.paint(result, view.levels)
+                if kind is SpectrumWindow and result.info.get("mode") == "holo":
+                    self._send(Action(do="spectrum"))
+
+    def _show_status(self) -> None:
+        if isinstance(self.source, LiveSource):
+            banner, status = self.meter.banner(), self.meter.status()
+            if refusal := self.source.answer():
+                self.statusBar().showMessage(refusal, 10_000)
+                self.controls.forget()
+        else:
+            self.slider.setValue(self.source.place)
+            flags = self.result.flags if self.result else set()
+            banner = "    ".join(text for flag, text in FLAGS.items() if flag in flags)
+            status = f"Frame {self.source.place + 1} of {len(self.source.recording)}"
+        self.status.setText(status)
+        self.banner.setVisible(bool(banner))
+        if banner:
+            self.banner.setText(banner)
+            self.banner.adjustSize()
+            self.banner.move((self.width() - self.banner.width()) // 2, 40)
+
+    def _snapshot(self) -> None:
+        with self._telling():
+            path = unused_name(Path(), ".png", ".npz")
+            if self.result is not None:
+                np.savez(path.with_suffix(".npz"), **dict[str, Any](self.result))
+            if not self.grab().save(str(path)):
+                raise FringelineError(f"Cannot write {path.resolve()}.")
+            self.statusBar().showMessage(f"Saved {path.resolve()}, and its arrays as .npz", 10_000)
+
+    def _export(self) -> None:
+        with self._telling():
+            trace, path = self.trace, unused_name(Path(), ".csv")
+            if isinstance(self.source, RecordedSource):
+                trace = Trace()
+                for place in range(len(self.source.recording)):
+                    trace.add(self.source.recording.result(place), self.view.region())
+            trace.export(path, self.unit())
+            self.statusBar().showMessage(f"Saved {path.resolve()}", 10_000)
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        self._timer.stop()
+        for window in self.extras.values():
+            window.close()
+        super().closeEvent(event)

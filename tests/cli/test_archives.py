@@ -1,4 +1,3 @@
-import resource
 import signal
 import subprocess
 import sys
@@ -88,7 +87,10 @@ def test_a_stack_larger_than_the_memory_used_goes_through(tmp_path):
         file.truncate(80 * 1024 * 1024 * 8)  # 670 MB of blank holograms, taking no disk
     options = "--shape", "1024", "1024", "--dtype", "float64", "--denoise", "none"
     command = [*COMMAND, "process", "holo", "in.raw", "-o", "out.npz", *options]
-    program = f"import resource as r, subprocess as s; s.run({command}, check=True); print(r.getrusage({resource.RUSAGE_CHILDREN}).ru_maxrss)"
+    program = (
+        f"import resource as r, subprocess as s; s.run({command}, check=True);"
+        "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
+    )
     peak_kb = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path).split()[-1]
     assert int(peak_kb) < 400_000
     with np.load(tmp_path / "out.npz") as saved:

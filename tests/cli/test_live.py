@@ -1,6 +1,7 @@
 import json
 import os
 import signal
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -9,6 +10,9 @@ from PIL import Image
 from support import bump, cli, free_endpoint, wait_until
 
 from fringeline import Pipeline, Receiver, Recording, Sender
+from fringeline.acquire.access import Access
+from fringeline.acquire.control import ControlServer
+from fringeline.acquire.endpoints import ANY_PORT
 from fringeline.simulate.holograms import hologram
 
 FRAME = hologram(bump((200, 240)))
@@ -99,3 +103,25 @@ def test_each_part_can_be_killed_and_restarted_and_every_frame_is_accounted_for(
         for r in seen
     ]
     assert set(surplus) == {first.info["dropped"]}
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        {"do": "configure", "denoise": "/tmp/model.onnx"},
+        {"do": "configure", "background": "secret.npy"},
+        {"do": "start_recording", "path": "elsewhere.zarr"},
+        "nonsense",
+    ],
+)
+def test_a_peer_cannot_name_a_path(command):
+    obeyed = []
+    with (
+        closing(ControlServer(ANY_PORT, Access())) as server,
+        zmq.Context() as context,
+        context.socket(zmq.REQ) as peer,
+    ):
+        peer.connect(server.endpoint)
+        peer.send_json(command)
+        wait_until(lambda: server.serve(obeyed.append) or peer.poll(0))
+        assert (peer.recv_json()["ok"], obeyed) == (False, [])

@@ -82,6 +82,8 @@ def matlab(path: Path, options: ReadOptions) -> Images:
 
     with path.open("rb") as file:
         version = io.matlab.matfile_version(file)[0]
+    if version == 0:
+        raise FringelineError("It is damaged, or from before MATLAB 5. Save it with -v7 or -v7.3.")
     if version == 2:
         return hdf5(path, options, from_matlab=True)
     listed = io.whosmat(path)

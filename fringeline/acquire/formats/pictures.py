@@ -1,7 +1,9 @@
 """PNG, JPEG, BMP, TIFF and DICOM."""
 
 import math
+import mmap
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -91,7 +93,14 @@ def dicom(path: Path, options: ReadOptions) -> Images:
     from pydicom.pixels.processing import apply_modality_lut
     from pydicom.pixels.utils import iter_pixels
 
-    header = pydicom.dcmread(path, stop_before_pixels=True, defer_size=1 << 16)
+    @contextmanager
+    def opened() -> Iterator[Any]:
+        # A mapping, since reading from a file would allocate whatever a damaged length asks for.
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            yield data
+
+    with opened() as data:
+        header = pydicom.dcmread(data, stop_before_pixels=True)
     if "Rows" not in header:
         raise FringelineError("It holds no image.")
     check_layout((header.Rows, header.Columns), np.dtype(np.uint16))

@@ -1,0 +1,1 @@
+"""What `fringeline bench` does: time a pipeline in another process, from outside."""

@@ -1,0 +1,157 @@
+"""Measure latency."""
+
+from itertools import islice
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter, validators
+
+from fringeline.atomic import check_writable
+from fringeline.cli import options
+from fringeline.cli.run import write_report
+from fringeline.errors import FringelineError
+from fringeline.hardware import describe_cpu
+from fringeline.pipeline.settings import Mode, Settings
+
+_Above0 = Annotated[float, Parameter(validator=validators.Number(gt=0))]
+
+
+def bench(
+    mode: Mode,
+    /,
+    *,
+    frames: Annotated[int, Parameter(validator=validators.Number(gte=1))] = 1000,
+    fps: _Above0 = 40,
+    budget_ms: _Above0 = 21,
+    source: Path | None = None,
+    size: tuple[int, int] | None = None,
+    viewer: bool = False,
+    record: bool = False,
+    report: Path | None = None,
+    overwrite: options.Overwrite = False,
+    config: options.Config = None,
+    reading: options.FileOptions = None,
+    settings: options.SettingOptions = None,
+) -> None:
+    """Time a pipeline over real sockets. Exits with 1 if p99 is over budget or over 1% are dropped.
+
+    Parameters
+    ----------
+    mode
+        What to time.
+    frames
+        How many frames to time.
+    fps
+        The rate at which they are sent.
+    budget_ms
+        The limit for the 99th percentile from send to result.
+    source
+        Your own frames: a file, folder or recording. By default they are simulated.
+    size
+        Rows and columns of the simulated frames.
+    viewer
+        Run the viewer alongside.
+    record
+        Record to a temporary folder meanwhile.
+    report
+        Write the figures to this JSON file, and a plot beside it as .png.
+    """
+    from fringeline.benchmark import summary
+    from fringeline.benchmark.session import open_session
+    from fringeline.viewer.launch import has_display
+
+    for path in (report, report.with_suffix(".png")) if report else ():
+        check_writable(path, overwrite)
+    if viewer and not has_display():
+        raise FringelineError("--viewer needs a display.")
+    chosen = Settings.parse(options.gather(settings, config))
+    chosen.check(mode)
+    images = _frames(mode, source, size, reading)
+    with open_session(mode, _absolute(chosen.chosen()), images, viewer, record) as (
+        session,
+        start_s,
+    ):
+        session.burst(min(frames, 10), fps)
+        before, outcomes = session.rejected, session.burst(frames, fps)
+        rejected = session.rejected - before
+        figures = summary.summarise(outcomes, frames, fps)
+        busy_ms = sum(ms["p50"] for name, ms in figures["stages_ms"].items() if name != "receive")
+        offered = min(1300 / busy_ms, 2000)
+        highest = summary.sustained_fps(
+            session.burst(max(round(1.5 * offered), 8), offered), offered
+        )
+    dropped = frames - figures["processed"] - rejected
+    figures = {
+        "format": 1,
+        "mode": mode,
+        "settings": chosen.chosen(),
+        **session.about,
+        **figures,
+        "received": figures["processed"] + rejected,
+        "dropped": max(dropped, 0),
+        "rejected": rejected,
+        "frame_shape": images[0].shape,
+        "fps": fps,
+        "budget_ms": budget_ms,
+        "sustained_fps": round(highest, 1),
+        "cold_start_s": round(start_s, 2),
+        "memory_mb": round(session.peak_bytes / 1e6),
+        "hardware": describe_cpu(),
+    }
+    title = _print(figures)
+    if report:
+        write_report(report, figures)
+        summary.draw(outcomes, fps, budget_ms, title, report.with_suffix(".png"))
+    if figures["latency_ms"]["p99"] > budget_ms:
+        raise FringelineError(
+            f"p99 is {figures['latency_ms']['p99']} ms, over the budget of {budget_ms:g} ms."
+        )
+    if figures["processed"] < 0.99 * frames:
+        raise FringelineError(
+            f"{frames - figures['processed']} of {frames} frames were not processed."
+        )
+
+
+def _frames(
+    mode: str, source: Path | None, size: tuple[int, int] | None, reading: Any
+) -> list[Any]:
+    from fringeline.acquire.files import open_stack
+    from fringeline.messages import MAX_SIDE
+    from fringeline.simulate.streams import simulated_frames
+
+    if source and size:
+        raise FringelineError("--size is for simulated frames; --source has its own.")
+    if size and not 32 <= min(size) <= max(size) <= MAX_SIDE:
+        raise FringelineError(f"--size must be from 32 to {MAX_SIDE} a side, not {size}.")
+    return (
+        list(islice(open_stack(source, reading), 32))
+        if source
+        else simulated_frames(mode, size, 12)
+    )
+
+
+def _absolute(settings: dict[str, Any]) -> dict[str, Any]:
+    """The pipeline reads its settings from a file in another folder."""
+    named = (
+        key
+        for key in ("background", "calibration", "denoise")
+        if Path(settings.get(key, "")).is_file()
+    )
+    return settings | {key: str(Path(settings[key]).resolve()) for key in named}
+
+
+def _print(figures: dict[str, Any]) -> str:
+    model = figures["model"]["name"] if figures["model"] else "no network"
+    title = "{mode}, {frame_shape[0]}x{frame_shape[1]} at {fps:g} frames/s".format(**figures)
+    print(f"{title}; {model} on {figures['device']} in {figures['precision']}")
+    print(f"{figures['hardware']}\n\n{'ms':16}{'p50':>8}{'p99':>8}{'share':>8}")
+    for name, ms in figures["stages_ms"].items():
+        print(f"{name:16}{ms['p50']:8.2f}{ms['p99']:8.2f}{ms['share']:8.0%}")
+    total = "send to result  {p50:8.2f}{p99:8.2f}    p99.9 {0}, max {max}\n"
+    print(total.format(figures["latency_ms"]["p99.9"], **figures["latency_ms"]))
+    ending = (
+        "{processed} processed, {dropped} dropped, {rejected} rejected; sustains {sustained_fps}"
+        " frames/s\nFirst result {cold_start_s} s after launch; {memory_mb} MB"
+    )
+    print(ending.format(**figures))
+    return title

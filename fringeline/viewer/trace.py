@@ -1,0 +1,73 @@
+"""A region's mean over time."""
+
+import csv
+from array import array
+from pathlib import Path
+
+import numpy as np
+
+from fringeline.messages import Result
+from fringeline.viewer.state import TRUSTED, Unit, measured, pitch
+
+Region = tuple[float, float, float, float]  # left, top, width, height, in camera pixels
+_WIDTH = 8
+
+
+class Trace:
+    """Keeps every point, at 64 bytes each; each has its region, so moving that loses nothing."""
+
+    def __init__(self) -> None:
+        self._values = array("d")
+
+    def add(self, result: Result, region: Region) -> None:
+        (left, top, width, height), (down, across) = region, pitch(result)
+        part = np.s_[
+            max(round(top / down), 0) : max(round((top + height) / down), 0),
+            max(round(left / across), 0) : max(round((left + width) / across), 0),
+        ]
+        values = measured(result)[part]
+        usable = np.isfinite(values)
+        if "confidence" in result:
+            usable &= result["confidence"][part] > TRUSTED
+        count = int(np.count_nonzero(usable))
+        mean = values.sum(where=usable, dtype=float) / count if count else np.nan
+        self._values.extend(
+            (result.stamp.sequence, result.stamp.time_ns / 1e9, mean, count, *region)
+        )
+
+    def recent(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Seconds since the first point, or frame numbers if frames have no times; and means."""
+        rows = np.array(self._values[-count * _WIDTH :]).reshape(-1, _WIDTH)
+        return (rows[:, 1] - self._values[1] if self.timed() else rows[:, 0]), rows[:, 2]
+
+    def timed(self) -> bool:
+        return bool(self._values and self._values[1])
+
+    def export(self, path: Path, unit: Unit) -> None:
+        with path.open("x", newline="", encoding="utf-8") as file:
+            table = csv.writer(file)
+            table.writerow(
+                [
+                    "sequence",
+                    "unix_time_s",
+                    f"mean_{unit.name}",
+                    "pixels",
+                    "left",
+                    "top",
+                    "width",
+                    "height",
+                ]
+            )
+            for sequence, time_s, mean, count, *region in np.array(self._values).reshape(
+                -1, _WIDTH
+            ):
+                value = f"{mean * unit.factor:.7g}" if count else ""
+                table.writerow(
+                    [
+                        int(sequence),
+                        f"{time_s:.6f}",
+                        value,
+                        int(count),
+                        *(f"{v:.1f}" for v in region),
+                    ]
+                )

@@ -1,0 +1,141 @@
+"""The images of each mode, with the tools that lie on them."""
+
+import math
+
+import numpy as np
+import pyqtgraph as pg
+from PySide6.QtCore import QPointF, QRectF, Signal
+
+from fringeline.messages import Result
+from fringeline.viewer.panel import Panel
+from fringeline.viewer.state import TRUSTED, Levels, Unit, line_profile, measured, pitch
+from fringeline.viewer.trace import Region
+
+_TURN = -math.pi, math.pi
+Curves = dict[str, tuple[np.ndarray, np.ndarray]]
+
+
+class View(pg.GraphicsLayoutWidget):  # type: ignore[misc]
+    """Panels that zoom together, the cursor's place on them, and the region that is traced."""
+
+    changed = Signal()  # the cursor or a tool has moved
+    cut_title = ""
+
+    def __init__(self, panels: list[tuple[str, str]], keep_aspect: bool, least_span: float) -> None:
+        super().__init__()
+        self.panels = [Panel(self.ci, *panel, keep_aspect) for panel in panels]
+        self.levels = Levels(least_span)
+        self.pointer: tuple[float, float] | None = None
+        self.box = pg.RectROI((0, 0), (1, 1), pen=pg.mkPen("#ffb000", width=2))
+        self.panels[-1].plot.addItem(self.box, ignoreBounds=True)
+        self._extent = QRectF()
+        for panel in self.panels:
+            panel.plot.vb.sigRangeChangedManually.connect(
+                lambda *_, box=panel.plot.vb: self._follow(box)
+            )
+        self.scene().sigMouseMoved.connect(self._hover)
+
+    def _follow(self, leader: pg.ViewBox) -> None:
+        for panel in self.panels:
+            if panel.plot.vb is not leader:
+                panel.plot.vb.setRange(leader.viewRect(), padding=0)
+
+    def _hover(self, position: QPointF) -> None:
+        for box in (panel.plot.vb for panel in self.panels):
+            if box.sceneBoundingRect().contains(position):
+                self.pointer = box.mapSceneToView(position).toTuple()
+                self.changed.emit()
+
+    def fit(self, result: Result) -> QRectF:
+        """The frame's extent. A new one puts the tools back on the frame."""
+        (down, across), (rows, columns) = pitch(result), measured(result).shape
+        extent = QRectF(0, 0, columns * across, rows * down)
+        close = math.isclose(extent.width(), self._extent.width(), rel_tol=0.03)
+        if not (close and math.isclose(extent.height(), self._extent.height(), rel_tol=0.03)):
+            self._extent = extent
+            self._place_tools(extent.width(), extent.height())
+        return extent
+
+    def _place_tools(self, width: float, height: float) -> None:
+        self.box.setPos(0.42 * width, 0.42 * height)
+        self.box.setSize((0.16 * width, 0.16 * height))
+
+    def region(self) -> Region:
+        return *self.box.pos(), *self.box.size()
+
+    def show_all(self) -> None:
+        for panel in self.panels:
+            panel.show_all()
+
+    def paint(self, result: Result, unit: Unit, veil: bool) -> None:
+        raise NotImplementedError
+
+    def cut(self, result: Result) -> Curves:
+        """What the profile plot shows."""
+        raise NotImplementedError
+
+
+class PhaseView(View):
+    cut_title = "Along the line (camera px)"
+
+    def __init__(self) -> None:
+        panels = [
+            ("Wrapped (rad)", "CET-C1"),
+            ("Denoised (rad)", "CET-C1"),
+            ("Unwrapped", "viridis"),
+        ]
+        super().__init__(panels, keep_aspect=True, least_span=0.5)
+        self.line = pg.LineSegmentROI([(0, 0), (1, 0)], pen=pg.mkPen("w", width=2))
+        self.panels[-1].plot.addItem(self.line, ignoreBounds=True)
+        self.line.sigRegionChanged.connect(lambda: self.changed.emit())
+
+    def _place_tools(self, width: float, height: float) -> None:
+        super()._place_tools(width, height)
+        self.line.setPos(0, 0)
+        for handle, share in zip(self.line.getHandles(), (0.1, 0.9), strict=True):
+            self.line.movePoint(handle, (share * width, 0.35 * height))
+
+    def paint(self, result: Result, unit: Unit, veil: bool) -> None:
+        extent, confidence = self.fit(result), result["confidence"]
+        veiled = confidence <= TRUSTED if veil else None
+        wrapped, denoised, unwrapped = self.panels
+        wrapped.show(result["wrapped"], _TURN, extent)
+        denoised.show(result["denoised"], _TURN, extent)
+        levels = self.levels.update(result["unwrapped"], confidence)
+        unwrapped.show(result["unwrapped"], levels, extent, veiled, unit.factor)
+        unwrapped.set_title("Optical path (nm)" if unit.name == "nm" else "Unwrapped (rad)")
+
+    def cut(self, result: Result) -> Curves:
+        start, end = (
+            self.line.mapToParent(handle.pos()).toTuple() for handle in self.line.getHandles()
+        )
+        return {"unwrapped": line_profile(result, start, end)}
+
+
+class OctView(View):
+    cut_title = "A-scan under the cursor (depth, px)"
+
+    def __init__(self) -> None:
+        panels = [("Cleaned of stripes and patterns", "CET-L1"), ("Raw | denoised", "CET-L1")]
+        super().__init__(panels, keep_aspect=False, least_span=0)
+        self.divider = pg.InfiniteLine(movable=True, pen=pg.mkPen("#00c8ff", width=3))
+        self.panels[-1].plot.addItem(self.divider, ignoreBounds=True)
+        self.divider.sigDragged.connect(lambda: self.changed.emit())
+
+    def _place_tools(self, width: float, height: float) -> None:
+        super()._place_tools(width, height)
+        self.box.setPos(0.7 * width, 0.42 * height)
+        self.divider.setBounds((0, width))
+        self.divider.setValue(width / 2)
+
+    def paint(self, result: Result, unit: Unit, veil: bool) -> None:
+        extent, split = self.fit(result), round(self.divider.value())
+        levels = self.levels.update(result["bscan"])
+        self.panels[0].show(result["cleaned"], levels, extent)
+        both = np.hstack([result["bscan"][:, :split], result["denoised"][:, split:]])
+        self.panels[1].show(both, levels, extent)
+
+    def cut(self, result: Result) -> Curves:
+        rows, columns = result["bscan"].shape
+        column = int(np.clip(self.pointer[0] if self.pointer else columns // 2, 0, columns - 1))
+        return {name: (np.arange(rows), result[name][:, column]) for name in ("bscan", "denoised")}
