@@ -78,7 +78,7 @@ def _open_file(path: Path, options: ReadOptions) -> Stack:
         if suffix not in READERS:
             raise FringelineError(f"The file type is not one of {', '.join(READERS)}.")
         images = READERS[suffix](path, options)
-        if not images.count:
+        if images.count < 1:
             raise FringelineError("It holds no frames.")
 
     def read() -> Iterator[np.ndarray]:

@@ -16,7 +16,7 @@ def block_means(scan: Float, count: int) -> Float:
 
 
 def subtract_blocks(scan: Float, blocks: np.ndarray, columns: Float | None = None) -> Float:
-    """`scan` less `blocks`, interpolated between their centres, and less a value for each column."""
+    """`scan` less `blocks`, interpolated between their centres, and a value for each column."""
     out = np.empty_like(scan)
     offsets = np.zeros(scan.shape[1], np.float32) if columns is None else columns
     values = np.ascontiguousarray(blocks, np.float32)

@@ -56,6 +56,7 @@ class SurfaceWindow(QWidget):
             opengl.GLViewWidget(),
             opengl.GLSurfacePlotItem(computeNormals=False),
         )
+        self.surface.setData(z=np.zeros((2, 2)))  # an item without data cannot be painted
         self.scene.addItem(self.surface)
         self.scene.setCameraPosition(distance=1.7, elevation=38, azimuth=-70)
         self._colours = pg.colormap.get("viridis").getLookupTable(nPts=256, alpha=True) / 255
@@ -78,6 +79,5 @@ class SurfaceWindow(QWidget):
             np.linspace(-0.5, 0.5, n) * size / max(down, across)
             for n, size in zip(height.shape[::-1], (across, down), strict=True)
         )
-        self.surface.setData(
-            x, -y, 0.3 * (height.T - 0.5), colours.transpose(1, 0, 2).reshape(-1, 4).clip(0, 1)
-        )
+        by_vertex = colours.transpose(1, 0, 2).reshape(-1, 4).clip(0, 1)
+        self.surface.setData(x=x, y=-y, z=0.3 * (height.T - 0.5), colors=by_vertex)

@@ -36,8 +36,6 @@ class Panel:
         self, layout: pg.GraphicsLayout, title: str, colours: str, keep_aspect: bool = True
     ) -> None:
         self.plot = layout.addPlot(title=title)
-        self.plot.titleLabel.setMinimumWidth(0)
-        self.plot.setPreferredWidth(2000)  # equal shares, whatever the titles' lengths
         self.plot.setAspectLocked(keep_aspect)
         self.plot.invertY()
         self.plot.hideAxis("left")

@@ -28,7 +28,7 @@ class Plots(pg.GraphicsLayoutWidget):  # type: ignore[misc]
         self.cuts = {name: self.cut.plot(pen=pen, connect="finite") for name, pen in _PENS.items()}
         self.means = self.region.plot(pen="#ffb000", connect="finite")
         self._legend = self.latency.addLegend(
-            offset=(4, 0), colCount=5, labelTextSize="8pt", horSpacing=2
+            offset=(4, 1), colCount=5, labelTextSize="8pt", horSpacing=2
         )
         self._legend.setEnabled(False)
         self.latency.addLine(

@@ -41,7 +41,8 @@ class Levels:
         if self.range is None:
             return False
         bottom, top = self.range
-        return bottom <= low and high <= top and span > 0.5 * (top - bottom)
+        slack = 0.1 * span  # the extremes of noisy data wander
+        return bottom - slack <= low and high <= top + slack and span > 0.5 * (top - bottom)
 
 
 class Meter:

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import QPointF, QRectF, Signal
+from PySide6.QtGui import QResizeEvent
 
 from fringeline.messages import Result
 from fringeline.viewer.panel import Panel
@@ -34,6 +35,11 @@ class View(pg.GraphicsLayoutWidget):  # type: ignore[misc]
                 lambda *_, box=panel.plot.vb: self._follow(box)
             )
         self.scene().sigMouseMoved.connect(self._hover)
+
+    def resizeEvent(self, event: QResizeEvent | None) -> None:
+        for panel in getattr(self, "panels", ()):  # the base class resizes before they exist
+            panel.plot.setFixedWidth((self.width() - 12) / len(self.panels) - 6)
+        super().resizeEvent(event)
 
     def _follow(self, leader: pg.ViewBox) -> None:
         for panel in self.panels:

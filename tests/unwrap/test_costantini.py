@@ -55,12 +55,13 @@ def test_real_shearography_has_no_false_plateaus(name):
     assert cut < 300  # a plateau 100 px across would need that many alone
 
 
-def test_confidence_marks_where_two_unwrappers_disagree_on_tissue_paper():
+def test_on_tissue_paper_what_is_trusted_does_not_change_with_a_little_noise(rng):
     frame = real_frame("holo/tissue_paper_oa.tif")
-    one, other = (Pipeline("holo", unwrap=name)(frame) for name in ("herraez", "costantini"))
+    pipeline = Pipeline("holo")
+    one, other = pipeline(frame), pipeline(frame + rng.normal(0, 3, frame.shape))
     trusted = one["confidence"] > 0.5
     assert 0.02 < trusted.mean() < 0.5
-    assert wrong_pixels(one["unwrapped"], other["unwrapped"]) > 0.3 * trusted.size
+    assert wrong_pixels(one["unwrapped"], other["unwrapped"]) > 0.2 * trusted.size
     assert (
-        wrong_pixels(one["unwrapped"][trusted], other["unwrapped"][trusted]) < 0.05 * trusted.sum()
+        wrong_pixels(one["unwrapped"][trusted], other["unwrapped"][trusted]) < 0.01 * trusted.sum()
     )

@@ -92,7 +92,7 @@ def live(opened):
 
 
 def until(condition):
-    return wait_until(lambda: QApplication.processEvents() or condition(), 60)
+    return wait_until(lambda: QApplication.processEvents() or condition(), 30)
 
 
 def spot(window, x, y, panel=-1):
@@ -204,7 +204,7 @@ def test_controls_reach_the_pipeline_and_what_it_records_has_a_slider(live, open
     QTest.keyClick(window, "r", Qt.KeyboardModifier.ControlModifier)
     until(lambda: window.result.info["recording"])
     QTest.keyClick(window, "r")
-    until(lambda: np.ptp(window.result["unwrapped"]) < 0.01)
+    until(lambda: np.ptp(window.result["wrapped"]) < 0.01)
     now[0] = hologram(BUMP, (0.243, 0.29))
     until(lambda: np.ptp(window.result["unwrapped"]) > 3)
     QTest.keyClick(window, "c")
