@@ -1,7 +1,6 @@
 """Run `fringeline send` and `fringeline run` as separate processes, and watch the second."""
 
 import json
-import socket
 import subprocess
 import sys
 import tempfile
@@ -10,14 +9,14 @@ from pathlib import Path
 
 import psutil
 
+from fringeline.acquire.endpoints import free_endpoint
+
 COMMAND = [sys.executable, "-m", "fringeline"]
 
 
 def stream(source: str, mode: str, frames: int, *options: str) -> tuple[dict, list[float]]:
     """The run's report, and its resident memory in MB once a second."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        endpoint = f"tcp://127.0.0.1:{probe.getsockname()[1]}"
+    endpoint = free_endpoint()
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder) / "report.json"
         sender = subprocess.Popen([*COMMAND, "send", source, "--to", endpoint, "--loop"])

@@ -1,6 +1,5 @@
 """Helpers that several test files use."""
 
-import socket
 import subprocess
 import sys
 import time
@@ -24,12 +23,6 @@ def real_path(name):
 
 def real_frame(name):
     return next(iter(open_stack(real_path(name))))
-
-
-def free_endpoint():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return f"tcp://127.0.0.1:{probe.getsockname()[1]}"
 
 
 def wait_until(condition, timeout_s=30):

@@ -11,7 +11,9 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def test_every_setting_and_flag_is_in_the_manual():
-    settings, holography = ((ROOT / "docs" / f"{name}.md").read_text() for name in ("settings", "holography"))
+    settings, holography = (
+        (ROOT / "docs" / f"{name}.md").read_text() for name in ("settings", "holography")
+    )
     assert set(re.findall(r"^\| `(\w+)` \|", settings, re.MULTILINE)) == set(Settings.model_fields)
     assert [flag for flag in FLAGS if f"`{flag}`" not in holography] == []
 

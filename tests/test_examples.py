@@ -1,7 +1,9 @@
 import subprocess
 import sys
 
-from support import ROOT, free_endpoint
+from support import ROOT
+
+from fringeline.acquire.endpoints import free_endpoint
 
 
 def example(name, *arguments):

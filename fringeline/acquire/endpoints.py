@@ -1,5 +1,6 @@
 """One socket with all that it needs, and errors that a user can act on."""
 
+import socket
 from contextlib import ExitStack
 from typing import Any
 
@@ -45,6 +46,12 @@ class Port:
             if bind:
                 self.endpoint = self.socket.getsockopt_string(zmq.LAST_ENDPOINT)
             self.close = cleanup.pop_all().close
+
+
+def free_endpoint() -> str:
+    """A loopback endpoint that nobody listens on just now, for another process to bind."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return f"tcp://127.0.0.1:{probe.getsockname()[1]}"
 
 
 def _checked(endpoint: str) -> str:

@@ -1,7 +1,6 @@
 """Feed a `fringeline run` process by the clock, and note when each result comes out."""
 
 import json
-import socket
 import sys
 import tempfile
 import time
@@ -14,7 +13,7 @@ from typing import Any
 import numpy as np
 import psutil
 
-from fringeline.acquire.endpoints import ANY_PORT
+from fringeline.acquire.endpoints import ANY_PORT, free_endpoint
 from fringeline.acquire.receiver import Receiver
 from fringeline.acquire.sender import Sender
 from fringeline.errors import FringelineError
@@ -112,8 +111,7 @@ def open_session(
     mode: str, settings: dict[str, Any], frames: Sequence[np.ndarray], viewer: bool, record: bool
 ) -> Iterator[tuple[Session, float]]:
     """The running session, and its start-up time in seconds."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        results = f"tcp://127.0.0.1:{probe.getsockname()[1]}"
+    results = free_endpoint()
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         lines = (

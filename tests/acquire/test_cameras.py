@@ -1,7 +1,8 @@
 import pytest
-from support import cli, free_endpoint
+from support import cli
 
 from fringeline import Receiver
+from fringeline.acquire.endpoints import free_endpoint
 
 CAMERAS = ["micromanager:demo", "basler:demo"]
 

@@ -5,9 +5,10 @@ from contextlib import contextmanager, suppress
 
 import numpy as np
 import pytest
-from support import free_endpoint, wait_until
+from support import wait_until
 
 from fringeline import Receiver, Sender
+from fringeline.acquire.endpoints import free_endpoint
 from fringeline.acquire.lossless import WINDOW
 
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import zmq
 from PIL import Image
-from support import bump, free_endpoint, wait_until
+from support import bump, wait_until
 
 from fringeline import Receiver
-from fringeline.acquire.endpoints import ANY_PORT
+from fringeline.acquire.endpoints import ANY_PORT, free_endpoint
 
 GREY = bump((40, 50), 200, 0.3).astype(np.uint8)
 

@@ -4,11 +4,11 @@ import imagezmq
 import numpy as np
 import pytest
 import zmq
-from support import free_endpoint, wait_until
+from support import wait_until
 
 from fringeline import FringelineError, Receiver, Result, Sender
 from fringeline.acquire import wire
-from fringeline.acquire.endpoints import ANY_PORT
+from fringeline.acquire.endpoints import ANY_PORT, free_endpoint
 from fringeline.acquire.inbox import Counts
 from fringeline.acquire.sender import Publisher
 

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 import zmq
 from PIL import Image
-from support import bump, cli, free_endpoint, wait_until
+from support import bump, cli, wait_until
 
 from fringeline import Pipeline, Receiver, Recording, Sender
 from fringeline.acquire.access import Access
 from fringeline.acquire.control import ControlServer
-from fringeline.acquire.endpoints import ANY_PORT
+from fringeline.acquire.endpoints import ANY_PORT, free_endpoint
 from fringeline.simulate.holograms import hologram
 
 FRAME = hologram(bump((200, 240)))

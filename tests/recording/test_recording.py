@@ -8,11 +8,11 @@ import pytest
 import tifffile
 import zarr
 from ome_zarr_models.v05.image import Image
-from support import bump, cli, free_endpoint, wait_until
+from support import bump, cli, wait_until
 
 from fringeline import FringelineError, Pipeline, Receiver, Recording, Sender
 from fringeline.acquire.control import Action, Configure
-from fringeline.acquire.endpoints import ANY_PORT
+from fringeline.acquire.endpoints import ANY_PORT, free_endpoint
 from fringeline.pipeline import batch
 from fringeline.pipeline.live import LiveRun
 from fringeline.recording import recorder
