@@ -13,6 +13,7 @@ FLAGS = {
     "no_fringes": "No fringes: a beam may be blocked",
     "saturated": "Saturated: lower the exposure",
     "carrier_moved": "The carrier moved and was found again",
+    "band_widened": "A steeper sample came into view; the band was widened",
     "reference_taken": "This frame is now the reference",
     "background_mismatch": "The background has another carrier and is not subtracted",
     "size_changed": "The frame size changed; the stream starts afresh",

@@ -25,7 +25,7 @@ class Inbox:
         self.counts, self.changed = Counts(), threading.Condition()
         self.waiting: deque[Frame | Result] = deque(maxlen=keep)
         self.last: Stamp | None = None
-        self.complete = False  # nothing more will come
+        self.complete = self.failed = False  # nothing more will come; and why
         self._channel, self._run = channel, 0
         self._complained_at = -_COMPLAIN_EVERY_S
 
@@ -43,6 +43,7 @@ class Inbox:
         with self.changed:
             if isinstance(message, wire.End):
                 self.last, self.complete = message.stamp, self.waiting.maxlen is None
+                self.failed = message.failed
             elif isinstance(message, wire.Malformed):
                 if (
                     message.stamp

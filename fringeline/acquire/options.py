@@ -10,7 +10,7 @@ class ReadOptions(BaseModel):
 
     key: str | None = Field(default=None, description="Which array of a file with several to read.")
     channel: int | None = Field(
-        default=None, ge=0, le=2, description="Which channel of a colour image to read."
+        default=None, ge=0, description="Which channel of a colour image or a TIFF to read."
     )
     frame_axis: Literal["first", "last"] | None = Field(
         default=None, description="Which axis of a 3-D array counts the frames."

@@ -56,6 +56,11 @@ class Receiver:
         """A lossless sender has closed its stream, and every frame has been taken."""
         return self._inbox.complete and not self._inbox.waiting
 
+    @property
+    def source_failed(self) -> bool:
+        """The lossless stream ended early, with an error at its sender."""
+        return self._inbox.failed
+
     def receive(self, timeout_s: float | None = None) -> Frame | Result | None:
         """The oldest message kept; None on time-out, at the stream's end, or after `close`.
 

@@ -63,11 +63,8 @@ class _Bound:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: type | None, *error: object) -> None:
-        if kind is None:
-            self.close()
-        else:
-            self._line.port.close()
+    def __exit__(self, *error: Any) -> None:
+        self.close()
 
 
 class Sender(_Bound):
@@ -111,11 +108,18 @@ class Sender(_Bound):
             raise FrameError(f"The camera lost {count} frames, since the pipeline cannot keep up.")
 
     def close(self) -> None:
+        self.__exit__(None)
+
+    def __exit__(self, *error: Any) -> None:
+        """Ctrl-C does not end a lossless stream, so the receiver waits for a new sender."""
+        line, kind = self._line, error[0]
         try:
-            if isinstance(self._line, Window) and not self._line.port.socket.closed:
-                self._line.end(wire.encode_end(Stamp(self._stream, self._sequence)))
+            if isinstance(line, Window) and not line.port.socket.closed:
+                failed = kind is not None and issubclass(kind, Exception)
+                if kind is None or (failed and line.has_receiver()):
+                    line.end(wire.encode_end(Stamp(self._stream, self._sequence), failed))
         finally:
-            super().close()
+            line.port.close()
 
 
 class Publisher(_Bound):

@@ -59,6 +59,7 @@ class End:
     """Closes a lossless stream."""
 
     stamp: Stamp
+    failed: bool = False
 
 
 class Malformed(FrameError):
@@ -80,8 +81,8 @@ def encode_frame(frame: Frame, name: str) -> list[Any]:
     return [json.dumps(header).encode(), frame.pixels.tobytes()]
 
 
-def encode_end(stamp: Stamp) -> list[Any]:
-    return [json.dumps({"end": True, **_stamp_keys(stamp)}).encode()]
+def encode_end(stamp: Stamp, failed: bool) -> list[Any]:
+    return [json.dumps({"end": True, "failed": failed, **_stamp_keys(stamp)}).encode()]
 
 
 def encode_result(result: Result) -> list[Any]:
@@ -117,7 +118,7 @@ def decode(
         if header.get("encoding") not in (None, "", "none"):
             raise FrameError("it is compressed; turn the detector's codec off")
         if header.get("end") is True:
-            return End(whole)
+            return End(whole, header.get("failed") is True)
         if header.keys() == {"msg"} and len(parts) == 2:
             return Frame(to_grey(_from_jpeg(parts[1]), channel), whole)
         if "arrays" not in header:

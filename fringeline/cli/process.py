@@ -52,8 +52,10 @@ def process(
         raise FringelineError("Name at least one file or folder to process.")
     if workers and scheduler:
         raise FringelineError("Give --workers or --scheduler, not both.")
-    if output.exists() and any(path.resolve().is_relative_to(output.resolve()) for path in inputs):
-        raise FringelineError(f"{output} is also an input. Choose another name.")
+    for path, target in ((path.resolve(), output.resolve()) for path in inputs):
+        later_part = path.parent == target.parent and path.name.startswith(f"{target.stem}.part")
+        if path.is_relative_to(target) or target.parent == path or later_part:
+            raise FringelineError(f"{output} would get mixed up with the input {path.name}.")
     check_output(output, overwrite)
     sources = [
         Recording(path) if is_recording(path) else open_stack(path, reading) for path in inputs
@@ -66,7 +68,9 @@ def process(
     start = batch.recorded_settings(first) if recorded and isinstance(first, Recording) else {}
     resume = output.with_name(f".{output.name}.resume")
     with ExitStack() as stack:
-        pipeline = stack.enter_context(Pipeline(mode, **start | given))
+        pipeline = stack.enter_context(
+            Pipeline(mode, reading=reading if "background" in given else None, **start | given)
+        )
         jobs = batch.begin_all(pipeline, sources, given)
         entries = batch.finish_here(jobs)
         if workers or scheduler:

@@ -3,10 +3,11 @@
 import json
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
+from fringeline.acquire.options import ReadOptions
 from fringeline.atomic import check_writable, replacing
 from fringeline.cli import options
 from fringeline.errors import FringelineError
@@ -23,7 +24,7 @@ def run(
     record_folder: Path = Path(),
     lossless: options.Lossless = False,
     hub: bool = False,
-    channel: int | None = None,
+    channel: Literal[0, 1, 2] | None = None,
     frames: options.Count = None,
     report: Path | None = None,
     overwrite: options.Overwrite = False,
@@ -72,7 +73,9 @@ def run(
         if publish:
             publisher = stack.enter_context(Publisher(publish, access))
             control = stack.enter_context(closing(ControlServer(publisher.endpoint, access)))
-        pipeline = stack.enter_context(Pipeline(mode, **options.gather(settings, config)))
+        pipeline = stack.enter_context(
+            Pipeline(mode, reading=ReadOptions(channel=channel), **options.gather(settings, config))
+        )
         pipeline.warm_up()
         receiver = Receiver(
             source, lossless=lossless, hub=hub, channel=channel, keys=keys, insecure=insecure
@@ -83,6 +86,14 @@ def run(
                 live.taping.start(record)
             live.run(until=lambda processed: processed == frames)
     conclude(live.report(), report)
+    if receiver.source_failed:
+        raise FringelineError(
+            "The sender failed, so the stream is incomplete. Its message says why."
+        )
+    if lossless and receiver.counts.rejected:
+        raise FringelineError(
+            f"{receiver.counts.rejected} frames were unusable, and not processed."
+        )
 
 
 def conclude(report: dict[str, Any], path: Path | None) -> None:

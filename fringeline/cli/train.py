@@ -25,7 +25,8 @@ def train(
     *,
     output: options.Output,
     data: Annotated[list[Path] | None, Parameter(consume_multiple=True)] = None,
-    recipe: Literal["broad", "paper"] = "broad",
+    recipe: Literal["broad", "cells", "paper"] = "broad",
+    start: str | None = None,
     steps: options.Count = None,
     minutes: options.Positive = None,
     seed: Seed = 0,
@@ -44,7 +45,9 @@ def train(
         For FEN2N, files or folders of noisy B-scans. Otherwise .npz files of pairs, in radians:
         noisy and clean, and for pix2pix sigma.
     recipe
-        broad made the shipped weights; paper is the published data and schedule.
+        broad is the usual one; cells finishes WPD-Net on sharp detail; paper is as published.
+    start
+        A model of the same preset to go on from.
     steps
         Stop after this many steps, not the recipe's own number.
     minutes
@@ -54,15 +57,13 @@ def train(
     """
     with options.needs_extra("train"):
         from fringeline.train.loop import Budget
-        from fringeline.train.presets import make_task
+        from fringeline.train.presets import make_task, start_from
 
-    _run(
-        lambda: make_task(network, recipe, data or [], reading),
-        output,
-        Budget(steps, minutes),
-        seed,
-        overwrite,
-    )
+    def prepare() -> "Task":
+        task = make_task(network, recipe, data or [], reading)
+        return start_from(task, start) if start else task
+
+    _run(prepare, output, Budget(steps, minutes), seed, overwrite)
 
 
 def adapt(

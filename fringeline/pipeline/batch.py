@@ -66,6 +66,11 @@ def finish_here(jobs: Iterable[Job]) -> Iterator[Entry]:
 
 
 def _read(pipeline: Pipeline, stack: Stack, given: dict[str, Any]) -> Iterator[tuple[Frame, bool]]:
+    if given.get("reference") == "first" and len(stack) == 1:
+        raise FringelineError(
+            f"{stack.name} is one frame, which would be its own reference. Each file is a stream:"
+            " give a folder or a stack, or use --background."
+        )
     pipeline.reset()  # unfinished frames may still need the old state as it is
     if pipeline.settings != Settings.parse(given):
         pipeline.configure(**_DEFAULTS | given)
@@ -104,11 +109,8 @@ def _replay(
             pipeline.configure(**_DEFAULTS | recorded | given)
             pipeline.state = load_state(snapshot.state)
             before = Settings.parse(recorded)
-            pipeline.state.forget(
-                k for k in given if getattr(pipeline.settings, k) != getattr(before, k)
-            )
-            if "reference" in given and given["reference"] != before.reference:
-                pipeline.state.take_reference = given["reference"] == "first"
+            changed = (k for k in given if getattr(pipeline.settings, k) != getattr(before, k))
+            pipeline.state.forget(changed, pipeline.settings)
             if "denoise" not in given and _hash(snapshot.about) != _hash(pipeline.describe()):
                 log.warning(
                     "%s was recorded with other weights, so results differ.", recording.folder

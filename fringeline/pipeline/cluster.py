@@ -53,7 +53,11 @@ def connect(scheduler: str | None, workers: int | None) -> Iterator[Any]:
                     silence_logs=logging.CRITICAL,
                 )
             )
-            yield stack.enter_context(Client(cluster, timeout=10))
+            try:
+                client = stack.enter_context(Client(cluster, timeout=10))
+            except (ValueError, OSError) as error:
+                raise FringelineError(f"Cannot reach a scheduler at {cluster}: {error}.") from error
+            yield client
         except KeyboardInterrupt:
             stack.pop_all()  # a tidy shutdown takes seconds
             for child in multiprocessing.active_children():

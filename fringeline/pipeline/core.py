@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fringeline.acquire.options import ReadOptions
 from fringeline.engine.model import shipped_models
 from fringeline.errors import FringelineError
 from fringeline.messages import Frame, Result, check_layout
@@ -22,10 +23,12 @@ from fringeline.simulate.streams import rehearsal_frames
 class Pipeline:
     """Call it with one 2-D frame after another. Use it from one thread at a time.
 
-    The keywords are the fields of `Settings`; `background` may also be an array.
+    The keywords are the fields of `Settings`; `background` may also be an array. If it is a
+    file, `reading` says how to read it.
     """
 
-    def __init__(self, mode: str, **settings: Any) -> None:
+    def __init__(self, mode: str, *, reading: ReadOptions | None = None, **settings: Any) -> None:
+        self._reading = reading or ReadOptions()
         self.mode, self.settings = mode, Settings()
         self.network: Network | None = None
         self._background: np.ndarray | None = None
@@ -55,14 +58,15 @@ class Pipeline:
         if old and old is not network:
             old.engine.close()
         changed = {name for name, value in settings if value != getattr(self.settings, name)}
-        self.state.forget(changed | ({"background"} & changes.keys()))
+        self.state.forget(changed | ({"background"} & changes.keys()), settings)
         self.settings, self.network, self._background = settings, network, background
 
     def _read_background(self, settings: Settings, given: ArrayLike | None) -> np.ndarray | None:
         if settings.background:
             from fringeline.acquire.files import open_stack  # its decoders are slow to load
 
-            stack = open_stack(settings.background)
+            key = settings.background_key or self._reading.key
+            stack = open_stack(settings.background, self._reading.model_copy(update={"key": key}))
             if len(stack) != 1:
                 raise FringelineError(f"A background is one frame; {stack.name} has {len(stack)}.")
             given = next(iter(stack))
@@ -157,7 +161,7 @@ class Pipeline:
 
     def find_carrier(self) -> None:
         """Search the next frame afresh. A reference that was taken is taken again."""
-        self.state.forget({"carrier"})
+        self.state.search_again = True
 
     def warm_up(self) -> None:
         """Load the compiled loops and start the engine, so that the first frame need not."""

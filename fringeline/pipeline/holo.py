@@ -1,6 +1,7 @@
 """The demodulation stage: hold a lock on the carrier, and turn holograms into fields."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -26,13 +27,14 @@ class Demodulate:
     def __init__(self, settings: Settings, background: np.ndarray | None) -> None:
         self._settings = settings
         self._demodulator: Demodulator | None = None
+        self._empty: tuple[np.ndarray, Demodulator, Complex] | None = None  # a reference on a grid
         self._background = None
         if background is not None:
-            pixels, exposure, _ = _usable(background, None)
+            pixels = _usable(background, None)[0]
             sideband = self._search(pixels)
             if sideband is None:
                 raise FringelineError("The background hologram has no fringes.")
-            self._background = pixels, exposure.mean, sideband
+            self._background = pixels, sideband
 
     def __call__(self, work: Work) -> None:
         frame, exposure, missing = _usable(work.frame, self._settings.saturation_level)
@@ -49,7 +51,7 @@ class Demodulate:
             work.give_no_phase("no_fringes", shape)
             return
         demodulator = self._for(state)
-        field = self._subtract_reference(work, field)
+        field = self._subtract_reference(work, frame, field)
         if self._settings.sign < 0:
             np.conjugate(field, out=field)
         amplitude, wrapped = polar(self._refocus(field, demodulator.pitch))
@@ -83,11 +85,14 @@ class Demodulate:
         state, old = work.state, work.state.lock
         if exposure.variance == 0:
             return None
-        if old:
-            field, now = _look(self._for(state), frame, exposure)
+        if old and not state.search_again:
+            field, now = self._look(state, frame, exposure)
             tolerance = max(old.radius / 12, 2.5 / min(frame.shape))
-            steady = math.dist(now.offset, old.offset) < tolerance
-            if steady and now.share > _FADED * old.share:
+            steady = (
+                math.dist(now.offset, old.offset) < tolerance and now.share > _FADED * old.share
+            )
+            spilling = not self._settings.sideband_radius and now.rim > 1.3 * old.rim + 2e-4
+            if steady and not spilling:
                 return field
         found = self._search(frame)
         if found is None:
@@ -97,38 +102,49 @@ class Demodulate:
             mirror = -found.carrier[0], -found.carrier[1]
             if math.dist(mirror, old.carrier) < 2 * old.radius:
                 found = Sideband(mirror, found.radius)
-            if math.dist(found.carrier, old.carrier) < tolerance:
-                state.lock = now
+            if state.search_again or math.dist(found.carrier, old.carrier) >= tolerance:
+                work.result.flags.add("carrier_moved")
+                state.take_reference |= state.reference is not None
+                state.reference = None
+            elif found.radius > 1.1 * old.radius:  # a steeper sample has come into view
+                work.result.flags.add("band_widened")
+                found = Sideband(old.carrier, found.radius)
+            else:
+                state.lock = replace(now, rim=max(now.rim, old.rim))
                 return field
-        demodulator = Demodulator((frame.shape[0], frame.shape[1]), found)
-        field, new = _look(demodulator, frame, exposure)
-        if old:
-            if new.visibility < old.visibility / 8 and new.share < old.share / 3:
-                return None  # stray fringes of the one beam that is left
-            work.result.flags.add("carrier_moved")
-            state.take_reference |= state.reference_taken
-            state.reference = None
-        state.lock, self._demodulator = new, demodulator
+        state.lock, state.search_again = Lock(found.carrier, found.radius), False
+        field, state.lock = self._look(state, frame, exposure)
         return field
 
-    def _subtract_reference(self, work: Work, field: Complex) -> Complex:
-        state = work.state
+    def _look(
+        self, state: StreamState, frame: np.ndarray, exposure: Exposure
+    ) -> tuple[Complex, Lock]:
+        demodulator = self._for(state)
+        seen, band = demodulator(frame, exposure.mean), demodulator.sideband
+        share = seen.variance / exposure.variance
+        return seen.field, Lock(band.carrier, band.radius, share, seen.offset, seen.rim)
+
+    def _subtract_reference(self, work: Work, frame: np.ndarray, field: Complex) -> Complex:
+        state, demodulator = work.state, self._for(work.state)
         if state.take_reference:
-            state.reference = phasor(-polar(field)[1])
-            state.take_reference, state.reference_taken = False, True
+            state.reference, state.take_reference = frame.copy(), False
             work.result.flags.add("reference_taken")
-        elif state.reference is None and self._background is not None:
-            pixels, mean, sideband = self._background
-            demodulator = self._for(state)
+        source = state.reference
+        if source is None and self._background is not None:
+            source, sideband = self._background
             (row, column), radius = demodulator.sideband.carrier, demodulator.sideband.radius
-            apart = min(math.dist(sideband.carrier, (s * row, s * column)) for s in (1, -1))
-            if apart > radius / 2:
+            if (
+                min(math.dist(sideband.carrier, (s * row, s * column)) for s in (1, -1))
+                > radius / 2
+            ):
                 work.result.flags.add("background_mismatch")
                 return field
-            empty = demodulator(pixels, mean).field
-            state.reference = phasor(-polar(empty)[1])
-        if state.reference is not None:
-            field *= state.reference
+        if source is None:
+            return field
+        if not (self._empty and self._empty[0] is source and self._empty[1] is demodulator):
+            empty = demodulator(source, measure_exposure(source).mean).field
+            self._empty = source, demodulator, phasor(-polar(empty)[1])
+        field *= self._empty[2]
         return field
 
     def _refocus(self, field: Complex, pitch: tuple[float, float]) -> Complex:
@@ -137,16 +153,6 @@ class Demodulate:
             return field
         pitch_um = pitch[0] * settings.pixel_um, pitch[1] * settings.pixel_um
         return refocus(field, settings.refocus_um, settings.wavelength_nm / 1000, pitch_um)
-
-
-def _look(demodulator: Demodulator, frame: np.ndarray, exposure: Exposure) -> tuple[Complex, Lock]:
-    seen = demodulator(frame, exposure.mean)
-    variance, offset = seen.variance, seen.offset
-    visibility = math.sqrt(2 * variance / (exposure.mean**2 + exposure.variance))
-    band = demodulator.sideband
-    return seen.field, Lock(
-        band.carrier, band.radius, visibility, variance / exposure.variance, offset
-    )
 
 
 def _usable(frame: np.ndarray, level: float | None) -> tuple[np.ndarray, Exposure, Mask | None]:

@@ -75,8 +75,8 @@ class LiveRun:
             self._log.add(result, _ms(frame.stamp, time.time_ns()))
             self.taping.after(frame, result)
         except BaseException as error:
-            misfit = not isinstance(error, FrameError) and not counted
-            # No later frame will mend settings that never fitted, a lost GPU or a full disk.
+            misfit = not isinstance(error, FrameError) and (self._receiver.lossless or not counted)
+            # No later frame will mend settings that do not fit, a lost GPU or a full disk.
             if misfit or isinstance(error, Unavailable) or not isinstance(error, FringelineError):
                 if self._log.processed == counted:
                     self._receiver.abandon()

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fringeline.arrays import Float
-from fringeline.errors import FrameError
+from fringeline.errors import FrameError, FringelineError
 from fringeline.pipeline.network import Network
 from fringeline.pipeline.settings import Settings
 from fringeline.pipeline.stage import Work
@@ -24,6 +24,12 @@ def _real(frame: np.ndarray) -> Float:
         return frame.astype(np.float32, order="C")
 
 
+def _finite(background: np.ndarray) -> Float:
+    if not np.isfinite(values := _real(background)).all():
+        raise FringelineError("The background has values that are NaN or infinite.")
+    return values
+
+
 class ReadScan:
     name = "read"
 
@@ -38,7 +44,7 @@ class Reconstruct:
         self._sign, self._stripes = settings.dispersion_sign, settings.stripes == "auto"
         path = settings.calibration
         self.calibration = Calibration.read(path) if path else Calibration()
-        self._background = None if background is None else _real(background)
+        self._background = None if background is None else _finite(background)
         self._built: tuple[int, Reconstructor] | None = None
 
     def __call__(self, work: Work) -> None:
@@ -89,7 +95,7 @@ class Stripes:
 
     def __init__(self, settings: Settings, blocked: np.ndarray | None) -> None:
         self._on = settings.stripes == "auto"
-        self._blocked = None if blocked is None else _real(blocked)
+        self._blocked = None if blocked is None else _finite(blocked)
 
     def __call__(self, work: Work) -> None:
         arrays, state = work.result.arrays, work.state

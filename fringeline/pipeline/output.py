@@ -40,11 +40,19 @@ class _Part:
 class _Spool:
     folder: Path
     open_files: ExitStack
+    one_scale: bool  # a file that has one scale for all its frames
     parts: list[_Part] = field(default_factory=list)
     frames: list[dict[str, Any]] = field(default_factory=list)
 
     def add(self, result: Result, shape: tuple[int, ...]) -> None:
-        if not self.parts or self.parts[-1].shape != shape:
+        last = self.parts[-1] if self.parts else None
+        rescaled = (
+            last
+            and last.info
+            and "no_fringes" not in result.flags
+            and _scale(last.info) != _scale(result.info)
+        )
+        if not last or last.shape != shape or (self.one_scale and rescaled):
             self.parts.append(_Part(shape, {name: self._temporary() for name in result}))
         part = self.parts[-1]
         for name, array in result.items():
@@ -77,6 +85,10 @@ class _Spool:
             self.add(result, shape)
 
 
+def _scale(info: dict[str, Any]) -> tuple[float, ...]:
+    return tuple(info.get("pixel_um") or info.get("pitch_px", (1, 1)))
+
+
 def check_output(path: Path, overwrite: bool) -> None:
     if path.suffix.lower() not in (".npz", ".tif", ".tiff", ".zarr"):
         raise FringelineError(f"The output must be .npz, .tif or .zarr, not {path.name}.")
@@ -88,20 +100,25 @@ def check_output(path: Path, overwrite: bool) -> None:
 def write_results(
     path: Path, entries: Iterable[Entry], about: dict[str, Any], overwrite: bool
 ) -> None:
-    """After a change of size, the names of arrays (or of TIFF files) end in _2, _3 and so on."""
+    """After a change of size, arrays end in _2, _3 and so on, and TIFF files in .part2.tif."""
     if path.suffix.lower() == ".zarr":
         return _write_recording(path, entries, about)
     with ExitStack() as open_files:
-        spool = _Spool(path.parent, open_files)
+        spool = _Spool(path.parent, open_files, one_scale=path.suffix.lower() != ".npz")
         spool.fill(entry.result for entry in entries)
         if len(spool.parts) > 1:
             sizes = ", ".join("x".join(map(str, part.shape)) for part in spool.parts)
-            log.warning("The results differ in size (%s); later sizes end in _2, _3, ...", sizes)
+            log.warning(
+                "The results differ in size or scale (%s), so they are in numbered parts.", sizes
+            )
         metadata = json.dumps({"format": FORMAT, **about, "frames": spool.frames})
         if path.suffix.lower() == ".npz":
             with replacing(path) as partial:
                 return _write_npz(partial, spool.parts, metadata)
-        paths = [path.with_stem(array_name(path.stem, n + 1)) for n in range(len(spool.parts))]
+        paths = [
+            path,
+            *(path.with_stem(f"{path.stem}.part{n + 1}") for n in range(1, len(spool.parts))),
+        ]
         for each in paths:
             check_writable(each, overwrite)
         for each, part in zip(paths, spool.parts, strict=True):
@@ -148,7 +165,7 @@ def _write_tiff(path: Path, part: _Part, metadata: str) -> None:
                 file.seek(index * size)
                 yield np.frombuffer(file.read(size), "<f4").reshape(part.shape)
 
-    down, across = part.info.get("pixel_um") or part.info.get("pitch_px", (1, 1))
+    down, across = _scale(part.info)
     unit = "um" if "pixel_um" in part.info else "pixel"
     labels = list(part.files) * part.count
     with warnings.catch_warnings(action="ignore"):  # past 4 GB it has one header, as Fiji's own do

@@ -25,7 +25,7 @@ class ReadPhase:
         wrapped, work.amplitude = self._radians(work.frame, state)
         if state.take_reference and not np.isnan(wrapped).all():
             state.reference = phasor(-wrapped)
-            state.take_reference, state.reference_taken = False, True
+            state.take_reference = False
             work.result.flags.add("reference_taken")
         reference = self._background if state.reference is None else state.reference
         if reference is not None:
@@ -72,14 +72,16 @@ def _check_within(values: Float, low: float, high: float, expected: str) -> None
 
 def _wraps_at(frame: np.ndarray, spread: float) -> bool:
     """Whether a graded picture has many steps as large as the whole spread of its values."""
-    steps = [np.abs(np.diff(frame.astype(np.float32), axis=axis)) for axis in (0, 1)]
+    with np.errstate(invalid="ignore"):
+        steps = [np.abs(np.diff(frame.astype(np.float32), axis=axis)) for axis in (0, 1)]
     wraps = sum(np.count_nonzero(step > 0.9 * spread) for step in steps)
     return wraps > min(frame.shape) / 2 and np.unique(frame[::4, ::4]).size > 16
 
 
 def _check_radians(values: Float) -> bool:
     """Refuse phase in turns or half turns. True once the values have shown a range of radians."""
-    low, high = float(values.min()), float(values.max())
+    finite = values[np.isfinite(values)]
+    low, high = (float(finite.min()), float(finite.max())) if finite.size else (0, 0)
     for span in ((0, 1), (-0.5, 0.5), (-1, 1), (0, 2)):
         if np.allclose((low, high), span, atol=0.02) and _wraps_at(values, high - low):
             raise FringelineError(

@@ -55,6 +55,7 @@ class Settings(BaseModel):
     background: Path | None = _setting(
         None, MODES, "A frame without the sample: its phase, lines or spectrum are subtracted."
     )
+    background_key: str | None = _setting(None, MODES, "Which array of the background's file.")
     reference: Literal["none", "first"] = _setting(
         "none", _INTERFEROMETRY, "first subtracts the phase of the stream's first good frame."
     )

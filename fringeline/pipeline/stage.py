@@ -7,8 +7,9 @@ from typing import Protocol
 
 import numpy as np
 
-from fringeline.arrays import Complex, Float, Mask, Shape
+from fringeline.arrays import Float, Mask, Shape
 from fringeline.messages import Result
+from fringeline.pipeline.settings import Settings
 from fringeline.preprocess.stripes import Stack
 
 
@@ -18,9 +19,9 @@ class Lock:
 
     carrier: tuple[float, float]
     radius: float
-    visibility: float = 0.0
     share: float = 0.0  # of the frame's variance
     offset: tuple[float, float] = (0.0, 0.0)  # of the band's power from the carrier
+    rim: float = 0.0  # the share of that power near the aperture's edge
 
 
 @dataclass
@@ -29,8 +30,8 @@ class StreamState:
 
     frame_shape: Shape | None = None
     lock: Lock | None = None
-    reference: Complex | None = None  # the conjugate phasor that each field is multiplied by
-    reference_taken: bool = False  # from a frame, not from the background
+    search_again: bool = False
+    reference: np.ndarray | None = None  # the reference hologram, or the reference phase's phasor
     take_reference: bool = False
     previous: Float | None = None  # the last unwrapped phase
     range_confirmed: bool = False  # integer phase has been seen to span its type
@@ -39,15 +40,17 @@ class StreamState:
     frames_to_search: int = 0
     dispersion_sign: int | None = None
 
-    def forget(self, changed: Iterable[str]) -> None:
-        """Drop whatever depends on the settings that have changed."""
+    def forget(self, changed: Iterable[str], settings: Settings) -> None:
+        """Drop whatever depends on the settings that have changed, to `settings`."""
         names = set(changed)
         if names & {"carrier", "sideband_radius"}:
-            self.take_reference |= self.reference_taken
             self.lock = None
-        if names & {"carrier", "sideband_radius", "background", "reference", "phase_range"}:
-            self.reference, self.reference_taken, self.previous = None, False, None
-        if names & {"sign", "flatten"}:
+        if names & {"carrier", "phase_range"}:
+            self.take_reference |= self.reference is not None
+            self.reference = None
+        if names & {"background", "reference"}:
+            self.reference, self.take_reference = None, settings.reference == "first"
+        if names & {"carrier", "phase_range", "background", "reference", "sign", "flatten"}:
             self.previous = None
         if names & {"notch", "notch_frequencies"}:
             self.patterns, self.frames_to_search = [], 0

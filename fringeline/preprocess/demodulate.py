@@ -63,6 +63,7 @@ class Demodulated:
     field: Complex
     variance: float  # what the fringes add to the frame's
     offset: tuple[float, float]  # of the band's power from the carrier, in cycles per pixel
+    rim: float  # the share of that power in the outer quarter of the radius
 
 
 class Demodulator:
@@ -82,13 +83,14 @@ class Demodulator:
         distance = np.hypot(rows.frequencies[:, None], columns.frequencies) / sideband.radius
         fade = np.sin(np.pi / 2 * np.clip((1 - distance) / _SOFT_EDGE, 0, 1)) ** 2
         self._aperture = (fade * 2 / (rows.padded * columns.padded)).astype(np.float32)
+        self._rim = (distance > 0.75).astype(np.float32)
         self._down_columns = PrunedDft(rows.padded, rows.bins)
         self._strip = np.zeros((rows.band, columns.padded), np.complex64)
 
     def __call__(self, hologram: np.ndarray, mean: float) -> Demodulated:
         """`hologram` is finite and C-ordered; `mean` need only be near its mean."""
         rows, columns = self._rows, self._columns
-        down = np.empty(rows.band, np.float32)
+        down = np.empty((rows.band, 2), np.float32)  # all power, and that at the rim
         across = np.zeros((2, columns.band), np.float32)
         lines = np.empty(self._aperture.shape, np.complex64)
         field = np.empty(self.shape, np.complex64)
@@ -97,7 +99,15 @@ class Demodulator:
             for top in range(first, last, _BLOCK):
                 part = slice(top, min(top + _BLOCK, last))
                 whole, power = fft.fft(self._strip[part]), across[int(first > 0)]
-                _crop(whole, columns.bins, self._aperture[part], lines[part], down[part], power)
+                _crop(
+                    whole,
+                    columns.bins,
+                    self._aperture[part],
+                    self._rim[part],
+                    lines[part],
+                    down[part],
+                    power,
+                )
             lines[first:last] = fft.ifft(lines[first:last], norm="forward", overwrite_x=True)
 
         def back_along_columns(first: int, last: int) -> None:
@@ -107,28 +117,37 @@ class Demodulator:
         in_two(partial(self._down_columns, hologram[: rows.used], mean, self._strip), columns.used)
         in_two(along_rows, rows.band)
         in_two(back_along_columns, columns.kept)
-        total = float(down.sum())
-        offset = np.array([down @ rows.frequencies, across.sum(0) @ columns.frequencies]) / (
+        total, outer = down.sum(0).tolist()
+        offset = np.array([down[:, 0] @ rows.frequencies, across.sum(0) @ columns.frequencies]) / (
             total or 1
         )
         filled = rows.used * columns.used / (rows.padded * columns.padded)
-        return Demodulated(field, total / 2 / filled, (float(offset[0]), float(offset[1])))
+        return Demodulated(
+            field, total / 2 / filled, (float(offset[0]), float(offset[1])), outer / (total or 1)
+        )
 
 
 @leaf
 def _crop(
-    whole: Complex, bins: np.ndarray, aperture: Float, band: Complex, down: Float, across: Float
+    whole: Complex,
+    bins: np.ndarray,
+    aperture: Float,
+    rim: Float,
+    band: Complex,
+    down: Float,
+    across: Float,
 ) -> None:
     """Also adds up the power in each of the band's rows and columns."""
     for y in range(band.shape[0]):
-        total = np.float32(0)
+        total = outer = np.float32(0)
         for x in range(bins.size):
             value = whole[y, np.uint64(bins[x])]
             re, im = value.real * aperture[y, x], value.imag * aperture[y, x]
             band[y, x] = complex(re, im)
             across[x] += re * re + im * im
             total += re * re + im * im
-        down[y] = total
+            outer += rim[y, x] * (re * re + im * im)
+        down[y, 0], down[y, 1] = total, outer
 
 
 @leaf

@@ -93,7 +93,7 @@ def _find_air(survey: _Survey) -> Mask:
     """For each block, the rows above the first sign of a sample."""
     blocks, noise = survey.blocks, survey.noise
     level = _mean(blocks, 7)
-    floor = _quantile(level.mean(1), 0.1)
+    floor = _quantile(level.mean(1)[survey.row_noise > 0], 0.1)  # a blank border is no floor
     # A dense band of lines is bright too, but it is jagged in depth and has little speckle.
     fine = blocks - _mean(blocks, 5)
     jagged = _mean(fine.mean(1) ** 2, 61) > 4 * _mean(fine.var(1), 61) / blocks.shape[1]
@@ -104,7 +104,8 @@ def _find_air(survey: _Survey) -> Mask:
     uneven = level - level.min(1, keepdims=True) - 3 * survey.error
     sample |= uneven > np.where(pattern, 1.5, 0.5)[:, None] * noise
     # A coverslip or a mirror may have nothing beneath it, but it outshines what is stray.
-    surface = blocks > max(_quantile(level, 0.98), floor + 4 * noise)
+    bright = floor + max(0.75 * (_quantile(level, 0.98) - floor), 3 * noise)
+    surface = ndimage.uniform_filter1d(blocks, 3, axis=1) > bright
     sample[len(blocks) // 50 :] |= surface[len(blocks) // 50 :]  # above that is the zero-delay line
     top = np.where(sample.any(0), sample.argmax(0), len(blocks) + _MARGIN)
     return np.arange(len(blocks))[:, None] < ndimage.minimum_filter1d(top, 3) - _MARGIN
@@ -117,7 +118,7 @@ def _lines_in_air(survey: _Survey, air: Mask) -> Float:
     if rows >= 8:
         profile = (survey.blocks * air).sum(1)[:rows] / counts[:rows]
         lines[:rows] = profile - _mean(ndimage.median_filter(profile, 61), 15)
-    return lines
+    return lines * (survey.row_noise > 0)
 
 
 def _lines_in_tissue(survey: _Survey, stack: Stack) -> Float:

@@ -11,6 +11,7 @@ FORMAT = 1
 LOG = "frames.jsonl"
 EXTRAS = "replay"  # the folder of snapshots, and of the files that settings name
 RAW = "raw"
+PHASES = "wrapped", "denoised", "unwrapped"  # NaN where there are no fringes; the rest is 0
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Line(BaseModel):
     info: dict[str, Any]
     timings_ms: dict[str, float]
     snapshot: NonNegativeInt | None = None
+    blank: tuple[PositiveInt, PositiveInt] | None = None  # the shape of results that are not stored
 
 
 def array_name(name: str, part: int) -> str:

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from fringeline.errors import FringelineError
-from fringeline.messages import Frame, Result, Stamp
-from fringeline.recording.format import EXTRAS, FORMAT, LOG, RAW, Line, Snapshot, array_name
+from fringeline.messages import Frame, Result, Stamp, check_layout
+from fringeline.recording.format import EXTRAS, FORMAT, LOG, PHASES, RAW, Line, Snapshot, array_name
 from fringeline.recording.shards import read_frame
 
 _ARRAYS = "amplitude", "wrapped", "bscan", "cleaned", "denoised", "unwrapped", "confidence"
@@ -71,8 +71,16 @@ class Recording:
 
     def result(self, place: int) -> Result:
         line = self.line(place)
-        names = (name for name in _ARRAYS if (self.folder / array_name(name, line.part)).is_dir())
-        arrays = {name: self._array(name, line) for name in names}
+        if line.blank:
+            check_layout(line.blank, np.dtype(np.float32))
+            fills = {
+                name: np.nan if name in PHASES else 0
+                for name in ("amplitude", *PHASES, "confidence")
+            }
+            arrays = {name: np.full(line.blank, fill, np.float32) for name, fill in fills.items()}
+        else:
+            stored = (n for n in _ARRAYS if (self.folder / array_name(n, line.part)).is_dir())
+            arrays = {name: self._array(name, line) for name in stored}
         stamp = Stamp(line.stream, line.sequence, line.time_ns)
         return Result(arrays, set(line.flags), line.info, line.timings_ms, stamp)
 

@@ -31,19 +31,19 @@ def _shard_path(folder: Path, index: int) -> Path:
 
 
 class GrowingArray:
-    def __init__(self, folder: Path, example: np.ndarray) -> None:
+    def __init__(self, folder: Path, example: np.ndarray, absent: float | str) -> None:
         self._folder, self._shape = folder, example.shape
         self._dtype = example.dtype.newbyteorder("<")
+        self._absent = [absent, absent] if example.dtype.kind == "c" else absent
         self._shard: IO[bytes] | None = None
         folder.mkdir(parents=True)
         self.announce(0)
 
     def write(self, index: int, frame: np.ndarray) -> None:
-        if index % FRAMES_IN_SHARD == 0:
+        if not self._shard or self._shard.name != str(_shard_path(self._folder, index)):
             self.close()
             self._shard = _shard_path(self._folder, index).open("xb")
             self._shard.write(b"\xff" * (_ENTRY.size * FRAMES_IN_SHARD))  # every frame is absent
-        assert self._shard
         data, start = np.ascontiguousarray(frame, self._dtype), self._shard.seek(0, 2)
         self._shard.write(data.data)
         self._shard.seek(_ENTRY.size * (index % FRAMES_IN_SHARD))
@@ -59,7 +59,7 @@ class GrowingArray:
             "shape": [count, *self._shape],
             "data_type": self._dtype.name,
             "dimension_names": ["t", "y", "x"],
-            "fill_value": [0, 0] if self._dtype.kind == "c" else 0,
+            "fill_value": self._absent,
             "chunk_grid": {
                 "name": "regular",
                 "configuration": {"chunk_shape": [FRAMES_IN_SHARD, *self._shape]},

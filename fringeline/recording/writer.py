@@ -7,7 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from fringeline.recording.format import EXTRAS, FORMAT, LOG, RAW, Entry, Line, Snapshot, array_name
+from fringeline.recording.format import (
+    EXTRAS,
+    FORMAT,
+    LOG,
+    PHASES,
+    RAW,
+    Entry,
+    Line,
+    Snapshot,
+    array_name,
+)
 from fringeline.recording.shards import GrowingArray, write_json
 
 ANNOUNCE_EVERY_S = 0.4
@@ -42,17 +52,30 @@ class Writer:
         _group(folder, {"fringeline": {"format": FORMAT, **about}})
         self._log = (folder / LOG).open("xb")
         self._arrays: dict[str, GrowingArray] = {}
-        self._layout: object = None
-        self._part = self._index = self._announced = self._snapshots = 0
+        self._layouts: dict[str, object] = {}
+        self._part = 1
+        self._index = self._announced = self._snapshots = 0
         self._announced_at = 0.0
 
     def write(self, entry: Entry) -> None:
         result = entry.result
-        images = {RAW: np.atleast_2d(entry.frame.pixels), **result}
-        layout = [(name, image.shape, image.dtype) for name, image in images.items()]
-        if layout != self._layout:
-            self._begin_part(images, result.info)
-            self._layout = layout
+        # A frame without fringes has no grid of its own. Its results are the arrays' fill values.
+        blank = "no_fringes" in result.flags
+        images = {RAW: np.atleast_2d(entry.frame.pixels), **({} if blank else result)}
+        scales = {
+            name: result.info.get("raw_pixel_um" if name == RAW else "pixel_um") for name in images
+        }
+        layouts = {name: (image.shape, image.dtype, scales[name]) for name, image in images.items()}
+        if any(self._layouts.get(name, layout) != layout for name, layout in layouts.items()):
+            self._close_part()
+            self._part, self._index, self._layouts = self._part + 1, 0, {}
+        for name in layouts.keys() - self._layouts.keys():
+            folder = self.folder / array_name(name, self._part)
+            self._arrays[name] = GrowingArray(
+                folder / "0", images[name], "NaN" if name in PHASES else 0
+            )
+            _group(folder, _image(name, scales[name]))
+            self._layouts[name], self._announced = layouts[name], 0
         snapshot = self._save(entry.snapshot) if entry.snapshot else None
         for name, image in images.items():
             self._arrays[name].write(self._index, image)
@@ -64,6 +87,7 @@ class Writer:
             info=result.info,
             timings_ms={name: round(ms, 3) for name, ms in result.timings_ms.items()},
             snapshot=snapshot,
+            blank=result["wrapped"].shape if blank else None,
         )
         self._log.write(line.model_dump_json().encode() + b"\n")
         self._log.flush()
@@ -77,14 +101,6 @@ class Writer:
             for array in self._arrays.values():
                 array.announce(self._index)
             self._announced, self._announced_at = self._index, time.monotonic()
-
-    def _begin_part(self, images: dict[str, np.ndarray], info: dict[str, Any]) -> None:
-        self._close_part()
-        self._part, self._index, self._announced = self._part + 1, 0, 0
-        for name, image in images.items():
-            folder = self.folder / array_name(name, self._part)
-            self._arrays[name] = GrowingArray(folder / "0", image)
-            _group(folder, _image(name, info.get("raw_pixel_um" if name == RAW else "pixel_um")))
 
     def _save(self, snapshot: Snapshot) -> int:
         extras, names = self.folder / EXTRAS, {}

@@ -33,6 +33,18 @@ def broad_pair(rng: Generator, side: int) -> tuple[Float, Float]:
     return noisy, clean
 
 
+def cell_pair(rng: Generator, side: int) -> tuple[Float, Float]:
+    """The broad mix, with more of what is hardest to keep: sharp-rimmed cells in moderate noise."""
+    if rng.random() < 0.62:
+        return broad_pair(rng, side)
+    smallest = rng.uniform(3.5, 9)
+    radii, cover = (smallest, smallest * rng.uniform(2, 4)), log_uniform(rng, 0.08, 0.7)
+    clean = surfaces.caps(rng, (side, side), rng.uniform(1.3, 2.8), radii, cover)
+    if rng.random() < 0.4:
+        return noise.gaussian(rng, clean, rng.uniform(0.4, 0.9)), clean
+    return noise.decorrelation(rng, clean, rng.uniform(0.8, 0.96), rng.uniform(1.3, 3)), clean
+
+
 def _crop(rng: Generator, surface: Float, side: int) -> Float:
     top, left = (rng.integers(0, n - side + 1) for n in surface.shape)
     return surface[top : top + side, left : left + side]

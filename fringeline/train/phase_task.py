@@ -12,7 +12,7 @@ from fringeline.arrays import Float
 from fringeline.networks.wpdnet import WPDNet, WPDNetConfig
 from fringeline.preprocess.bands import phase_bands
 from fringeline.simulate import noise, surfaces
-from fringeline.simulate.phase_mix import broad_pair, paper_pair
+from fringeline.simulate.phase_mix import broad_pair, cell_pair, paper_pair
 from fringeline.simulate.phase_scores import standard_scores
 from fringeline.train.losses import circular_mse, hybrid_loss
 from fringeline.train.task import Batch, Schedule
@@ -45,6 +45,12 @@ BROAD = PhaseRecipe(
 BROAD_SMALL = replace(
     BROAD, schedule=Schedule("muon", 0.006, 1_200), batches=((6, 96),), crop=40, test_frames=2
 )
+CELLS = replace(
+    BROAD,
+    pairs=cell_pair,
+    data="Simulated only: the broad mix, with 38% of it given over to cells in moderate noise.",
+    schedule=Schedule("muon", 0.003, 4_000),
+)
 PAPER = PhaseRecipe(
     paper_pair,
     "Simulated only: the paper's surfaces under its Gaussian, speckle and mixed noise.",
@@ -53,7 +59,7 @@ PAPER = PhaseRecipe(
     final_alpha=1.0,
     root=False,
 )
-RECIPES = {"broad": BROAD, "small": BROAD_SMALL, "paper": PAPER}
+RECIPES = {"broad": BROAD, "small": BROAD_SMALL, "cells": CELLS, "paper": PAPER}
 
 
 class PhaseTask:

@@ -5,6 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from fringeline.acquire.options import ReadOptions
+from fringeline.engine.model import load_model
+from fringeline.engine.pytorch import module_of
 from fringeline.errors import FringelineError
 from fringeline.networks import fen2n, wpdnet
 from fringeline.train import oct_task, phase_task
@@ -17,13 +19,14 @@ from fringeline.train.user_data import load_pairs, load_scans
 def make_task(
     network: str, recipe: str, data: Sequence[Path] = (), reading: ReadOptions | None = None
 ) -> Task:
+    recipes = {"pix2pix": ["broad"], "fen2n": ["broad", "paper"]}.get(network.removesuffix("-fast"))
+    if recipes and recipe not in recipes:
+        raise FringelineError(f"{network} has no recipe {recipe}, only {' and '.join(recipes)}.")
     if network == "pix2pix":
-        if recipe == "paper":
-            raise FringelineError("pix2pix has only the recipe broad.")
         return DosimeterTask(load_pairs(data) if data else None)
     # The large presets get what a CPU can afford, unless there is a GPU.
     small = not network.endswith("-fast") and default_device().type == "cpu"
-    chosen = "paper" if recipe == "paper" else "small" if small else "broad"
+    chosen = "small" if small and recipe == "broad" else recipe
     if network in wpdnet.PRESETS:
         config, plan = wpdnet.PRESETS[network], phase_task.RECIPES[chosen]
         if not data:
@@ -35,3 +38,26 @@ def make_task(
         raise FringelineError("The paper's recipe learns from real scans alone; give --data.")
     module = fen2n.FEN2N(fen2n.PRESETS[network])
     return oct_task.OctTask(module, oct_task.RECIPES[chosen], *load_scans(data, reading))
+
+
+def start_from(task: Task, start: str) -> Task:
+    """Give the task a trained model's weights, and its record that model's story."""
+    model = load_model(start)
+    if model.card.family != task.family:
+        raise FringelineError(f"{start} is a {model.card.family} model, not a {task.family} one.")
+    trained, network = module_of(model), task.network
+    if isinstance(task, phase_task.PhaseTask) and network.config.batch_norm:
+        # A model file has its batch normalisation folded in.
+        network = task.network = task.trained = wpdnet.WPDNet(
+            replace(network.config, batch_norm=False)
+        )
+    try:
+        network.load_state_dict(trained.state_dict())
+    except RuntimeError as error:
+        raise FringelineError(f"{start} is another preset than the one to train.") from error
+    before = model.card.record
+    task.data += (
+        f" Started from `{before.get('command')}` ({before.get('steps')} steps,"
+        f" {before.get('training_minutes')} minutes). {before.get('data')}"
+    )
+    return task

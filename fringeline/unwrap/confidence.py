@@ -32,7 +32,7 @@ def _doubt_cut_off_parts(confidence: Float, unwrapped: Float) -> None:
     """A smooth part that is reached only across doubtful ground may be whole turns out."""
     coarse = np.s_[1::3, 1::3]  # doubt is spread wider than this grid's pitch
     passable = (confidence[coarse] > 0.4) | np.isnan(unwrapped[coarse])
-    if not passable.any() or passable.mean() > 0.995:
+    if not 8 <= passable.size - np.count_nonzero(passable) < passable.size:  # 8 can enclose one
         return
     labels, _ = ndimage.label(passable)
     sizes = np.bincount(labels.ravel())

@@ -14,7 +14,12 @@ def anchor(unwrapped: Float, confidence: Float, previous: Float | None) -> Float
     the next frame, which keeps the last known value of pixels that are NaN now.
     """
     if previous is not None and previous.shape != unwrapped.shape:
-        previous = None
+        # The same scene on a finer grid.
+        nearest = (
+            np.arange(new) * old // new
+            for new, old in zip(unwrapped.shape, previous.shape, strict=True)
+        )
+        previous = previous[np.ix_(*nearest)]
     if not np.isnan(unwrapped.max()):
         every = max(1, min(unwrapped.shape) // 24)
         grid = np.s_[::every, ::every]

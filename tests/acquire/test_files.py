@@ -38,7 +38,7 @@ def tiff(pixels, **keywords):
         ("pages.tif", tiff(DEEP), DEEP),
         ("big-endian.TIFF", tiff(DEEP, byteorder=">"), DEEP),
         ("lzw.tif", tiff(DEEP, compression="lzw"), DEEP),
-        ("fiji.tif", tiff(DEEP, imagej=True), DEEP),
+        ("fiji.tif", tiff(DEEP, imagej=True, metadata={"axes": "TYX"}), DEEP),
         ("rgb.tif", tiff(np.dstack([GREY] * 3), photometric="rgb"), STACK[:1]),
         ("planes.tif", tiff(np.stack([GREY] * 3), photometric="rgb"), STACK[:1]),
         ("a.npy", lambda path: np.save(path, DEEP), DEEP),
@@ -92,3 +92,15 @@ def test_a_file_cut_short_is_named(name, save, tmp_path):
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     with pytest.raises(FringelineError, match=name):
         read(path)
+
+
+def test_tiff_channels_and_thumbnails_are_not_frames(tmp_path):
+    both = np.stack([DEEP, DEEP // 2], 1)
+    tifffile.imwrite(tmp_path / "a.tif", both, imagej=True, metadata={"axes": "TCYX"})
+    with pytest.raises(FringelineError, match="2 channels; pick one with --channel"):
+        read(tmp_path / "a.tif")
+    np.testing.assert_array_equal(read(tmp_path / "a.tif", channel=1), DEEP // 2)
+    with tifffile.TiffWriter(tmp_path / "b.tif") as file:
+        file.write(GREY)
+        file.write(GREY[::2, ::2], subfiletype=1)
+    np.testing.assert_array_equal(read(tmp_path / "b.tif"), STACK[:1])

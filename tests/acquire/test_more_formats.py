@@ -63,7 +63,12 @@ FILES = {
     "last.npy": (lambda path: np.save(path, LAST), {"frame_axis": "last"}),
     "a.npz": (lambda path: np.savez_compressed(path, STACK), {}),
     "pages.tif": (lambda path: tifffile.imwrite(path, STACK, compression="zlib"), {}),
-    "huge.tif": (lambda path: tifffile.imwrite(path, STACK, imagej=True, truncate=True), {}),
+    "huge.tif": (
+        lambda path: tifffile.imwrite(
+            path, STACK, imagej=True, truncate=True, metadata={"axes": "ZYX"}
+        ),
+        {},
+    ),
 }
 
 

@@ -125,3 +125,20 @@ def test_a_peer_cannot_name_a_path(command):
         peer.send_json(command)
         wait_until(lambda: server.serve(obeyed.append) or peer.poll(0))
         assert (peer.recv_json()["ok"], obeyed) == (False, [])
+
+
+@pytest.mark.parametrize("fault", ["--phase-range", "sender failed"])
+def test_a_lossless_run_that_cannot_be_complete_exits_with_the_reason(fault, start, tmp_path):
+    endpoint, folder = free_endpoint(), tmp_path / "frames"
+    folder.mkdir()
+    for index in range(10):
+        twelve_bits = np.arange(4096, dtype=np.uint16).reshape(64, 64) * (index > 0)
+        Image.fromarray(twelve_bits * (16 if "sender" in fault else 1)).save(
+            folder / f"{index}.png"
+        )
+    if "sender" in fault:
+        (folder / "9.png").write_bytes((folder / "9.png").read_bytes()[:80])
+    start("send", folder, "--to", endpoint, "--lossless")
+    done = cli("run", "phase", "--from", endpoint, "--lossless", "--denoise", "none", timeout_s=90)
+    assert done.returncode == 1
+    assert fault in done.stderr

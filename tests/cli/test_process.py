@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+import tifffile
 from support import bump, cli
 
 from fringeline import Pipeline
@@ -53,3 +54,32 @@ def test_errors_are_sentences_and_leave_files_alone(arguments, message, tmp_path
     assert "Traceback" not in done.stderr
     assert sorted(path.name for path in tmp_path.iterdir()) == ["old.npz", "twelve.npy"]
     assert (tmp_path / "old.npz").read_text() == "precious"
+
+
+def test_the_background_is_read_as_the_input_is(tmp_path):
+    optics = bump((160, 160), 20, 0.4, (0.2, 0.7))
+    sample, empty = hologram(optics + bump((160, 160), 2)), hologram(optics)
+    np.savez(tmp_path / "a.npz", data=sample.T, bg_data=empty.T)
+    options = "--transpose", "--background", "a.npz", "--background-key", "bg_data"
+    cli("process", "holo", "a.npz", "-o", "o.npz", *options, cwd=tmp_path, check=True)
+    with np.load(tmp_path / "o.npz") as saved:
+        assert np.ptp(saved["unwrapped"]) == pytest.approx(2, abs=0.1)
+
+
+def test_frames_of_another_scale_go_to_another_tiff_that_is_no_input(tmp_path):
+    for name, side in (("q_1", 400), ("q_2", 800)):
+        tifffile.imwrite(
+            tmp_path / f"{name}.tif", hologram(np.zeros((side, side), "f4"), (0, 0.04))
+        )
+    options = "-o", "q.tif", "--pixel-um", 1, "--overwrite"
+    cli("process", "holo", "q_1.tif", "q_2.tif", *options, cwd=tmp_path, check=True)
+    for name, side in (("q", 400), ("q.part2", 800)):
+        with tifffile.TiffFile(tmp_path / f"{name}.tif") as file:
+            assert file.pages[0].imagewidth / file.pages[0].resolution[0] == pytest.approx(side)
+    assert "mixed up" in cli("process", "holo", "q.part2.tif", *options, cwd=tmp_path).stderr
+
+
+def test_a_lone_frame_cannot_be_its_own_reference(tmp_path):
+    np.save(tmp_path / "a.npy", FRAME)
+    done = cli("process", "holo", "a.npy", "-o", "o.npz", "--reference", "first", cwd=tmp_path)
+    assert "its own reference" in done.stderr

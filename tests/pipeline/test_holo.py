@@ -131,3 +131,35 @@ def test_the_real_mirror_keeps_its_rings_and_is_distrusted_outside_its_pupil():
     assert rms(wrap(result["denoised"] - result["wrapped"])[middle]) < 0.1
     assert result["confidence"][middle].mean() > 0.9
     assert result["confidence"][:10, -8:].mean() < 0.1
+
+
+@pytest.mark.parametrize("reference", ["none", "first"])
+def test_a_steep_sample_that_comes_after_an_empty_field_widens_the_band(reference, rng):
+    pipeline, shape = Pipeline("holo", reference=reference), (512, 512)
+    for drift in (0, 2, 4, 6):
+        pipeline(hologram(np.full(shape, drift, np.float32), (0.2, 0.25), 0.3, rng, 0.01))
+    result = pipeline(hologram(6 + bump(shape, 22, 14 / 512), (0.2, 0.25), 0.3, rng, 0.01))
+    assert result.flags == {"band_widened"}
+    assert (np.median(result["unwrapped"]), result["unwrapped"].max()) == pytest.approx(
+        (6, 28), abs=0.6
+    )
+
+
+def test_a_carrier_that_moves_and_fades_is_found_again():
+    pipeline = Pipeline("holo")
+    pipeline(FRAME)
+    faint = pipeline(hologram(bump(SHAPE), (0.1, 0.3), amplitude=0.05) + bump(SHAPE, 0.3, 0.3))
+    assert faint.flags == {"carrier_moved"}
+    assert miss(faint) < 0.05
+
+
+def test_settings_and_commands_between_frames_take_effect_and_are_flagged():
+    pipeline = Pipeline("holo")
+    pipeline(FRAME)
+    pipeline.configure(reference="first")
+    assert pipeline(FRAME).flags == {"reference_taken"}
+    pipeline.find_carrier()
+    assert pipeline(FRAME).flags == {"carrier_moved", "reference_taken"}
+    with pytest.raises(FringelineError):
+        pipeline.configure(denoise="fen2n-fast")
+    assert np.abs(pipeline(FRAME)["wrapped"]).max() < 1e-4

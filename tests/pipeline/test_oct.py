@@ -114,3 +114,9 @@ def test_a_wrong_calibration_is_named(content, message, tmp_path):
     (tmp_path / "c.json").write_text(json.dumps(content))
     with pytest.raises(FringelineError, match=message):
         Pipeline("spectra", calibration=tmp_path / "c.json", denoise="none")(np.ones((4, 64)))
+
+
+@pytest.mark.parametrize("mode", ["oct", "spectra"])
+def test_a_background_with_nan_is_refused(mode):
+    with pytest.raises(FringelineError, match="background has values that are NaN"):
+        Pipeline(mode, background=np.where(SCAN > 100, np.nan, SCAN))

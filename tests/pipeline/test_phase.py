@@ -98,3 +98,10 @@ def test_clean_fringes_that_turn_every_few_pixels_survive():
     y, x = grid((40, 40))
     rings = wrap(0.05 * (y**2 + x**2))
     assert circular_rmse(Pipeline("phase")(rings)["denoised"], rings) < 0.15
+
+
+def test_a_missing_pixel_does_not_hide_that_values_are_turns():
+    turns = TRUTH / (2 * np.pi) % 1
+    turns[0, 0] = np.nan
+    with pytest.raises(FringelineError, match="--phase-range 0 1"):
+        Pipeline("phase")(turns)

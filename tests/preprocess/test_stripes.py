@@ -65,3 +65,12 @@ def test_a_blocked_frame_settles_which_lines_are_real(rng):
     cleaned = remove_stripes(scan, blocked=bscan(rng, stray, DEVICE)[0])[0]
     assert cleaned[60].mean() == pytest.approx(scan[200:].mean(), abs=6)
     assert cleaned[90].mean() == pytest.approx(scan[90].mean(), abs=3)
+
+
+def test_a_black_border_neither_hides_the_lines_nor_gains_any():
+    scan = np.pad(real_frame("oct/skin/thumb_relaxed_276.png")[30:], ((0, 130), (0, 0))).astype(
+        "f4"
+    )
+    cleaned = remove_stripes(scan)[0]
+    assert line_strength(scan[:380]) > 5 * line_strength(cleaned[:380])
+    assert np.abs(cleaned[-130:].mean(1)).max() < 0.5

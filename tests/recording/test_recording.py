@@ -199,3 +199,13 @@ def test_a_newer_format_is_refused(tmp_path):
     Writer(tmp_path / "a.zarr", {"format": 2}).close()
     with pytest.raises(FringelineError, match="upgrade"):
         Recording(tmp_path / "a.zarr")
+
+
+def test_blank_frames_keep_their_place_in_one_stack(live, tmp_path):
+    run, feed = live()
+    run.taping.start(tmp_path / "a.zarr")
+    feed([0 * FRAMES[0]] * 65 + [FRAMES[0], 0 * FRAMES[0], FRAMES[1]])
+    run.taping.stop()
+    unwrapped = zarr.open_array(tmp_path / "a.zarr/unwrapped/0", mode="r")[:]
+    assert np.flatnonzero(np.isfinite(unwrapped).all((1, 2))).tolist() == [65, 67]
+    assert len(assert_replays_the_same(tmp_path / "a.zarr")) == len(unwrapped)

@@ -49,12 +49,22 @@ def test_training_learns_and_an_interrupted_run_ends_with_the_same_weights(tmp_p
 
 
 def test_train_writes_a_model_that_the_pipeline_runs(tmp_path, rng):
-    done = cli("train", "wpdnet-fast", "-o", "mine.onnx", "--minutes", 0.02, cwd=tmp_path)
+    done = cli(
+        "train",
+        "wpdnet-fast",
+        "-o",
+        "mine.onnx",
+        "--minutes",
+        0.02,
+        "--start",
+        "wpdnet-fast",
+        cwd=tmp_path,
+    )
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout)["steps"] >= 1
     assert sorted(path.name for path in tmp_path.iterdir()) == ["mine.curves.png", "mine.onnx"]
     noisy = rng.normal(0, 0.3, (37, 51))
-    assert Pipeline("phase", denoise=tmp_path / "mine.onnx")(noisy)["denoised"].std() < 0.25
+    assert Pipeline("phase", denoise=tmp_path / "mine.onnx")(noisy)["denoised"].std() < 0.1
 
 
 @pytest.mark.parametrize("network", ["wpdnet-fast", "pix2pix"])

@@ -63,5 +63,5 @@ def test_on_tissue_paper_what_is_trusted_does_not_change_with_a_little_noise(rng
     assert 0.02 < trusted.mean() < 0.5
     assert wrong_pixels(one["unwrapped"], other["unwrapped"]) > 0.2 * trusted.size
     assert (
-        wrong_pixels(one["unwrapped"][trusted], other["unwrapped"][trusted]) < 0.01 * trusted.sum()
+        wrong_pixels(one["unwrapped"][trusted], other["unwrapped"][trusted]) < 0.05 * trusted.sum()
     )

@@ -28,6 +28,8 @@ _NUMERIC = {
 
 def _matlab_layout(shape: Sides, dtype: np.dtype, options: ReadOptions) -> Layout:
     """MATLAB stacks frames last; a file that Python wrote may have them first."""
+    if len(shape) > 3 and (shape[2] == 1 or options.frame_axis):
+        return lay_out(shape, dtype, options.frame_axis or "last")
     if options.frame_axis or len(shape) != 3 or (shape[2] == 3 and dtype == np.uint8):
         return lay_out(shape, dtype, options.frame_axis)
     if shape[0] < min(shape[1:]) and (shape[0] < 16 or shape[1] == shape[2]):

@@ -11,7 +11,7 @@ import numpy as np
 import tifffile
 from PIL import Image, ImageSequence
 
-from fringeline.acquire.formats.layout import Images, lay_out
+from fringeline.acquire.formats.layout import Images
 from fringeline.acquire.options import ReadOptions
 from fringeline.errors import FringelineError
 from fringeline.messages import MAX_SIDE, check_layout
@@ -39,29 +39,33 @@ def picture(path: Path, options: ReadOptions) -> Images:
 
 
 def tiff(path: Path, options: ReadOptions) -> Images:
-    with tifffile.TiffFile(path) as file:
+    # Each file of an OME set is read by itself; a folder puts them in order.
+    with tifffile.TiffFile(path, is_ome=False, is_mmstack=False) as file:
         _check_page(file.pages[0], path)
         count = len(file.pages)
         file.filehandle.seek(file.pages.next_page_offset or 0)
         if any(file.filehandle.read(file.tiff.offsetsize)):
             raise FringelineError(f"It is cut short or damaged after page {count}.")
+        pages = [n for n, page in enumerate(file.pages) if not page.keyframe.is_reduced]  # type: ignore[union-attr]
+    with tifffile.TiffFile(path, _multifile=False) as file:
         series = file.series[0]
-        stacked = [
-            n for n, axis in zip(series.shape, series.axes, strict=True) if axis not in "YXS"
-        ]
-        if sum(n > 1 for n in stacked) > 1:
-            raise FringelineError(f"Its axes {series.axes} {series.shape} are more than one stack.")
-        if count == 1 and math.prod(stacked) > 1:  # Fiji saves large stacks under one header
-            layout = lay_out(series.shape, series.dtype, "first")
-            places = range(layout.count)
-            return Images(
-                len(places),
-                lambda: (layout.take(tifffile.memmap(path, mode="r"), n) for n in places),
-            )
+        sides = {
+            a: n for a, n in zip(series.axes, series.shape, strict=True) if a not in "YXS" and n > 1
+        }
+        if file.is_imagej and count == 1 and sides:  # Fiji saves large stacks under one header
+            pages = list(range(math.prod(sides.values())))
+    if len(pages) == math.prod(sides.values()):
+        pages = _one_stack(pages, sides, options.channel)
+    if max(pages, default=0) >= count:
+        one = series.keyframe.shape
+        return Images(
+            len(pages),
+            lambda: (tifffile.memmap(path, mode="r").reshape(-1, *one)[n].copy() for n in pages),
+        )
 
     def read() -> Iterator[np.ndarray]:
-        with tifffile.TiffFile(path) as file:
-            for page in file.pages:
+        with tifffile.TiffFile(path, is_ome=False, is_mmstack=False) as file:
+            for page in map(file.pages.__getitem__, pages):
                 _check_page(page, path)
                 pixels, planar = page.asarray(), page.keyframe.axes[0] == "S"  # type: ignore[union-attr]
                 if planar and options.channel is None and _differ(pixels):
@@ -71,7 +75,22 @@ def tiff(path: Path, options: ReadOptions) -> Images:
                     )
                 yield np.moveaxis(pixels, 0, -1) if planar else pixels
 
-    return Images(count, read)
+    return Images(len(pages), read)
+
+
+def _one_stack(pages: list[int], sides: dict[str, int], channel: int | None) -> list[int]:
+    """The pages of one channel. `sides` has the length of each axis that pages run along."""
+    if len(sides.keys() - {"C"}) > 1:
+        raise FringelineError(f"Its axes {sides} are more than one stack of frames.")
+    if "C" not in sides:
+        return pages
+    if channel is None or channel >= sides["C"]:
+        raise FringelineError(
+            f"It has {sides['C']} channels; pick one with --channel, counting from 0. If they are"
+            " really frames, save them as such (in Fiji: Image > Properties)."
+        )
+    grid = np.reshape(pages, tuple(sides.values()))
+    return grid.take(channel, list(sides).index("C")).ravel().tolist()
 
 
 def _differ(planes: np.ndarray) -> bool:
