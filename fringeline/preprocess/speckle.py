@@ -6,6 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from fringeline.arrays import Float, round_up
+from fringeline.compiled import leaf
 
 _LAG = 4  # A-scans: past most speckle grains, yet within most layers
 _LAGS = 12
@@ -18,12 +19,18 @@ class Scale:
 
     def normalise(self, scan: Float, multiple: int = 1) -> Float:
         """Sides are filled up to `multiple` by mirroring."""
-        out = scan - np.float32(self.mean)
-        out *= np.float32(1 / self.unit)
-        # No speckle goes this far; a hot pixel would overflow half precision.
-        np.clip(out, -60, 60, out=out)
+        out = np.empty(scan.shape, np.float32)
+        _rescale(np.ravel(scan), np.float32(self.mean), np.float32(1 / self.unit), out.ravel())
         extra = np.subtract(round_up(scan.shape, multiple), scan.shape)
         return np.pad(out, [(0, n) for n in extra], "symmetric") if extra.any() else out
+
+
+@leaf
+def _rescale(scan: Float, mean: np.float32, gain: np.float32, out: Float) -> None:
+    most = np.float32(60)  # no speckle goes this far; a hot pixel would overflow half precision
+    for i in range(out.size):
+        value = (scan[i] - mean) * gain
+        out[i] = most if value > most else -most if value < -most else value
 
 
 def measure_scale(scan: Float) -> Scale:

@@ -19,6 +19,7 @@ from scipy import ndimage
 from fringeline.arrays import Float, Mask
 from fringeline.compiled import kernel
 from fringeline.preprocess.blocks import block_means, subtract_blocks
+from fringeline.preprocess.running import running_mean, running_median
 
 _BLOCKS = 16
 _MARGIN = 14  # rows above the sample that are left alone
@@ -62,7 +63,7 @@ def remove_stripes(
     air = _find_air(survey)
     if blocked is None:
         lines = np.where(
-            air, _lines_in_air(survey, air)[:, None], _lines_in_tissue(survey, stack)[:, None]
+            air, _lines_in_air(survey, air)[:, None], _lines_in_tissue(survey, stack, air)[:, None]
         )
     else:
         lines = _known_lines(survey, blocked)
@@ -85,22 +86,20 @@ def _quantile(values: np.ndarray, share: float) -> float:
     return float(np.partition(values, at, axis=None)[at])
 
 
-def _mean(values: np.ndarray, rows: int) -> np.ndarray:
-    return ndimage.uniform_filter1d(values, rows, axis=0, mode="nearest")
-
-
 def _find_air(survey: _Survey) -> Mask:
     """For each block, the rows above the first sign of a sample."""
     blocks, noise = survey.blocks, survey.noise
-    level = _mean(blocks, 7)
+    level = running_mean(blocks, 7)
     floor = _quantile(level.mean(1)[survey.row_noise > 0], 0.1)  # a blank border is no floor
     # A dense band of lines is bright too, but it is jagged in depth and has little speckle.
-    fine = blocks - _mean(blocks, 5)
-    jagged = _mean(fine.mean(1) ** 2, 61) > 4 * _mean(fine.var(1), 61) / blocks.shape[1]
-    pattern = jagged & (_mean(survey.row_noise, 15) < 0.8 * noise)
-    lasting = ndimage.minimum_filter1d(_mean(blocks, 3), 9, axis=0)
+    fine = blocks - running_mean(blocks, 5)
+    jagged = (
+        running_mean(fine.mean(1) ** 2, 61) > 4 * running_mean(fine.var(1), 61) / blocks.shape[1]
+    )
+    pattern = jagged & (running_mean(survey.row_noise, 15) < 0.8 * noise)
+    lasting = ndimage.minimum_filter1d(running_mean(blocks, 3), 9, axis=0)
     raised = (lasting > floor + 0.6 * noise) & ~pattern[:, None]
-    sample = _mean(raised.astype(np.float32), 9) > 0.5
+    sample = running_mean(raised.astype(np.float32), 9) > 0.5
     uneven = level - level.min(1, keepdims=True) - 3 * survey.error
     sample |= uneven > np.where(pattern, 1.5, 0.5)[:, None] * noise
     # A coverslip or a mirror may have nothing beneath it, but it outshines what is stray.
@@ -117,29 +116,32 @@ def _lines_in_air(survey: _Survey, air: Mask) -> Float:
     lines = np.zeros(len(air), np.float32)
     if rows >= 8:
         profile = (survey.blocks * air).sum(1)[:rows] / counts[:rows]
-        lines[:rows] = profile - _mean(ndimage.median_filter(profile, 61), 15)
+        lines[:rows] = profile - running_mean(running_median(profile, 61), 15)
     return lines * (survey.row_noise > 0)
 
 
-def _lines_in_tissue(survey: _Survey, stack: Stack) -> Float:
+def _lines_in_tissue(survey: _Survey, stack: Stack, air: Mask) -> Float:
     blocks, error = survey.blocks, survey.error
     lines = np.zeros(len(blocks), np.float32)
     # Stacking cannot be counted on to calm the speckle, since a still sample repeats it.
-    broad = _running_median(stack.blocks)
+    broad = running_median(stack.blocks, 11)
     narrow = stack.blocks - broad
     height = narrow.mean(1)
     crosses = (np.abs(height) > 1.2 * error) & (narrow.std(1) < 1.5 * error + 0.2 * np.abs(height))
-    if not crosses.any():
+    if not (crosses & ~air.all(1)).any():
         return lines
     level = broad.mean(1)
-    padded = np.pad(level, 6, "edge")
-    alike = np.abs(padded[12:] - padded[:-12]) < np.abs(height)
-    structure = _mean(broad, 5) - _mean(broad, 31)
-    shared = _mean(structure.mean(1) ** 2, 31)
-    curved = _mean(structure.var(1), 31) > 1.5 * shared + (0.6 * error) ** 2
-    now = _running_median(blocks)
+    above, beneath = (level.take(np.arange(len(level)) + n, mode="clip") for n in (-6, 6))
+    alike = np.abs(above - beneath) < np.abs(height)
+    structure = running_mean(broad, 5) - running_mean(broad, 31)
+    shared = running_mean(structure.mean(1) ** 2, 31)
+    curved = running_mean(structure.var(1), 31) > 1.5 * shared + (0.6 * error) ** 2
+    now = running_median(blocks, 11)
     change = now - broad
-    moved = _mean(((_mean(change, 5) - _mean(change, 31)) ** 2).mean(1), 31) > shared + error**2
+    moved = (
+        running_mean(((running_mean(change, 5) - running_mean(change, 31)) ** 2).mean(1), 31)
+        > shared + error**2
+    )
     # Never more than this frame shows: a line that has gone must leave no dark ghost.
     present = (blocks - now).mean(1)
     agreed = np.clip(height, np.minimum(present, 0), np.maximum(present, 0))
@@ -151,7 +153,7 @@ def _known_lines(survey: _Survey, blocked: Float) -> Float:
     """In a log picture a line adds little where the sample is much brighter than it."""
     profile = blocked.mean(1)
     lines = np.maximum(profile - ndimage.percentile_filter(profile, 20, len(profile) // 3), 0)
-    over = _mean(survey.blocks - profile[:, None], 5) / survey.noise
+    over = running_mean(survey.blocks - profile[:, None], 5) / survey.noise
     return lines[:, None] * np.clip(1.25 - over / 2, 0, 1)
 
 
@@ -160,7 +162,7 @@ def _vertical_stripes(scan: Float, air_rows: int) -> Float:
     first = min(air_rows, rows // 2) if air_rows >= 16 else rows // 8
     edges = np.array([0, *np.linspace(first, rows, 4)]).astype(np.int64)
     bands = _band_means(scan, edges)
-    offsets = bands - _running_median(bands, 10)
+    offsets = bands - running_median(bands, 21)
     errors = np.array([1.48 * _quantile(np.abs(band), 0.5) + 1e-20 for band in offsets.T])
     weights = errors.min() ** 2 / errors**2
     offset = offsets @ weights / weights.sum()
@@ -195,10 +197,3 @@ def _band_means(scan: Float, edges: np.ndarray) -> Float:
         for x in range(total.size):
             out[x, band] = total[x] / (edges[band + 1] - edges[band])
     return out
-
-
-def _running_median(values: Float, reach: int = 5) -> Float:
-    """Down each column. SciPy's filter is fast only in 1-D, so the columns are laid end to end."""
-    padded = np.pad(values.T, ((0, 0), (reach, reach)), "reflect")
-    filtered = ndimage.median_filter(padded.ravel(), 2 * reach + 1).reshape(padded.shape)
-    return filtered[:, reach:-reach].T
