@@ -1,5 +1,6 @@
 import json
 import resource
+import shutil
 import signal
 import threading
 
@@ -8,7 +9,7 @@ import pytest
 import tifffile
 import zarr
 from ome_zarr_models.v05.image import Image
-from support import bump, cli, wait_until
+from support import ROOT, bump, cli, wait_until
 
 from fringeline import FringelineError, Pipeline, Receiver, Recording, Sender
 from fringeline.acquire.control import Action, Configure
@@ -209,3 +210,14 @@ def test_blank_frames_keep_their_place_in_one_stack(live, tmp_path):
     unwrapped = zarr.open_array(tmp_path / "a.zarr/unwrapped/0", mode="r")[:]
     assert np.flatnonzero(np.isfinite(unwrapped).all((1, 2))).tolist() == [65, 67]
     assert len(assert_replays_the_same(tmp_path / "a.zarr")) == len(unwrapped)
+
+
+def test_a_stored_recording_of_format_1_opens_and_replays(tmp_path):
+    """It began mid-stream, at 4 and 6 rad from a reference that only its stored state knows."""
+    shutil.unpack_archive(ROOT / "tests/data/recording-format-1.zip", tmp_path / "a.zarr")
+    recording = Recording(tmp_path / "a.zarr")
+    replayed = batch.finish_here(batch.begin_all(Pipeline("holo"), [recording], {}))
+    assert [np.median(entry.result["unwrapped"]) for entry in replayed] == pytest.approx(
+        [4, 6], abs=0.02
+    )
+    assert np.median(recording.result(1)["unwrapped"]) == pytest.approx(6, abs=0.02)
