@@ -45,7 +45,9 @@ class Window:
 
     def send(self, parts: list[Any]) -> None:
         """Waits for room in the window, and until a receiver has been handed the message."""
-        room = min(max(_WINDOW_BYTES // max(sum(map(len, parts)), 1), 2), WINDOW)
+        room = min(
+            max(_WINDOW_BYTES // max(sum(memoryview(part).nbytes for part in parts), 1), 2), WINDOW
+        )
         self._wait(lambda: len(self._kept) < room)
         self._kept.append(parts)
         self._wait(lambda: self._next == self._first + len(self._kept))

@@ -20,13 +20,13 @@ def send_paced(
     fps: float,
     stop: Callable[[], bool] = lambda: False,
 ) -> None:
-    """An `fps` of 0 sends as fast as it can. A late frame is not made up for with a burst."""
+    """The frames must never change. An `fps` of 0 is no limit; lateness causes no burst."""
     due = time.monotonic()
     for frame in frames:
         if stop():
             return
         time.sleep(max(due - time.monotonic(), 0))
-        sender.send(frame)
+        sender.send(frame, copy=False)
         if fps:
             due = max(due + 1 / fps, time.monotonic() + 0.5 / fps)
 

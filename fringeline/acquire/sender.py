@@ -89,13 +89,16 @@ class Sender(_Bound):
         )
         self.sent = 0
 
-    def send(self, frame: ArrayLike, time_ns: int | None = None) -> None:
-        """Send a copy, so the array may be reused at once. `time_ns` is when it was taken."""
+    def send(self, frame: ArrayLike, time_ns: int | None = None, copy: bool = True) -> None:
+        """`time_ns` is when the frame was taken. The array may be reused at once, unless `copy` is
+        off: then it must never change again.
+        """
         stamp = Stamp(self._stream, self._sequence, time_ns or time.time_ns())
         pixels = np.asarray(frame)
         check_layout(pixels.shape, pixels.dtype)
         if pixels.nbytes > wire.MAX_PART_BYTES:
             raise FrameError(f"A frame may take {wire.MAX_PART_BYTES >> 20} MiB at most.")
+        pixels = pixels.copy() if copy else pixels
         self._line.send(wire.encode_frame(Frame(pixels, stamp), self._name))
         self._sequence += 1
         self.sent += 1

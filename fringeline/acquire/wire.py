@@ -78,7 +78,7 @@ def _layout(array: np.ndarray) -> dict[str, Any]:
 
 def encode_frame(frame: Frame, name: str) -> list[Any]:
     header = {"msg": name, **_layout(frame.pixels), **_stamp_keys(frame.stamp)}
-    return [json.dumps(header).encode(), frame.pixels.tobytes()]
+    return [json.dumps(header).encode(), np.ascontiguousarray(frame.pixels)]
 
 
 def encode_end(stamp: Stamp, failed: bool) -> list[Any]:

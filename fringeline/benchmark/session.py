@@ -58,7 +58,7 @@ class Session:
         self.peak_bytes = max(self.peak_bytes, self._process.memory_info().rss)
 
     def _send(self, time_ns: int | None = None) -> None:
-        self._sender.send(self._frames[self._sender.sent % len(self._frames)], time_ns)
+        self._sender.send(self._frames[self._sender.sent % len(self._frames)], time_ns, copy=False)
 
     def _collect(self, outcomes: list[Outcome], timeout_s: float = 0) -> None:
         while isinstance(result := self._receiver.receive(timeout_s), Result):

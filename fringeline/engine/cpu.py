@@ -28,6 +28,23 @@ def has_bf16() -> bool:
     return "BF16" in _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
 
+def _speed_up_shuffles(graph: Any) -> None:
+    """A pixel shuffle to one channel, as a transposition of each cell's rows: twice as fast."""
+    from openvino import opset13 as ops
+
+    for node in graph.get_ops():
+        if node.get_type_name() == "DepthToSpace" and node.get_output_shape(0)[1] == 1:
+            rows, columns = list(node.get_input_shape(0))[2:]
+            cell = node.get_attributes()["block_size"]
+            last = ops.transpose(node.input_value(0), [0, 2, 3, 1])
+            cells = ops.reshape(last, [rows, columns, cell, cell], False)
+            image = ops.reshape(
+                ops.transpose(cells, [0, 2, 1, 3]), list(node.get_output_shape(0)), False
+            )
+            for user in node.output(0).get_target_inputs():
+                user.replace_source_output(image.output(0))
+
+
 class CpuEngine:
     """By default bf16 where the processor has it and the model's probe holds, else fp32."""
 
@@ -46,6 +63,7 @@ class CpuEngine:
     def _compile(self, shape: TensorShape) -> Any:
         graph = self._graph.clone()
         graph.reshape(list(shape))
+        _speed_up_shuffles(graph)
         options = {
             "PERFORMANCE_HINT": "LATENCY",
             "INFERENCE_PRECISION_HINT": {"fp32": "f32", "bf16": "bf16"}[self.precision],

@@ -5,18 +5,22 @@ import hashlib
 import io
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import onnx
-from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+from google.protobuf import empty_pb2, unknown_fields
+from google.protobuf.message import DecodeError
 from pydantic import BaseModel, ValidationError
 
 from fringeline.arrays import Float
 from fringeline.errors import FringelineError
 
+if TYPE_CHECKING:
+    import onnx
+
 FORMAT = 1
 METADATA_KEY = "fringeline"
+_GRAPH, _METADATA, _INITIALIZER, _EXTERNAL_DATA, _KEY, _VALUE = 7, 14, 5, 13, 1, 2  # in onnx.proto
 WEIGHTS = Path(__file__).parent / "weights"
 
 
@@ -49,12 +53,20 @@ class Model:
     sha256: str
     card: Card
 
-    def graph(self) -> onnx.ModelProto:
+    def graph(self) -> "onnx.ModelProto":
+        import onnx
+
         return onnx.load_model_from_string(self.data)
 
     def probe(self) -> tuple[Float, Float]:
         """A test input and its float32 reference output."""
         return _unpack(self.card.probe_input), _unpack(self.card.probe_output)
+
+
+def _fields(message: bytes, number: int) -> list[bytes]:
+    """One field of a protobuf message. Importing onnx to read it would add 0.8 s to each start."""
+    fields = unknown_fields.UnknownFieldSet(empty_pb2.Empty.FromString(message))
+    return [field.data for field in fields if field.field_number == number]
 
 
 def shipped_models() -> list[str]:
@@ -71,13 +83,16 @@ def load_model(name_or_path: str | Path) -> Model:
         )
     data = path.read_bytes()
     try:
-        graph = onnx.load_model_from_string(data)
-        metadata = {entry.key: entry.value for entry in graph.metadata_props}
-        card = Card.model_validate_json(metadata[METADATA_KEY])
-    except (DecodeError, KeyError, ValidationError) as error:
+        metadata = {
+            _fields(entry, _KEY)[0]: _fields(entry, _VALUE)[0] for entry in _fields(data, _METADATA)
+        }
+        card = Card.model_validate_json(metadata[METADATA_KEY.encode()])
+        tensors = _fields(_fields(data, _GRAPH)[0], _INITIALIZER)
+        external = any(_fields(tensor, _EXTERNAL_DATA) for tensor in tensors)
+    except (DecodeError, LookupError, TypeError, ValidationError) as error:
         raise FringelineError(f"{path} is not a model that Fringeline trained.") from error
     if card.format > FORMAT:
         raise FringelineError(f"{path} has model format {card.format}; upgrade Fringeline.")
-    if any(tensor.external_data for tensor in graph.graph.initializer):
+    if external:
         raise FringelineError(f"{path} refers to other files, which a model may not do.")
     return Model(path.stem, data, hashlib.sha256(data).hexdigest(), card)

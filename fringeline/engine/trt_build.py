@@ -7,7 +7,6 @@ from importlib import import_module
 from typing import Any
 
 from fringeline.engine.base import TensorShape, Unavailable
-from fringeline.engine.graphs import specialise
 from fringeline.engine.model import Model
 
 log = logging.getLogger(__name__)
@@ -66,6 +65,8 @@ def _progress_monitor(trt: Any) -> Any:
 
 
 def build_plan(trt: Any, model: Model, shape: TensorShape, precision: str) -> bytes:
+    from fringeline.engine.graphs import specialise  # onnx is slow to load
+
     log.info("Building %s for %dx%d in TensorRT; this is done once.", model.name, *shape[2:])
     logger = logger_for(trt)
     builder = trt.Builder(logger)

@@ -167,7 +167,7 @@ class Pipeline:
         """Load the compiled loops and start the engine, so that the first frame need not."""
         plain = Settings(speckle_sigma=self.settings.speckle_sigma)
         stages = build_stages(self.mode, plain, None, self.network if plain.speckle_sigma else None)
-        for frame in rehearsal_frames(self.mode):
+        for frame in rehearsal_frames(self.mode, 512 if plain.speckle_sigma else 128):
             work = Work(frame, StreamState((frame.shape[0], frame.shape[1])))
             run_stages([*stages.first, *stages.middle, *stages.last], work)
         for spread in (0.8, 3):  # a few residues, then many

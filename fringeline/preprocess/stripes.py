@@ -127,26 +127,24 @@ def _lines_in_tissue(survey: _Survey, stack: Stack, air: Mask) -> Float:
     broad = running_median(stack.blocks, 11)
     narrow = stack.blocks - broad
     height = narrow.mean(1)
-    crosses = (np.abs(height) > 1.2 * error) & (narrow.std(1) < 1.5 * error + 0.2 * np.abs(height))
-    if not (crosses & ~air.all(1)).any():
-        return lines
     level = broad.mean(1)
     above, beneath = (level.take(np.arange(len(level)) + n, mode="clip") for n in (-6, 6))
-    alike = np.abs(above - beneath) < np.abs(height)
+    size = np.abs(height)
+    suspect = (size > np.maximum(1.2 * error, np.abs(above - beneath))) & (size < 3 * survey.noise)
+    suspect &= ~air.all(1)
+    suspect[suspect] = narrow[suspect].std(1) < 1.5 * error + 0.2 * size[suspect]
+    if not suspect.any():
+        return lines
     structure = running_mean(broad, 5) - running_mean(broad, 31)
     shared = running_mean(structure.mean(1) ** 2, 31)
     curved = running_mean(structure.var(1), 31) > 1.5 * shared + (0.6 * error) ** 2
     now = running_median(blocks, 11)
-    change = now - broad
-    moved = (
-        running_mean(((running_mean(change, 5) - running_mean(change, 31)) ** 2).mean(1), 31)
-        > shared + error**2
-    )
+    change = running_mean(now, 5) - running_mean(now, 31) - structure
+    moved = running_mean((change**2).mean(1), 31) > shared + error**2
     # Never more than this frame shows: a line that has gone must leave no dark ghost.
     present = (blocks - now).mean(1)
     agreed = np.clip(height, np.minimum(present, 0), np.maximum(present, 0))
-    stray = np.abs(height) < 3 * survey.noise
-    return np.where(crosses & alike & stray & (curved | moved), agreed, lines)
+    return np.where(suspect & (curved | moved), agreed, lines)
 
 
 def _known_lines(survey: _Survey, blocked: Float) -> Float:

@@ -21,7 +21,7 @@ def confidence_map(wrapped: Float, unwrapped: Float, amplitude: Float | None = N
     out = _agreement(wrapped, unwrapped)
     if amplitude is not None:
         stride = max(1, min(amplitude.shape) // 32)
-        sample = np.nan_to_num(amplitude[::stride, ::stride]).ravel()
+        sample = np.fmax(amplitude[::stride, ::stride], 0).ravel()
         bright = np.partition(sample, sample.size * 9 // 10)[sample.size * 9 // 10]
         _weigh(out.ravel(), amplitude.ravel(), _F(0.12) * bright)
     _doubt_cut_off_parts(out, unwrapped)

@@ -39,9 +39,12 @@ def _turns(
     """For each label, the weighted median of the whole turns by which the phase has moved."""
     weight = confidence + np.float32(1e-3)
     if previous is not None:
-        weight *= np.where(np.isnan(previous), np.float32(1e-6), np.float32(1))
-        phase = phase - np.nan_to_num(previous)
-    moved = np.rint(np.nan_to_num(phase) / TURN).astype(np.int64).ravel()
+        unknown = np.isnan(previous)
+        weight[unknown] *= 1e-6
+        phase = np.where(unknown, phase, phase - previous)
+    moved = np.rint(np.where(np.isnan(phase), 0, phase) / TURN).astype(np.int64).ravel()
+    if not moved.any():
+        return np.zeros(count, np.float32)
     lowest, span = moved.min(), np.ptp(moved) + 1
     keys = moved - lowest if labels is None else labels.ravel() * span + moved - lowest
     if count * span > 4 * moved.size + 1024:  # many islands: keep only the bins that occur

@@ -8,7 +8,7 @@ averaged over a grid of cells, on which the network works.
 from functools import lru_cache
 
 import numpy as np
-from scipy import interpolate, ndimage, special
+from scipy import ndimage, special
 
 from fringeline.arrays import Float, Shape
 from fringeline.compiled import kernel
@@ -115,6 +115,8 @@ def from_cells(cells: Float, shape: Shape) -> Float:
 
 @lru_cache(maxsize=4)
 def _spline(length: int) -> Float:
+    from scipy import interpolate  # slow to load, and only Pix2Pix needs it
+
     centres = (np.arange(CELLS) + 0.5) * length / CELLS - 0.5
     spline = interpolate.CubicSpline(centres, np.eye(CELLS), bc_type="natural")
     weights = spline(np.arange(length))

@@ -25,7 +25,7 @@ def decode(*parts):
 @given(arrays.arrays(numbers, arrays.array_shapes(min_dims=2, max_dims=2)))
 def test_frames_survive_in_any_type_and_memory_order(pixels):
     header, body = wire.encode_frame(Frame(pixels.T, Stamp("a", 5, 9)), "camera")
-    frame = decode(header, body)
+    frame = decode(header, body.tobytes())
     np.testing.assert_array_equal(frame.pixels, pixels.T)
     assert frame.stamp == Stamp("a", 5, 9)
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from support import rms
 
+from fringeline import FringelineError
 from fringeline.engine import cpu
 from fringeline.engine.base import PerShape, probe_error
 from fringeline.engine.model import load_model, shipped_models
@@ -69,3 +70,11 @@ def test_tiles_are_equal_bounded_and_cover_the_frame(shape, rng):
     assert tile[0] % 16 == tile[1] % 16 == 0
     assert tile[0] * tile[1] <= 330 * 330
     np.testing.assert_array_equal(tiled[5:, 30:], engine.run(planes[None])[0, 0, 5:, 30:])
+
+
+def test_a_model_that_points_at_other_files_is_refused(tmp_path):
+    graph = load_model("wpdnet-fast").graph()
+    graph.graph.initializer[3].external_data.add(key="location", value="elsewhere.bin")
+    (tmp_path / "m.onnx").write_bytes(graph.SerializeToString())
+    with pytest.raises(FringelineError, match="refers to other files"):
+        load_model(tmp_path / "m.onnx")
