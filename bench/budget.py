@@ -37,10 +37,10 @@ def rows():
             f"{mode}: first result after launch (s)", min(r["cold_start_s"] for _, r in runs), 3
         )
         if mode == "holo":
-            runs.append(("recording", bench(mode, "--record")))
-            targets.at_most(
-                "holo: recording adds to p99 (ms)", runs[-1][1]["latency_ms"]["p99"] - best, 2
-            )
+            recorded = [("recording", bench(mode, "--record")) for _ in range(3)]
+            added = min(report["latency_ms"]["p99"] for _, report in recorded) - best
+            targets.at_most("holo: recording adds to p99, best of three each (ms)", added, 2)
+            runs += recorded
         if has_display():
             runs.append(("beside the viewer", bench(mode, "--viewer")))
         if has_bf16():

@@ -63,7 +63,8 @@ with ExitStack() as stack:
         )
         pipeline.kill()
         pipeline.wait()
-        time.sleep(0.2)
+        while sender.wait_for_receiver(0):
+            time.sleep(0.01)
         pipeline = launch(*run, "--record", "a.zarr")
         sender.wait_for_receiver()
         targets.at_most(

@@ -19,7 +19,7 @@ application, targets = QApplication([]), Targets()
 
 def painted_fps(mode, size):
     results = list(map(Pipeline(mode), simulated_frames(mode, (512, 512), 8)))
-    stop, paints = threading.Event(), []
+    stop, paints = threading.Event(), {}
 
     def publish():
         while not stop.wait(0.025 - time.monotonic() % 0.025):
@@ -34,7 +34,7 @@ def painted_fps(mode, size):
         QTimer.singleShot(
             1000,
             lambda: window.view.scene().sigPrepareForPaint.connect(
-                lambda: paints.append(window.shown)
+                lambda: paints.setdefault(window.shown, time.monotonic())
             ),
         )
         QTimer.singleShot(5000, window.close)
@@ -42,7 +42,7 @@ def painted_fps(mode, size):
         stop.set()
         thread.join()
         source.close()
-    return len(set(paints)) / 4
+    return (len(paints) - 1) / (max(paints.values()) - min(paints.values()))
 
 
 for mode in ("phase", "oct"):
