@@ -1,6 +1,8 @@
 """Record from a thread of its own, so that the disk never holds up a measurement."""
 
 import logging
+import os
+import sys
 import threading
 from collections import deque
 from contextlib import suppress
@@ -42,6 +44,8 @@ class Recorder:
             self._changed.notify_all()
 
     def _drain(self) -> None:
+        if sys.platform == "linux":  # where priority belongs to a thread
+            os.nice(10)
         try:
             while self._backlog or not self._closing:
                 with self._changed:

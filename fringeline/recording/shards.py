@@ -6,6 +6,7 @@ two system calls a frame, with the GIL released, where the zarr package would ta
 """
 
 import json
+import os
 import struct
 from pathlib import Path
 from typing import IO, Any
@@ -49,6 +50,10 @@ class GrowingArray:
         self._shard.seek(_ENTRY.size * (index % FRAMES_IN_SHARD))
         self._shard.write(_ENTRY.pack(start, data.nbytes))
         self._shard.flush()
+        if hasattr(os, "posix_fadvise"):
+            # Starts the write-back now, and frees the frames before. Left to itself, the kernel
+            # saves up gigabytes and then stalls the pipeline with them.
+            os.posix_fadvise(self._shard.fileno(), 4096, 0, os.POSIX_FADV_DONTNEED)
 
     def announce(self, count: int) -> None:
         """Tell Zarr readers how many frames there are."""

@@ -35,19 +35,23 @@ def unwrap_herraez(wrapped: ArrayLike, mask: ArrayLike | None = None) -> Float:
     return _join_pixels(phase, find_jumps(phase), ranks)
 
 
-@kernel
 def _cut_from_residues(jumps: Jumps, charges: Jumps, ranks: Ranks, budget: int) -> bool:
     """Cancel every residue by changing `jumps`. False if that takes more than `budget` steps.
 
     From a residue, always cross the roughest edge that leads to a new loop (Prim's algorithm on
     the dual graph), until an opposite residue or the border takes the charge.
     """
+    marks = np.zeros(charges.size, np.int32), np.empty(charges.size, np.uint8)
+    return _walk(jumps, charges, ranks, budget, *marks, np.empty(4 * budget + 8, np.int64))
+
+
+@kernel
+def _walk(
+    jumps: Jumps, charges: Jumps, ranks: Ranks, budget: int, seen: Index, entered: Ranks, heap: Heap
+) -> bool:
     rows, columns = charges.shape
     size = rows * columns
     jump, charge, rank = jumps.reshape(-1), charges.reshape(-1), ranks.reshape(-1)
-    seen = np.zeros(size, np.int32)
-    entered = np.empty(size, np.uint8)
-    heap = np.empty(4 * budget + 8, np.int64)
     # For a loop's top, right, bottom and left side: its edge, the loop beyond, and its sign.
     edge, beyond, sign = (0, size + 1, columns, size), (-columns, 1, columns, -1), (1, 1, -1, -1)
     search = 0
@@ -107,7 +111,7 @@ def _pop(heap: Heap, count: int) -> int:
 
 
 @kernel
-def _smoothest_first(ranks: Ranks) -> Index:
+def _smoothest_first(ranks: Ranks, room: Index) -> Index:
     """A stable counting sort of the edges that lie inside the frame."""
     rows, columns = ranks.shape[1:]
     starts = np.zeros(257, np.int64)
@@ -116,7 +120,7 @@ def _smoothest_first(ranks: Ranks) -> Index:
             for x in range(columns - 1 + axis):
                 starts[np.int64(ranks[axis, y, x]) + 1] += 1
     starts = np.cumsum(starts)
-    order = np.empty(starts[-1], np.int32)
+    order = room[: starts[-1]]
     for axis in range(2):
         for y in range(rows - axis):
             for x in range(columns - 1 + axis):
@@ -125,15 +129,20 @@ def _smoothest_first(ranks: Ranks) -> Index:
     return order
 
 
-@kernel
 def _join_pixels(phase: Float, jumps: Jumps, ranks: Ranks) -> Float:
     """Kruskal's algorithm over a union-find forest in which each pixel counts turns."""
+    order = _smoothest_first(ranks, np.empty(ranks.size, np.int32))
+    return _join(
+        phase, jumps.ravel(), order, np.zeros((phase.size, 2), np.int32), np.empty_like(phase)
+    )
+
+
+@kernel
+def _join(phase: Float, jump: Jumps, order: Index, forest: Index, out: Float) -> Float:
     size, columns = phase.size, phase.shape[1]
-    jump = jumps.reshape(-1)
     # For each pixel: its parent (for a root, minus the group's size), and turns above the parent.
-    forest = np.zeros((size, 2), np.int32)
     forest[:, 0] = -1
-    for edge in _smoothest_first(ranks):
+    for edge in order:
         a = edge if edge < size else edge - size
         root_a, turns_a = _root(forest, a)
         root_b, turns_b = _root(forest, a + (1 if edge < size else columns))
@@ -143,7 +152,6 @@ def _join_pixels(phase: Float, jumps: Jumps, ranks: Ranks) -> Float:
                 root_a, root_b, between = root_b, root_a, -between
             forest[root_a, 0] += forest[root_b, 0]
             forest[root_b, 0], forest[root_b, 1] = root_a, between
-    out = np.empty_like(phase)
     source, target, first = phase.reshape(-1), out.reshape(-1), _root(forest, 0)[1]
     for pixel in range(size):
         target[pixel] = source[pixel] + TURN * np.float32(_root(forest, pixel)[1] - first)

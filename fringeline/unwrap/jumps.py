@@ -2,6 +2,8 @@
 
 `jumps[0, y, x]` is the number of turns to add in going from (y, x) to its right-hand neighbour,
 and `jumps[1, y, x]` in going down. A residue is a 2x2 loop whose jumps do not add up to zero.
+
+Large arrays are made by numpy, not in the kernels: its huge pages halve the time of a large frame.
 """
 
 import numpy as np
@@ -43,11 +45,14 @@ def _count_beyond(values: Float, limit: np.float32) -> int:
     return count
 
 
-@kernel
 def find_jumps(phase: Float) -> Jumps:
     """The jumps that make every step between neighbours smallest; 0 beside a NaN."""
-    rows, columns = phase.shape
-    jumps = np.zeros((2, rows, columns), np.int16)
+    return _jumps(phase, np.zeros((2, *phase.shape), np.int16))
+
+
+@kernel
+def _jumps(phase: Float, jumps: Jumps) -> Jumps:
+    rows = len(phase)
     for y in range(rows):
         _row_jumps(phase[y, :-1], phase[y, 1:], jumps[0, y])
         if y + 1 < rows:
@@ -62,11 +67,14 @@ def _row_jumps(start: Float, end: Float, out: Jumps) -> None:
         out[x] = np.int32(turns(np.float32(0) if np.isnan(step) else step))
 
 
-@kernel
 def find_residues(jumps: Jumps) -> NDArray[np.int16]:
     """The charge of the loop whose top left pixel is (y, x); the last row and column are 0."""
-    rows, columns = jumps.shape[1:]
-    charge = np.zeros((rows, columns), np.int16)
+    return _residues(jumps, np.zeros(jumps.shape[1:], np.int16))
+
+
+@kernel
+def _residues(jumps: Jumps, charge: Jumps) -> Jumps:
+    rows, columns = charge.shape
     for y in range(rows - 1):
         top, bottom, left, right = jumps[0, y], jumps[0, y + 1], jumps[1, y], jumps[1, y, 1:]
         out = charge[y]
@@ -75,11 +83,14 @@ def find_residues(jumps: Jumps) -> NDArray[np.int16]:
     return charge
 
 
-@kernel
 def integrate(phase: Float, jumps: Jumps) -> Float:
     """Add up jumps that have no residues: along the first row, then down every column."""
+    return _integrate(phase, jumps, np.empty_like(phase))
+
+
+@kernel
+def _integrate(phase: Float, jumps: Jumps, out: Float) -> Float:
     rows, columns = phase.shape
-    out = np.empty_like(phase)
     count = np.zeros(columns, np.float32)
     for x in range(1, columns):
         count[x] = count[x - 1] + jumps[0, 0, x - 1]

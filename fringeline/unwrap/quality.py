@@ -18,14 +18,17 @@ def _bend(before: np.float32, here: np.float32, after: np.float32) -> np.float32
     return _F(4) if np.isnan(second) else second * second
 
 
-@kernel
 def roughness(phase: Float) -> Float:
     """The squared second differences in four directions, summed (Herraez et al. 2002).
 
     A border pixel cannot be judged, so it counts as somewhat rougher than the one further in.
     """
+    return _roughness(phase, np.zeros(phase.shape, np.float32))
+
+
+@kernel
+def _roughness(phase: Float, out: Float) -> Float:
     rows, columns = phase.shape
-    out = np.zeros((rows, columns), np.float32)
     if rows < 3 or columns < 3:
         return out
     for y in range(1, rows - 1):
@@ -42,12 +45,14 @@ def roughness(phase: Float) -> Float:
     return out
 
 
-@kernel
 def edge_ranks(phase: Float) -> Ranks:
     """The roughness of each edge, laid out like jumps, in 255 logarithmic steps."""
+    return _ranks(phase, roughness(phase), np.full((2, *phase.shape), MISSING, np.uint8))
+
+
+@kernel
+def _ranks(phase: Float, rough: Float, ranks: Ranks) -> Ranks:
     rows, columns = phase.shape
-    rough = roughness(phase)
-    ranks = np.full((2, rows, columns), MISSING, np.uint8)
     cost = np.empty(columns, np.float32)
     for y in range(rows):
         _rank(phase[y, :-1], phase[y, 1:], rough[y], rough[y, 1:], cost, ranks[0, y])
