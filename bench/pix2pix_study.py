@@ -114,7 +114,7 @@ def draw_dead_disc():
         frames = (dosimeter.with_dead_disc(wrapped, (y, x)) for y in centres for x in centres)
         rmse, ssim = np.array([quality(METHODS[name](frame, 4.5), clean) for frame in frames]).T
         figure.colorbar(axes.imshow((ssim - rmse).reshape(10, 10), extent=(25, 525, 525, 25)))
-        axes.set_title(f"{name}: SSIM - RMSE by the disc's centre", fontsize=9)
+        axes.set_title(f"{name}\nSSIM - RMSE by the disc's centre", fontsize=9)
         if name == "Pix2Pix":
             targets.note("Dead disc, worst RMSE (the paper has 0.089)", rmse.max())
             targets.note("Dead disc, worst SSIM (the paper has 0.927)", ssim.min())
