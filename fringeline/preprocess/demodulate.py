@@ -36,7 +36,7 @@ def _fast_lengths(least: int, most: float) -> list[int]:
     return lengths
 
 
-def _plan_axis(length: int, carrier: float, radius: float) -> _Axis:
+def _plan_axis(length: int, carrier: float, width: float) -> _Axis:
     def cost(pair: tuple[int, int]) -> float:
         # Prefer a grid whose last pixel ends where the frame does, then a small one.
         kept = length * pair[1] / pair[0]
@@ -44,8 +44,7 @@ def _plan_axis(length: int, carrier: float, radius: float) -> _Axis:
 
     pairs = []
     for padded in _fast_lengths(length, 1.1 * length):
-        fewest = min(_SMALLEST_GRID, padded // 3)
-        least = min(max(math.ceil(2 * radius * padded), fewest), padded)
+        least = min(math.ceil(width * padded), padded)
         pairs += [(padded, band) for band in _fast_lengths(least, min(1.12 * least, padded))]
     padded, band = min(pairs, key=cost)
     kept, centre = round(length * band / padded), round(carrier * padded)
@@ -74,9 +73,10 @@ class Demodulator:
 
     def __init__(self, frame_shape: Shape, sideband: Sideband) -> None:
         self.frame_shape, self.sideband = frame_shape, sideband
+        # One width for both axes, so that round things stay round.
+        width = max(2 * sideband.radius, min(_SMALLEST_GRID / min(frame_shape), 1 / 3))
         self._rows, self._columns = rows, columns = [
-            _plan_axis(n, f, sideband.radius)
-            for n, f in zip(frame_shape, sideband.carrier, strict=True)
+            _plan_axis(n, f, width) for n, f in zip(frame_shape, sideband.carrier, strict=True)
         ]
         self.shape = rows.kept, columns.kept
         self.pitch = rows.padded / rows.band, columns.padded / columns.band

@@ -89,7 +89,9 @@ def test_background_and_reference_take_out_the_optics(tmp_path):
     assert miss(Pipeline("holo", background=tmp_path / "empty.npy")(sample)) < 0.03
     pipeline = Pipeline("holo", reference="first")
     pipeline(np.zeros(SHAPE))
-    assert np.abs(pipeline(empty)["unwrapped"]).max() < 0.01
+    itself = pipeline(empty)
+    assert np.abs(itself["wrapped"]).max() < 1e-5
+    assert rms(itself["unwrapped"]) < 0.005
     assert miss(pipeline(sample)) < 0.03
     assert "background_mismatch" in Pipeline("holo", background=empty)(FRAME[::-1]).flags
     with pytest.raises(FringelineError, match="no fringes"):
@@ -127,8 +129,9 @@ def test_nan_camera_pixels_spoil_only_their_own_place():
 
 def test_the_real_mirror_keeps_its_rings_and_is_distrusted_outside_its_pupil():
     result = Pipeline("holo")(real_frame("holo/Image197.jpg"))
-    middle = np.s_[28:68, 32:64]
+    middle = np.s_[28:68, 44:84]
     assert rms(wrap(result["denoised"] - result["wrapped"])[middle]) < 0.1
+    assert result.info["pitch_px"][0] == pytest.approx(result.info["pitch_px"][1], rel=0.1)
     assert result["confidence"][middle].mean() > 0.9
     assert result["confidence"][:10, -8:].mean() < 0.1
 
