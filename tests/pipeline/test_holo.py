@@ -133,7 +133,7 @@ def test_the_real_mirror_keeps_its_rings_and_is_distrusted_outside_its_pupil():
     assert rms(wrap(result["denoised"] - result["wrapped"])[middle]) < 0.1
     assert result.info["pitch_px"][0] == pytest.approx(result.info["pitch_px"][1], rel=0.1)
     assert result["confidence"][middle].mean() > 0.9
-    assert result["confidence"][:10, -8:].mean() < 0.1
+    assert result["confidence"][:10, -8:].max() < 0.5
 
 
 @pytest.mark.parametrize("reference", ["none", "first"])

@@ -85,7 +85,7 @@ def live(opened):
                 stack.callback(thread.join)
             stack.callback(stop.set)
             window = opened(LiveSource(publisher.endpoint))
-            until(lambda: window.shown > 1)
+            until(lambda: window.shown > 3)
             return window, now
 
         yield begin
@@ -99,20 +99,23 @@ def spot(window, x, y, panel=-1):
     return window.view.mapFromScene(window.view.panels[panel].plot.vb.mapViewToScene(QPointF(x, y)))
 
 
+def mouse(action, window, point, *button):
+    """Through the native window, which delivers at once; a widget would wait for the X server."""
+    action(window.windowHandle(), *button, pos=window.view.viewport().mapTo(window, point))
+    QTest.qWait(25)  # pyqtgraph drops moves that come less than 10 ms apart
+
+
 def hover(window, point):
-    for nudge in (QPoint(2, 0), QPoint()):
-        QTest.mouseMove(window.view.viewport(), point + nudge)
-        QTest.qWait(40)
+    for nudge in (QPoint(2, 0), QPoint(1, 0), QPoint()):
+        mouse(QTest.mouseMove, window, point + nudge)
 
 
 def drag(window, start, end):
     hover(window, start)
-    QTest.mousePress(window.view.viewport(), LEFT, pos=start)
+    mouse(QTest.mousePress, window, start, LEFT)
     for share in (0.3, 0.6, 1):
-        QTest.qWait(30)
-        QTest.mouseMove(window.view.viewport(), start + (end - start) * share)
-    QTest.qWait(30)
-    QTest.mouseRelease(window.view.viewport(), LEFT, pos=end)
+        mouse(QTest.mouseMove, window, start + (end - start) * share)
+    mouse(QTest.mouseRelease, window, end, LEFT)
 
 
 def type_into(box, text):
