@@ -28,6 +28,7 @@ class View(pg.GraphicsLayoutWidget):  # type: ignore[misc]
         self.levels = Levels(least_span)
         self.pointer: tuple[float, float] | None = None
         self.box = pg.RectROI((0, 0), (1, 1), pen=pg.mkPen("#ffb000", width=2))
+        self.box.setZValue(20)  # over the line, whose wide grip would otherwise take its drags
         self.panels[-1].plot.addItem(self.box, ignoreBounds=True)
         self._extent = QRectF()
         for panel in self.panels:
