@@ -4,11 +4,13 @@ import logging
 import sys
 from collections.abc import Callable
 
-from cyclopts import App, Parameter
+from cyclopts import App, CycloptsError, Parameter
+from pydantic import ValidationError
 
 from fringeline.cli import bench, demo, doctor, process, run, send, train
 from fringeline.cli.interrupt import handle_interrupts, leave
 from fringeline.errors import FringelineError
+from fringeline.pipeline.settings import explain
 
 app = App(
     name="fringeline",
@@ -40,7 +42,10 @@ def main() -> None:
     logger.setLevel(logging.INFO)
     handle_interrupts()
     try:
-        app()
+        app(exit_on_error=False, print_error=False)
+    except CycloptsError as error:
+        cause = error.__cause__ or error.__context__
+        sys.exit(f"fringeline: {explain(cause) if isinstance(cause, ValidationError) else error}")
     except FringelineError as error:
         sys.exit(f"fringeline: {error}")
     except OSError as error:

@@ -95,12 +95,25 @@ class Settings(BaseModel):
     def _path_as_text(cls, value: Any) -> Any:
         return str(value) if isinstance(value, Path) else value
 
+    @field_validator("sign", "dispersion_sign", mode="before")
+    @classmethod
+    def _sign_as_number(cls, value: Any) -> Any:
+        return int(value) if value in ("1", "+1", "-1") else value
+
+    @field_validator("notch_frequencies", mode="before")
+    @classmethod
+    def _flat_as_pairs(cls, value: Any) -> Any:
+        """The command line gives one flat list, and so may a user with one frequency."""
+        if isinstance(value, list | tuple) and all(isinstance(v, str | int | float) for v in value):
+            return [value[at : at + 2] for at in range(0, len(value), 2)]
+        return value
+
     @classmethod
     def parse(cls, values: dict[str, Any]) -> Self:
         try:
             return cls(**values)
         except ValidationError as error:
-            raise FringelineError(" ".join(map(_explain, error.errors()))) from error
+            raise FringelineError(explain(error)) from error
 
     def chosen(self) -> dict[str, Any]:
         """The settings that differ from their defaults, as JSON values."""
@@ -133,6 +146,10 @@ class Settings(BaseModel):
 def modes_of(name: str) -> list[str]:
     extra: Any = Settings.model_fields[name].json_schema_extra
     return list(extra["modes"])
+
+
+def explain(error: ValidationError) -> str:
+    return " ".join(map(_explain, error.errors()))
 
 
 def _explain(problem: Any) -> str:

@@ -1,0 +1,48 @@
+import json
+
+import pytest
+from support import cli
+
+from fringeline.acquire.options import ReadOptions
+from fringeline.cli import app
+from fringeline.pipeline.settings import Settings
+
+SETTINGS = {
+    **{"denoise": "none", "backend": "cpu", "precision": "fp32", "unwrap": "least-squares"},
+    **{"speckle_sigma": 4.5, "sincos_sigma_px": 2, "sign": -1, "flatten": "tilt"},
+    **{"background": "b.tif", "background_key": "bg", "reference": "first"},
+    **{"phase_range": [-180, 180], "carrier": [-0.2, -0.1], "sideband_radius": 0.1},
+    **{"saturation_level": 4000, "refocus_um": -300, "wavelength_nm": 633, "pixel_um": 2},
+    **{"depth_um": 3, "stripes": "none", "notch": "none", "calibration": "c.json"},
+    **{"notch_frequencies": [[0.1, -0.2], [0, 0.3]], "dispersion_sign": -1},
+}
+READING = {"key": "a", "channel": 0, "frame_axis": "last", "shape": [3, 4], "dtype": ">u2"}
+
+
+def test_every_setting_can_be_typed_as_an_option():
+    assert SETTINGS.keys() == Settings.model_fields.keys()
+    words = ["process", "holo", "in.tif", "-o", "out.npz", "--transpose"]
+    for name, value in (SETTINGS | READING).items():
+        for each in value if name == "notch_frequencies" else [value]:
+            words += [
+                f"--{name.replace('_', '-')}",
+                *map(str, each if isinstance(each, list) else [each]),
+            ]
+    given = app.parse_args(words, exit_on_error=False)[1].kwargs
+    assert json.loads(given["settings"].model_dump_json()) == SETTINGS
+    assert given["reading"] == ReadOptions(transpose=True, **READING)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--sign", "2"], "sign"),
+        (["--carrier", "9", "0"], "carrier"),
+        (["--denoize", "x"], "--denoize"),
+    ],
+)
+def test_a_bad_option_gets_one_line_that_names_it(words, message):
+    done = cli("run", "holo", *words)
+    assert done.returncode == 1
+    assert message in done.stderr
+    assert len(done.stderr.splitlines()) == 1
