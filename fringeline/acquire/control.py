@@ -37,13 +37,18 @@ Command = Action | Configure
 _COMMAND: TypeAdapter[Command] = TypeAdapter(Annotated[Command, Field(discriminator="do")])
 
 
+def _beside(results: str, port: str) -> str:
+    """The control endpoint that belongs to a results endpoint."""
+    if results.startswith("ipc"):
+        return f"{results}.control"
+    return f"{results.rpartition(':')[0]}:{port}"
+
+
 class ControlServer:
     """Listens beside the results' endpoint, under the same access rules."""
 
     def __init__(self, results: str, access: Access) -> None:
-        beside = (
-            f"{results}.control" if results.startswith("ipc") else f"{results.rpartition(':')[0]}:*"
-        )
+        beside = _beside(results, "*")
         self._port = Port(zmq.REP, beside, access, bind=True, maxmsgsize=SHORT_MESSAGE, rcvhwm=16)
         self.endpoint, self.close = self._port.endpoint, self._port.close
 
@@ -66,12 +71,7 @@ class ControlClient:
 
     def __init__(self, results: str, announced: str, access: Access) -> None:
         # Only the port is taken from the announcement, so a peer cannot send us to another host.
-        port = announced.rpartition(":")[2]
-        endpoint = (
-            f"{results}.control"
-            if results.startswith("ipc")
-            else f"{results.rpartition(':')[0]}:{port}"
-        )
+        endpoint = _beside(results, announced.rpartition(":")[2])
         self._port = Port(
             zmq.DEALER, endpoint, access, bind=False, maxmsgsize=SHORT_MESSAGE, sndhwm=16
         )

@@ -13,7 +13,7 @@ from fringeline.engine.pytorch import module_of
 from fringeline.errors import FringelineError
 from fringeline.networks.fen2n import FEN2N
 from fringeline.train.oct_task import ADAPT, OctTask
-from fringeline.train.presets import start_from
+from fringeline.train.presets import origin
 from fringeline.train.user_data import load_scans
 
 
@@ -29,7 +29,7 @@ def adaptation_task(
         raise FringelineError(f"{start} is a {model.card.family} model; adapt starts from FEN2N.")
     scans, source = load_scans(paths, reading)
     task = OctTask(network, ADAPT, scans, source)
-    start_from(task, start)
+    task.data += origin(model)
     return task, scans[len(scans) // 2]
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from fringeline.acquire.options import ReadOptions
-from fringeline.engine.model import load_model
+from fringeline.engine.model import Model, load_model
 from fringeline.engine.pytorch import module_of
 from fringeline.errors import FringelineError
 from fringeline.networks import fen2n, wpdnet
@@ -55,9 +55,14 @@ def start_from(task: Task, start: str) -> Task:
         network.load_state_dict(trained.state_dict())
     except RuntimeError as error:
         raise FringelineError(f"{start} is another preset than the one to train.") from error
+    task.data += origin(model)
+    return task
+
+
+def origin(model: Model) -> str:
+    """For the record of a run that starts from this model."""
     before = model.card.record
-    task.data += (
+    return (
         f" Started from `{before.get('command')}` ({before.get('steps')} steps,"
         f" {before.get('training_minutes')} minutes). {before.get('data')}"
     )
-    return task
