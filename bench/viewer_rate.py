@@ -41,6 +41,7 @@ def painted_fps(mode, size):
         application.exec()
         stop.set()
         thread.join()
+        window.dispose()
         source.close()
     return (len(paints) - 1) / (max(paints.values()) - min(paints.values()))
 

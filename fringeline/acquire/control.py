@@ -9,10 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from fringeline.acquire.access import Access
 from fringeline.acquire.endpoints import SHORT_MESSAGE, Port
+from fringeline.choices import OctDenoiser, PhaseDenoiser
 from fringeline.errors import FringelineError
-
-PHASE_DENOISERS = "wpdnet-fast", "wpdnet", "sincos", "none"
-OCT_DENOISERS = "fen2n-fast", "fen2n", "none"
 
 
 class Action(BaseModel):
@@ -25,7 +23,7 @@ class Configure(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
     do: Literal["configure"] = "configure"
-    denoise: Literal["wpdnet-fast", "wpdnet", "fen2n-fast", "fen2n", "sincos", "none"] | None = None
+    denoise: Literal[PhaseDenoiser, OctDenoiser] | None = None
     unwrap: str | None = None
     speckle_sigma: float | None = None
     refocus_um: float | None = None

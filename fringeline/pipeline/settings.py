@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
+from fringeline.choices import Unwrapper
 from fringeline.errors import FringelineError
 
 Mode = Literal["holo", "phase", "oct", "spectra"]
@@ -35,7 +36,7 @@ class Settings(BaseModel):
     precision: Literal["auto", "fp32"] = _setting(
         "auto", MODES, "auto takes 16-bit arithmetic where it is faster and agrees with fp32."
     )
-    unwrap: Literal["auto", "herraez", "costantini", "least-squares", "pix2pix"] = _setting(
+    unwrap: Unwrapper = _setting(
         "auto", _INTERFEROMETRY, "The unwrapper. pix2pix is for dosimeter frames, and denoises too."
     )
     speckle_sigma: float | None = _setting(

@@ -1,16 +1,15 @@
 """The tool bar that steers a running pipeline."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, get_args
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QComboBox, QDoubleSpinBox, QLabel, QToolBar, QWidget
 
-from fringeline.acquire.control import OCT_DENOISERS, PHASE_DENOISERS, Action, Command, Configure
+from fringeline.acquire.control import Action, Command, Configure
+from fringeline.choices import OctDenoiser, PhaseDenoiser, Unwrapper
 from fringeline.messages import Result
-
-_UNWRAPPERS = "auto", "herraez", "costantini", "least-squares", "pix2pix"
 
 
 def add_action(
@@ -60,7 +59,7 @@ class Controls(QToolBar):
         for choice in (self.denoise, self.unwrap):
             choice.setFocusPolicy(Qt.FocusPolicy.NoFocus)
             choice.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
-        self.unwrap.addItems(_UNWRAPPERS)
+        self.unwrap.addItems(get_args(Unwrapper))
         self.sigma = number_box("", 2.5, 20, 0.5)
         self.refocus, self.pixel = (
             number_box(" um", -1e6, 1e6, 50),
@@ -85,7 +84,7 @@ class Controls(QToolBar):
         self.setEnabled(False)
 
     def _choose_denoiser(self, name: str) -> None:
-        if name in (*PHASE_DENOISERS, *OCT_DENOISERS):
+        if name in get_args(PhaseDenoiser) + get_args(OctDenoiser):
             self._send(Configure.model_validate({"denoise": name}))
 
     def _choose_unwrapper(self, name: str) -> None:
@@ -119,7 +118,7 @@ class Controls(QToolBar):
             action.setVisible("bscan" not in result)
         for action in self._for_holo:
             action.setVisible(self._mode == "holo")
-        names = OCT_DENOISERS if "bscan" in result else PHASE_DENOISERS
+        names = get_args(OctDenoiser if "bscan" in result else PhaseDenoiser)
         self.denoise.clear()
         self.denoise.addItems(list(dict.fromkeys([*names, settings.get("denoise") or "none"])))
         self.denoise.setCurrentText(settings.get("denoise") or "none")

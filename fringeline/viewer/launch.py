@@ -39,7 +39,7 @@ def show(source: str, screenshot: Path | None = None, keys: Path | None = None) 
         window = Window(opened)
         window.show()
         for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: window.close())
+            signal.signal(number, lambda *_: application.exit(0))
 
         def shoot() -> None:
             quiet = window.shown and (window.meter.waiting() or isinstance(opened, RecordedSource))
@@ -50,5 +50,7 @@ def show(source: str, screenshot: Path | None = None, keys: Path | None = None) 
         if screenshot:
             timer.timeout.connect(shoot)
             timer.start(300)
-        if application.exec():
+        failed = application.exec()
+        window.dispose()
+        if failed:
             raise FringelineError(f"Cannot write {screenshot}.")

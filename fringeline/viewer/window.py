@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import shiboken6
 from PySide6.QtCore import QSize, Qt, QTimer
 from PySide6.QtGui import QCloseEvent
 from PySide6.QtWidgets import (
@@ -14,6 +15,7 @@ from PySide6.QtWidgets import (
     QMainWindow,
     QSlider,
     QSplitter,
+    QStackedWidget,
     QToolBar,
     QVBoxLayout,
     QWidget,
@@ -58,18 +60,22 @@ class Window(QMainWindow):
         self._timer.start(_TICK_MS)
 
     def _lay_out(self) -> None:
-        self.view: View = PhaseView()
-        self.view.changed.connect(self._touch)
+        self._views = {kind: kind() for kind in (PhaseView, OctView)}
+        self.view: View = self._views[PhaseView]
+        self._stack = QStackedWidget()
+        for view in self._views.values():
+            view.changed.connect(self._touch)
+            self._stack.addWidget(view)
         self.plots, self.cursor_text, self.status = Plots(), _label(), _label()
-        self._splitter = QSplitter(Qt.Orientation.Vertical)
-        self._splitter.addWidget(self.view)
-        self._splitter.addWidget(self.plots)
-        self._splitter.setSizes([6800, 3200])
+        splitter = QSplitter(Qt.Orientation.Vertical)
+        splitter.addWidget(self._stack)
+        splitter.addWidget(self.plots)
+        splitter.setSizes([6800, 3200])
         centre = QWidget()
         self.setCentralWidget(centre)
         self._column = QVBoxLayout(centre)
         self._column.setContentsMargins(0, 0, 0, 0)
-        self._column.addWidget(self._splitter, 1)
+        self._column.addWidget(splitter, 1)
         self._column.addWidget(self.cursor_text)
         self.statusBar().addPermanentWidget(self.status)
         self.banner = _label()
@@ -154,10 +160,8 @@ class Window(QMainWindow):
         if not isinstance(self.view, kind):
             if paused:
                 return
-            old, self.view, self.trace = self.view, kind(), Trace()
-            self.view.changed.connect(self._touch)
-            self._splitter.replaceWidget(0, self.view)
-            old.deleteLater()
+            self.view, self.trace = self._views[kind], Trace()
+            self._stack.setCurrentWidget(self.view)
         if not paused:
             self.view.fit(result)
         self.meter.add(result)
@@ -232,3 +236,9 @@ class Window(QMainWindow):
         for window in self.extras.values():
             window.close()
         super().closeEvent(event)
+
+    def dispose(self) -> None:
+        """Destroy the windows from the top down. At exit, PySide takes any order and crashes."""
+        self.close()
+        for window in (*self.extras.values(), self):
+            shiboken6.delete(window)

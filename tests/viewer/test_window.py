@@ -2,6 +2,8 @@
 
 import csv
 import os
+import subprocess
+import sys
 import threading
 from contextlib import ExitStack, closing
 
@@ -25,6 +27,7 @@ from fringeline.simulate.holograms import hologram
 from fringeline.simulate.streams import simulated_frames
 from fringeline.viewer import extras
 from fringeline.viewer.sources import LiveSource, RecordedSource
+from fringeline.viewer.views import View
 from fringeline.viewer.window import Window
 
 SHAPE = (240, 320)
@@ -52,7 +55,7 @@ def opened(application, tmp_path, monkeypatch):
 
         def open_window(source):
             window = Window(stack.enter_context(closing(source)))
-            stack.callback(window.close)
+            stack.callback(window.dispose)
             window.show()
             window.activateWindow()
             assert QTest.qWaitForWindowActive(window)
@@ -298,3 +301,52 @@ def test_view_takes_a_screenshot_of_a_recording_without_a_display(tmp_path):
     cli("process", "phase", "in.npy", "-o", "a.zarr", "--denoise", "none", cwd=tmp_path, check=True)
     cli("view", "a.zarr", "--screenshot", "a.png", cwd=tmp_path, check=True)
     assert (tmp_path / "a.png").stat().st_size > 20_000
+
+
+LEFT_AT_EXIT = """
+import sys
+from pathlib import Path
+from PySide6.QtWidgets import QGraphicsItem, QGraphicsScene, QGraphicsView
+from shiboken6 import Shiboken
+from fringeline.viewer import extras, launch, window
+
+def show_with_extras(self, show=window.Window.show):
+    show(self)
+    self._open(extras.SpectrumWindow)
+    self._open(extras.SurfaceWindow)
+
+window.Window.show = show_with_extras
+launch.show(sys.argv[1], Path("a.png"))
+kinds = QGraphicsItem, QGraphicsScene, QGraphicsView
+print([type(o).__name__ for o in Shiboken.getAllValidWrappers() if isinstance(o, kinds)])
+"""
+
+
+@pytest.mark.parametrize("mode", ["phase", "oct"])
+def test_no_plot_is_left_for_the_interpreter_to_destroy(mode, display, tmp_path):
+    """At exit, Qt objects go in any order, which crashes now and then."""
+    np.save(tmp_path / "in.npy", wrap(BUMP))
+    cli("process", mode, "in.npy", "-o", "a.zarr", "--denoise", "none", cwd=tmp_path, check=True)
+    done = subprocess.run(
+        [sys.executable, "-c", LEFT_AT_EXIT, "a.zarr"],
+        cwd=tmp_path,
+        env=os.environ | {"DISPLAY": display, "QT_QPA_PLATFORM": "xcb"},
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode, done.stdout) == (0, "[]\n"), done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_the_window_follows_a_stream_from_phase_to_oct_and_back(opened):
+    results = {
+        mode: Pipeline(mode, denoise="none")(simulated_frames(mode, SHAPE, 1)[0])
+        for mode in ("phase", "oct")
+    }
+    with Publisher(ANY_PORT) as publisher:
+        window = opened(LiveSource(publisher.endpoint))
+        for mode, panels in [("phase", 3), ("oct", 2)] * 2:
+            until(lambda: publisher.publish(results[mode]) or len(window.view.panels) == panels)  # noqa: B023
+            until(lambda: window.view.panels[0].image.image is not None)
+            views = window.findChildren(View)
+            assert [view for view in views if view.isVisible()] == [window.view]
