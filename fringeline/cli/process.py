@@ -65,7 +65,11 @@ def process(
         raise FringelineError("The recording has no frames.")
     given, first = options.gather(settings, config), sources[0]
     recorded = isinstance(first, Recording) and len(first) and first.about["mode"] == mode
-    start = batch.recorded_settings(first) if recorded and isinstance(first, Recording) else {}
+    start = (
+        batch.recorded_settings(*first.snapshot(0))
+        if recorded and isinstance(first, Recording)
+        else {}
+    )
     resume = output.with_name(f".{output.name}.resume")
     with ExitStack() as stack:
         pipeline = stack.enter_context(

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from fringeline.acquire.files import Stack
@@ -79,9 +80,8 @@ def _read(pipeline: Pipeline, stack: Stack, given: dict[str, Any]) -> Iterator[t
         yield Frame(pixels, Stamp(stack.name, index)), index == 0
 
 
-def recorded_settings(recording: Recording, number: int = 0) -> dict[str, Any]:
+def recorded_settings(snapshot: Snapshot, files: dict[str, Path]) -> dict[str, Any]:
     """Files are the recording's own copies. The back end is this machine's to choose."""
-    snapshot, files = recording.snapshot(number)
     settings = {
         k: v
         for k, v in snapshot.about["settings"].items()
@@ -104,7 +104,8 @@ def _replay(
     for place in range(len(recording)):
         number = recording.line(place).snapshot
         if number is not None:
-            snapshot, recorded = recording.snapshot(number)[0], recorded_settings(recording, number)
+            snapshot, files = recording.snapshot(number)
+            recorded = recorded_settings(snapshot, files)
             pipeline.reset()  # unfinished frames may still need the old state as it is
             pipeline.configure(**_DEFAULTS | recorded | given)
             pipeline.state = load_state(snapshot.state)

@@ -13,11 +13,11 @@ from fringeline.messages import Frame, Result, check_layout
 from fringeline.pipeline.modes import build_stages, model_for
 from fringeline.pipeline.network import Network
 from fringeline.pipeline.oct import Reconstruct
-from fringeline.pipeline.settings import OCT, Settings
+from fringeline.pipeline.rehearsal import rehearse
+from fringeline.pipeline.settings import Settings
 from fringeline.pipeline.stage import StreamState, Work, run_stages
 from fringeline.pipeline.state_file import dump_state
 from fringeline.recording.format import Snapshot
-from fringeline.simulate.streams import rehearsal_frames
 
 
 class Pipeline:
@@ -165,18 +165,7 @@ class Pipeline:
 
     def warm_up(self) -> None:
         """Load the compiled loops and start the engine, so that the first frame need not."""
-        plain = Settings(speckle_sigma=self.settings.speckle_sigma)
-        stages = build_stages(self.mode, plain, None, self.network if plain.speckle_sigma else None)
-        for frame in rehearsal_frames(self.mode, 512 if plain.speckle_sigma else 128):
-            work = Work(frame, StreamState((frame.shape[0], frame.shape[1])))
-            run_stages([*stages.first, *stages.middle, *stages.last], work)
-        for spread in (0.8, 3):  # a few residues, then many
-            noise = np.random.default_rng(0).normal(0, spread, (64, 96)).astype(np.float32)
-            arrays = {"cleaned" if self.mode in OCT else "wrapped": noise, "denoised": noise}
-            if not plain.speckle_sigma:
-                run_stages(
-                    self.stages.middle[spread > 1 :], Work(noise, StreamState(), Result(arrays))
-                )
+        rehearse(self.mode, self.stages, self.settings.speckle_sigma is not None)
 
     def close(self) -> None:
         if self.network:
