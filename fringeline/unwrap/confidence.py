@@ -31,13 +31,23 @@ def confidence_map(wrapped: Float, unwrapped: Float, amplitude: Float | None = N
 def _doubt_cut_off_parts(confidence: Float, unwrapped: Float) -> None:
     """A smooth part that is reached only across doubtful ground may be whole turns out."""
     coarse = np.s_[1::3, 1::3]  # doubt is spread wider than this grid's pitch
-    passable = (confidence[coarse] > 0.4) | np.isnan(unwrapped[coarse])
+    ground = np.where(np.isnan(unwrapped[coarse]), _F(1), confidence[coarse])
+    passable = ground > 0.4
     if not 8 <= passable.size - np.count_nonzero(passable) < passable.size:  # 8 can enclose one
         return
-    labels, _ = ndimage.label(passable)
-    sizes = np.bincount(labels.ravel())
-    sizes[0] = 0
-    _cap(confidence, labels != sizes.argmax())
+    # A narrow gap between two cuts is no evidence: often a turn was lost just there.
+    labels, _ = ndimage.label(passable & ~_widen(ground < 0.1))
+    sizes = np.bincount(labels.ravel(), minlength=2)[1:]
+    _cap(confidence, ~(_widen(labels == 1 + sizes.argmax()) & passable))
+
+
+def _widen(mask: Mask) -> Mask:
+    """By two cells on each side."""
+    wide = mask.copy()
+    for view in (wide, wide.T) * 2:
+        view[1:] |= view[:-1]
+        view[:-1] |= view[1:]
+    return wide
 
 
 @kernel
