@@ -57,7 +57,7 @@ class Reconstruct:
         if self._built is None or self._built[0] != samples:
             self._built = samples, Reconstructor(samples, self.calibration, self._background)
         reconstruct = self._built[1]
-        with np.errstate(invalid="ignore", over="ignore"):
+        with np.errstate(all="ignore"):
             if reconstruct.dispersive and not (self._sign or state.dispersion_sign):
                 state.dispersion_sign = reconstruct.sharper_sign(spectra)
             sign = self._sign or state.dispersion_sign or 1

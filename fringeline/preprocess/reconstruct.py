@@ -13,6 +13,7 @@ from fringeline.errors import FringelineError
 from fringeline.parallel import in_two
 
 _TAPS = 8
+_RUN = 8  # A-scans that share one estimate of their scatter
 _BLOCK = 32  # A-scans transformed at a time, so that they stay in the cache
 
 
@@ -129,13 +130,29 @@ def _fixed_pattern(field: Complex) -> Complex:
     A lone peak may be a real flat surface, and stays. So does everything if no A-scans differ, and
     whatever is too weak to be told from the mean of the speckle.
     """
-    shared = field.mean(1)
-    power, varying = np.abs(shared) ** 2, field.var(1)
-    scanned = ndimage.uniform_filter1d(varying, 5)[len(field) // 25 :].max() > 10 * np.median(
-        varying
-    )
+    varying = field.var(1)
+    brightest = ndimage.uniform_filter1d(varying, 5)[len(field) // 25 :].max()
+    scanned = brightest > 10 * np.median(varying)
+    shared, scatter = _quiet_mean(field)
+    power = np.abs(shared) ** 2
     lone = ndimage.maximum_filter1d(power > 30 * ndimage.median_filter(power, 61), 7)
-    return (shared * (scanned & ~lone & (power > varying / 4)))[:, None]
+    return np.where(scanned & ~lone & (power > scatter / 4), shared, 0)[:, None]
+
+
+def _quiet_mean(field: Complex) -> tuple[Complex, Float]:
+    """Each depth's mean and variance, with the A-scans weighted by how quiet they are there.
+
+    A plain mean keeps some of the tissue, and taking it out would draw that into the air beside.
+    """
+    runs = field[:, : field.shape[1] // _RUN * _RUN].reshape(len(field), -1, _RUN)
+    means = runs.mean(2)
+    spread = (np.abs(runs - means[..., None]) ** 2).mean(2)
+    shared = means.mean(1)
+    for _ in range(2):
+        scatter = spread + np.abs(means - shared[:, None]) ** 2
+        weights = 1 / (ndimage.correlate1d(scatter, [1 / 3] * 3, axis=0) + np.float32(1e-20))
+        shared = (means * weights).sum(1) / weights.sum(1)
+    return shared, 1 / weights.mean(1)
 
 
 @kernel

@@ -120,3 +120,13 @@ def test_a_wrong_calibration_is_named(content, message, tmp_path):
 def test_a_background_with_nan_is_refused(mode):
     with pytest.raises(FringelineError, match="background has values that are NaN"):
         Pipeline(mode, background=np.where(SCAN > 100, np.nan, SCAN))
+
+
+def test_fixed_pattern_goes_from_spectra_without_drawing_tissue_into_the_air(rng):
+    depth, column = np.mgrid[:256, :96]
+    power_db = np.where(depth > 60 + column, 35 - 0.5 * (depth - 60 - column), tissue.AIR_DB)
+    plain = spectra(rng, power_db.astype(np.float32))
+    lined = plain + rng.normal(0, 300, plain.shape[1]).astype(np.float32)
+    air = (depth > 70) & (depth < 55 + column - 16)
+    truth = Pipeline("spectra", stripes="none")(plain)["bscan"][air].mean()
+    assert Pipeline("spectra")(lined)["bscan"][air].mean() == pytest.approx(truth, abs=1)
