@@ -63,8 +63,22 @@ def retina(rng: Generator, shape: Shape, flat: bool = False) -> Float:
     return power_db
 
 
+def _relief(rng: Generator, columns: int) -> Float:
+    """What a rough or broken surface adds to its depth; for most samples, nothing."""
+    relief = np.zeros(columns, np.float32)
+    if rng.random() < 0.3:
+        scale = log_uniform(rng, 1, 10)
+        height = min(log_uniform(rng, 1, 12), 4 * scale)
+        relief += height * (0.8 * _wander(rng, columns, scale) + _wander(rng, columns, 3 * scale))
+    if rng.random() < 0.1:
+        for cliff in rng.integers(0, columns, rng.integers(1, 5)):
+            run = (np.arange(columns) - cliff) / log_uniform(rng, 1, 12)
+            relief += rng.choice([-1, 1]) * log_uniform(rng, 4, 120) * run.clip(-0.5, 0.5)
+    return relief
+
+
 def any_sample(rng: Generator, shape: Shape) -> Float:
-    """A patch of anything: thick or thin layers, a glossy surface, blotches, vessels, or air."""
+    """A patch of anything: layers, a glossy or rough surface, blotches, vessels, or air."""
     rows, columns = shape
     x = np.arange(columns, dtype=np.float32) - columns / 2
     top = rng.uniform(-0.5, 0.8) * rows + x * rng.normal(0, log_uniform(rng, 0.003, 0.5))
@@ -72,6 +86,9 @@ def any_sample(rng: Generator, shape: Shape) -> Float:
     top += scale * log_uniform(rng, 0.003, 0.25) * _wander(rng, columns, scale)
     if rng.random() < 0.15:  # the eye moves between A-scans
         top += rng.normal(0, rng.uniform(0.1, 0.6), columns)
+    relief = _relief(rng, columns)
+    top += relief
+    fading = relief * (rng.random() < 0.5)  # the layers beneath a rough surface may be smooth
     brightness, contrast = rng.uniform(3, 28), rng.uniform(1.5, 7)
     spacing = log_uniform(rng, 8, 200)
     boundaries, glossy = [top.astype(np.float32)], rng.random() < 0.4
@@ -86,6 +103,8 @@ def any_sample(rng: Generator, shape: Shape) -> Float:
         levels.append(level)
         ripple = 1 + rng.uniform(0, 0.3) * _wander(rng, columns, log_uniform(rng, 15, 120))
         following = boundaries[-1] + thickness * ripple
+        if thickness > 9:
+            following, fading = np.maximum(following - fading, boundaries[-1]), 0 * fading
         if following.min() > rows or len(levels) == 14:
             break
         boundaries.append(following.astype(np.float32))

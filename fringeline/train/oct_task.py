@@ -7,12 +7,12 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
-from fringeline.arrays import Float, Shape
+from fringeline.arrays import Float, Mask, Shape
 from fringeline.networks.fen2n import FEN2N
 from fringeline.preprocess.speckle import choose_spacing, correlation, measure_scale
 from fringeline.simulate import tissue
 from fringeline.simulate.bscans import bscan, random_device
-from fringeline.simulate.fields import log_uniform
+from fringeline.simulate.fields import grid, log_uniform
 from fringeline.simulate.oct_scores import DEVICES, psnr, unseen_scans
 from fringeline.train.neighbours import neighbour_loss
 from fringeline.train.task import Batch, Schedule
@@ -30,11 +30,18 @@ class OctRecipe:
     plain: bool = False  # Neighbor2Neighbor's loss
 
 
-BROAD = OctRecipe(Schedule("muon", 0.006, 9_000), ((8, 128), (8, 128), (3, 224)), 1, 0.3)
-BROAD_SMALL = OctRecipe(Schedule("muon", 0.005, 2_400), ((6, 96), (6, 96), (2, 160)), 1, 0.3)
+BROAD = OctRecipe(Schedule("muon", 0.006, 22_000), ((8, 128), (8, 128), (3, 224)), 1, 0.3)
+BROAD_SMALL = OctRecipe(Schedule("muon", 0.005, 5_000), ((6, 96), (6, 96), (2, 160)), 1, 0.3)
 ADAPT = OctRecipe(Schedule("muon", 0.001, 3_000), ((6, 128), (2, 224)), 4, 1.0, match_device=True)
 PAPER = OctRecipe(Schedule("adam", 1e-4, 70_000, stages=5), (), 4, 1.0)
 RECIPES = {"broad": BROAD, "small": BROAD_SMALL, "paper": PAPER}
+
+
+def _border(rng: Generator, shape: Shape) -> Mask:
+    """The blank margin that a device leaves when it aligns scans."""
+    y, x = grid(shape)
+    angle = rng.integers(4) * np.pi / 2 + rng.normal(0, 0.1) * rng.integers(2)
+    return np.asarray(y * np.sin(angle) + x * np.cos(angle) > rng.uniform(0.1, 0.48) * min(shape))
 
 
 class OctTask:
@@ -89,6 +96,9 @@ class OctTask:
             noisy += rng.standard_normal(shape, np.float32) * np.float32(rng.uniform(0, 20))
         # A patch is scaled by its whole frame, which has other parts and other levels.
         scale = measure_scale(noisy)
+        if rng.random() < 0.04:
+            border = _border(rng, shape)
+            noisy[border] = truth[border] = rng.choice([0, 255])
         unit = max(scale.unit, 2) * log_uniform(rng, 0.7, 1.25)
         pair = (np.stack([noisy, truth]) - scale.mean) / unit + rng.normal(0.2, 0.8)
         pair = pair[:, ::-1] if rng.random() < 0.15 else pair
