@@ -79,3 +79,10 @@ def test_awkward_sizes_are_transformed_at_fast_ones(shape):
     ):
         assert all(fft.next_fast_len(n) == n for n in (length, round(length * pitch)))
         assert kept * pitch == pytest.approx(side, abs=pitch / 2)
+
+
+@pytest.mark.parametrize(("height", "period"), [(1, 32), (1, 64), (2.4, 50), (3, 64)])
+def test_a_grating_that_fills_the_frame_gains_no_tilt(height, period):
+    phase = np.tile(height * np.sin(2 * np.pi * np.arange(512) / period + 1), (512, 1))
+    found = measure_sideband(hologram(phase.astype(np.float32), (0.2, 0.25))).carrier
+    assert found == pytest.approx((0.2, 0.25), abs=0.1 / 512)
