@@ -14,6 +14,7 @@ from fringeline.preprocess.speckle import measure_scale
 from fringeline.preprocess.stripes import remove_stripes
 
 SEARCH_EVERY = 128  # frames: under 1% of them pay for the search
+_NEW_SCENE_DB = 5
 _LARGEST = 1e15  # larger values overflow when squared
 
 
@@ -58,12 +59,28 @@ class Reconstruct:
             self._built = samples, Reconstructor(samples, self.calibration, self._background)
         reconstruct = self._built[1]
         with np.errstate(all="ignore"):
-            if reconstruct.dispersive and not (self._sign or state.dispersion_sign):
-                state.dispersion_sign = reconstruct.sharper_sign(spectra)
             sign = self._sign or state.dispersion_sign or 1
-            work.result.arrays["bscan"] = reconstruct(spectra, sign, self._stripes)
+            scan = reconstruct(spectra, sign, self._stripes)
+            # A sign holds for the scene that showed it: the shutter may have been closed then.
+            doubtful = reconstruct.dispersive and not self._sign and _is_new(scan, state.scene)
+            if doubtful and (sharper := reconstruct.sharper_sign(spectra)):
+                if sharper != sign:
+                    sign, scan = sharper, reconstruct(spectra, sharper, self._stripes)
+                state.dispersion_sign, state.scene = sign, _scene(scan)
+        work.result.arrays["bscan"] = scan
         if reconstruct.dispersive:
             work.result.info["dispersion_sign"] = sign
+
+
+def _scene(scan: Float) -> Float:
+    """The mean level in dB of 32 bands of depth."""
+    sample = np.nan_to_num(scan[:, :: max(1, scan.shape[1] // 32)], posinf=0)
+    bands = min(32, len(scan))
+    return sample[: len(scan) // bands * bands].reshape(bands, -1).mean(1)
+
+
+def _is_new(scan: Float, scene: Float | None) -> bool:
+    return scene is None or bool(np.abs(_scene(scan) - scene).max() > _NEW_SCENE_DB)
 
 
 class Notch:

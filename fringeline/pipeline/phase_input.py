@@ -71,10 +71,14 @@ def _check_within(values: Float, low: float, high: float, expected: str) -> None
 
 
 def _wraps_at(frame: np.ndarray, spread: float) -> bool:
-    """Whether a graded picture has many steps as large as the whole spread of its values."""
-    with np.errstate(invalid="ignore"):
-        steps = [np.abs(np.diff(frame.astype(np.float32), axis=axis)) for axis in (0, 1)]
-    wraps = sum(np.count_nonzero(step > 0.9 * spread) for step in steps)
+    """Whether a graded picture has many steps that, less its slope, span all its values."""
+    values, wraps = frame.astype(np.float32), 0
+    for image in (values, values.T):
+        with np.errstate(invalid="ignore"):
+            steps = np.diff(image, axis=0)
+            size, net = np.abs(steps[1:]), np.abs(np.diff(steps, axis=0))
+            dense = (size > 0.5 * spread) & (np.abs(net - spread) < 0.05 * spread)
+        wraps += int(np.count_nonzero((size > 0.9 * spread) | dense))
     return wraps > min(frame.shape) / 2 and np.unique(frame[::4, ::4]).size > 16
 
 
@@ -99,11 +103,12 @@ def _integer_range(frame: np.ndarray, state: StreamState) -> tuple[float, float]
         whole = limits.max - limits.min
         few_bits = limits.bits > 8 and max(high, -2 * low) < (whole + 1) / 4
         early = low <= whole / 100 and high - low < 0.8 * whole and _wraps_at(frame, high - low)
-        if (few_bits and (low or high)) or early:
+        if (few_bits and (low or high) and not state.bits_confirmed) or early:
             raise FringelineError(
                 f"These {frame.dtype} values run only from {low} to {high}, so one turn is probably"
                 f" not the type's whole range. Give the values of -pi and pi with --phase-range LOW"
                 f" HIGH (phase_range): 0 4095 for 12 bits, {limits.min} {limits.max} for the type."
             )
-        state.range_confirmed = bool(low or high)
+        state.bits_confirmed |= not few_bits
+        state.range_confirmed = high - low >= 0.8 * whole
     return limits.min, limits.max

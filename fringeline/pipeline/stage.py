@@ -34,11 +34,13 @@ class StreamState:
     reference: np.ndarray | None = None  # the reference hologram, or the reference phase's phasor
     take_reference: bool = False
     previous: Float | None = None  # the last unwrapped phase
-    range_confirmed: bool = False  # integer phase has been seen to span its type
+    bits_confirmed: bool = False  # integer phase has been seen to use its type's top bits
+    range_confirmed: bool = False  # the values have been seen to span their range
     stack: Stack | None = None  # recent B-scans, to tell stripes from tissue
     patterns: list[tuple[float, float]] = field(default_factory=list)  # frequencies to notch
     frames_to_search: int = 0
     dispersion_sign: int | None = None
+    scene: Float | None = None  # the depth profile from which that sign was chosen
 
     def forget(self, changed: Iterable[str], settings: Settings) -> None:
         """Drop whatever depends on the settings that have changed, to `settings`."""

@@ -9,14 +9,14 @@ from fringeline.compiled import leaf
 
 
 def block_means(scan: Float, count: int) -> Float:
-    """(rows, count), for two blocks or more."""
+    """(rows, count)."""
     means = np.empty((len(scan), count), np.float32)
     _means(scan, np.arange(count + 1) * scan.shape[1] // count, means)
     return means
 
 
 def subtract_blocks(scan: Float, blocks: np.ndarray, columns: Float | None = None) -> Float:
-    """`scan` less `blocks`, interpolated between their centres, and a value for each column."""
+    """`scan` less two or more `blocks`, interpolated between centres, and a value per column."""
     out = np.empty_like(scan)
     offsets = np.zeros(scan.shape[1], np.float32) if columns is None else columns
     values = np.ascontiguousarray(blocks, np.float32)

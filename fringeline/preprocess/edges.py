@@ -16,12 +16,13 @@ def restore_edges(denoised: Float, scan: Float, speckle: float) -> Float:
     A network hedges on exactly where an edge lies, which rounds it. Along a strong level edge the
     scan's own lateral mean knows better; elsewhere that mean is mostly speckle, and is left out.
     """
-    count = scan.shape[1] // _BLOCK
-    if count < 2 or len(scan) < 2:
+    count = max(scan.shape[1] // _BLOCK, 1)
+    if len(scan) < 2:
         return denoised
     smooth = block_means(denoised, count)
     steps = np.abs(np.diff(smooth, axis=0, prepend=smooth[:1])) / np.float32(_STRONG * speckle)
     weight = 1 - 1 / (
         1 + np.square(np.square(ndimage.maximum_filter1d(steps, 6, axis=0, origin=-1)))
     )
-    return subtract_blocks(denoised, weight * (smooth - block_means(scan, count)))
+    lost = weight * (smooth - block_means(scan, count))
+    return subtract_blocks(denoised, lost) if count > 1 else denoised - lost

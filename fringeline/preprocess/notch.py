@@ -13,6 +13,7 @@ Frequency = tuple[float, float]  # (row, column) in cycles per pixel
 
 _MOST_PEAKS = 6
 _RING = 3, 6  # bins: a pure tone has died away here, a layer's streak has not
+_LINE = 15  # bins on each side of a peak that give the level along its row and its column
 _WIDTH_BINS = 0.8  # standard deviation of the Gaussian notch
 _NODES = 9
 
@@ -43,8 +44,10 @@ def _lone_peaks(centred: Float) -> Iterator[Frequency]:
     down, across = (np.hanning(n).astype(np.float32) for n in centred.shape)
     size = fft.next_fast_len(rows, real=True), fft.next_fast_len(columns, real=True)
     power = np.abs(fft.rfft2(centred * down[:, None] * across, size)) ** 2
-    y, x = np.mgrid[-_RING[1] : _RING[1] + 1, -_RING[1] : _RING[1] + 1]
-    ring, lobe = np.hypot(y, x) > _RING[0], np.maximum(abs(y), abs(x)) <= 2
+    y, x = np.mgrid[-_LINE : _LINE + 1, -_LINE : _LINE + 1]
+    reach, beyond = np.maximum(abs(y), abs(x)), np.hypot(y, x) > _RING[0]
+    lobe, ring = reach <= 2, beyond & (reach <= _RING[1])
+    lines = beyond & (x == 0), beyond & (y == 0)
 
     def around(row: np.ndarray, column: np.ndarray, where: np.ndarray) -> np.ndarray:
         r, c = row[:, None] + y[where], (column[:, None] + x[where]) % size[1]
@@ -59,9 +62,11 @@ def _lone_peaks(centred: Float) -> Iterator[Frequency]:
     tall = np.argsort(-power[row, column])[:400]
     row, column = row[tall], column[tall]
     near, peak = around(row, column, lobe), power[row, column]
-    lone = (peak >= near.max(1, initial=0)) & (
-        peak > 4 * around(row, column, ring).max(1, initial=0)
-    )
+    lone = peak >= near.max(1, initial=0)
+    lone &= peak > 4 * around(row, column, ring).max(1, initial=0)
+    # Identical A-scans put all their speckle on one line of the spectrum, with peaks by chance.
+    for line in lines:
+        lone &= peak > 25 * np.median(around(row, column, line), axis=1)
     for r, c, weights in zip(row[lone], column[lone], near[lone], strict=True):
         bins = np.array(
             [r + weights @ y[lobe] / weights.sum(), c + weights @ x[lobe] / weights.sum()]

@@ -1,10 +1,11 @@
 """From raw OCT spectra to a B-scan in dB."""
 
+import difflib
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from scipy import fft, ndimage
 
 from fringeline.arrays import Complex, Float, Index
@@ -29,6 +30,16 @@ class Calibration(BaseModel):
     dark_sample: list[float] | None = None  # the sample arm alone
     dark_not: list[float] | None = None  # neither
 
+    @model_validator(mode="before")
+    @classmethod
+    def _no_misspelling(cls, given: Any) -> Any:
+        """Other keys are let be, since devices add their own."""
+        for key in given.keys() - cls.model_fields.keys() if isinstance(given, dict) else ():
+            absent = cls.model_fields.keys() - given.keys() - {"format"}
+            if meant := difflib.get_close_matches(key.casefold(), absent, 1, 0.85):
+                raise ValueError(f"it has {key!r}; did you mean {meant[0]!r}")
+        return given
+
     @classmethod
     def read(cls, path: Path) -> Self:
         try:
@@ -36,7 +47,8 @@ class Calibration(BaseModel):
         except ValidationError as error:
             first = error.errors()[0]
             where = ".".join(map(str, first["loc"]))
-            raise FringelineError(f"{path} is no calibration: {where} {first['msg']}.") from error
+            why = f"{where} {first['msg'].removeprefix('Value error, ')}".strip()
+            raise FringelineError(f"{path} is no calibration: {why}.") from error
         if calibration.format > 1:
             raise FringelineError(f"{path} has format {calibration.format}; upgrade Fringeline.")
         if not calibration.lengths():

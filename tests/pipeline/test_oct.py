@@ -130,3 +130,31 @@ def test_fixed_pattern_goes_from_spectra_without_drawing_tissue_into_the_air(rng
     air = (depth > 70) & (depth < 55 + column - 16)
     truth = Pipeline("spectra", stripes="none")(plain)["bscan"][air].mean()
     assert Pipeline("spectra")(lined)["bscan"][air].mean() == pytest.approx(truth, abs=1)
+
+
+@pytest.mark.parametrize("count", [1, 40, 100])
+@pytest.mark.parametrize("name", ["mirror1", "mirror2"])
+def test_a_real_mirror_keeps_its_height_through_every_stage(name, count, rng):
+    frame = np.load(real_path(f"oct/spectra/{name}.npy")) + rng.normal(0, 1e-3, (count, 1024))
+    result = Pipeline("spectra", calibration=real_path("oct/spectra/calib.json"))(frame)
+    peaks = [result[stage][20:].mean(1).max() for stage in ("bscan", "cleaned", "denoised")]
+    assert np.ptp(peaks) < 0.2
+
+
+def test_the_dispersion_sign_follows_the_scene_past_a_closed_shutter(rng):
+    path = real_path("oct/spectra/calib.json")
+    blocked = json.loads(path.read_text())["dark_ref"]
+    one, other = (np.load(real_path(f"oct/spectra/mirror{n}.npy")) for n in (1, 2))
+    pipeline = Pipeline("spectra", calibration=path, denoise="none")
+    signs = [
+        pipeline(spectrum + rng.normal(0, 1e-3, (32, 1024))).info["dispersion_sign"]
+        for spectrum in (blocked, other, other, blocked, other, one)
+    ]
+    assert [signs[n] for n in (1, 2, 4, 5)] == [1, 1, 1, -1]
+
+
+@pytest.mark.parametrize("key", ["k_linear", "KLinear", "dispersoin", "darkref"])
+def test_a_misspelt_calibration_key_is_named(key, tmp_path):
+    (tmp_path / "c.json").write_text(json.dumps({"dark_not": [0] * 64, key: [0] * 64, "id": 1}))
+    with pytest.raises(FringelineError, match=f"{key}.*did you mean"):
+        Pipeline("spectra", calibration=tmp_path / "c.json")

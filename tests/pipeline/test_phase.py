@@ -105,3 +105,14 @@ def test_a_missing_pixel_does_not_hide_that_values_are_turns():
     turns[0, 0] = np.nan
     with pytest.raises(FringelineError, match="--phase-range 0 1"):
         Pipeline("phase")(turns)
+
+
+@pytest.mark.parametrize("slope", [0.2, 0.7, 2.0])
+@pytest.mark.parametrize(("top", "kind"), [(1, "f4"), (127, "u1"), (32767, "u2")])
+def test_part_of_a_range_is_refused_at_any_density_and_after_a_flat_frame(top, kind, slope):
+    y, x = grid((128, 128))
+    turns = (slope * x + 0.93 * slope * y) / (2 * np.pi) % 1
+    pipeline = Pipeline("phase", denoise="none")
+    pipeline(np.full(turns.shape, 0.6 * top).astype(kind))
+    with pytest.raises(FringelineError, match="--phase-range"):
+        pipeline((top * turns).astype(kind))

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support import rms
@@ -34,3 +35,10 @@ def test_a_bright_point_does_not_ring():
     point = np.zeros_like(SCAN)
     point[150, 200] = 255
     assert np.abs(notch(point, [(0.1, 0.2)]) - point).max() < 0.05
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_identical_a_scans_hold_no_pattern(seed):
+    rng = np.random.default_rng(seed)
+    still = rng.normal(50, 20, (512, 1)) + rng.normal(0, 1, (512, 100))
+    assert find_patterns(still.astype(np.float32)) == []
