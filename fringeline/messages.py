@@ -25,6 +25,14 @@ FLAGS = {
 }
 
 
+def pixels_of(frame: Any) -> np.ndarray:
+    """Any array-like as an array, with NaN where it is masked."""
+    pixels = np.asarray(frame)
+    if np.ma.is_masked(frame):
+        return np.where(np.ma.getmask(frame), np.float32(np.nan), pixels)
+    return pixels
+
+
 def check_layout(shape: tuple[int, ...], dtype: np.dtype) -> None:
     """Refuse what cannot be a frame, before any memory is spent on it."""
     if dtype.kind not in "uifc":

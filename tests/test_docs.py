@@ -3,7 +3,7 @@ import re
 import pytest
 from support import ROOT
 
-from fringeline.cli import app
+from fringeline.cli.app import app
 from fringeline.messages import FLAGS
 from fringeline.pipeline.settings import Settings
 

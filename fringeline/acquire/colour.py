@@ -11,9 +11,7 @@ def to_grey(image: np.ndarray, channel: int | None) -> np.ndarray:
         return image
     colours = 3 if image.shape[2] >= 3 else 1  # the rest is transparency
     if channel is None and colours > 1:
-        every = max(1, min(image.shape[:2]) // 128)
-        sample = np.nan_to_num(image[::every, ::every, :3].real, posinf=0, neginf=0).reshape(-1, 3)
-        sample = sample.astype(float).clip(-1e30, 1e30)
+        sample = _sample(image)
         sample -= sample.mean(0)
         channel = int((sample**2).sum(0).argmax())
         main = sample[:, channel]
@@ -26,3 +24,19 @@ def to_grey(image: np.ndarray, channel: int | None) -> np.ndarray:
                 " to use one channel of a colour camera, give --channel 0, 1 or 2."
             )
     return np.ascontiguousarray(image[..., min(channel or 0, colours - 1)])
+
+
+def could_be_frames(image: np.ndarray) -> bool:
+    """Planes that differ, yet have like contrast, are no grey and no light of one colour."""
+    if image.ndim < 3 or image.shape[2] < 3:
+        return False
+    sample = _sample(image)
+    spreads = sample.std(0)
+    return bool(np.ptp(sample, axis=1).any() and spreads.min() > 0.7 * spreads.max())
+
+
+def _sample(image: np.ndarray) -> np.ndarray:
+    """(pixels, 3), finite."""
+    every = max(1, min(image.shape[:2]) // 128)
+    sample = np.nan_to_num(image[::every, ::every, :3].real, posinf=0, neginf=0).reshape(-1, 3)
+    return sample.astype(float).clip(-1e30, 1e30)

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from fringeline.acquire.colour import to_grey
-from fringeline.acquire.formats import READERS
+from fringeline.acquire.colour import could_be_frames, to_grey
+from fringeline.acquire.formats import ARRAYS, READERS
 from fringeline.acquire.options import ReadOptions
 from fringeline.errors import FringelineError
 from fringeline.recording.reader import Recording, is_recording
@@ -28,17 +28,29 @@ class Stack:
         return self.read()
 
 
+def open_source(path: Path, options: ReadOptions | None = None) -> Stack | Recording:
+    """A recording keeps its frames' stamps, and so its streams."""
+    if not is_recording(path):
+        return open_stack(path, options)
+    if options and options.transpose:
+        raise FringelineError(f"{path} is a recording, which is replayed without --transpose.")
+    return _open_recording(path)
+
+
+def _open_recording(path: Path) -> Recording:
+    if not len(recording := Recording(path)):
+        raise FringelineError(f"{path} holds no frames.")
+    return recording
+
+
 def open_stack(path: Path, options: ReadOptions | None = None) -> Stack:
     """A folder is one stack of all its images, in natural order (2 before 10)."""
     options = options or ReadOptions()
     if not path.exists():
         raise FringelineError(f"{path} does not exist.")
     if is_recording(path):
-        recording = Recording(path)
-        if not len(recording):
-            raise FringelineError(f"{path} holds no frames.")
-        places = range(len(recording))
-        return Stack(str(path), len(places), lambda: (recording.frame(n).pixels for n in places))
+        recording = _open_recording(path)
+        return Stack(str(path), len(recording), lambda: (frame.pixels for frame in recording))
     if not path.is_dir():
         return _open_file(path, options)
     files = [f for f in path.iterdir() if f.suffix.lower() in READERS and f.name[0] != "."]
@@ -80,10 +92,16 @@ def _open_file(path: Path, options: ReadOptions) -> Stack:
         images = READERS[suffix](path, options)
         if images.count < 1:
             raise FringelineError("It holds no frames.")
+    unsure = suffix in ARRAYS and images.count == 1 and options.channel is None
 
     def read() -> Iterator[np.ndarray]:
         with _naming(path):
             for image in images.read():
+                if unsure and could_be_frames(image):
+                    raise FringelineError(
+                        f"Its {image.shape[2]} planes may be frames or colours. Give --frame-axis"
+                        " last for frames, or pick a colour with --channel."
+                    )
                 grey = to_grey(image, options.channel)
                 yield np.ascontiguousarray(grey.T) if options.transpose else grey
 

@@ -52,6 +52,10 @@ class Window:
         self._kept.append(parts)
         self._wait(lambda: self._next == self._first + len(self._kept))
 
+    def restart(self, stream: str) -> None:
+        self._wait(lambda: not self._kept)
+        self._stream, self._first, self._next = stream, 0, 0
+
     def end(self, message: list[Any]) -> None:
         self.send(message)
         self._wait(lambda: len(self._kept) <= 1)

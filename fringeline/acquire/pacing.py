@@ -2,13 +2,17 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 import numpy as np
 
 from fringeline.acquire.sender import Sender
+from fringeline.messages import Frame
+
+_Item = TypeVar("_Item")
 
 
-def repeat(frames: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+def repeat(frames: Iterable[_Item]) -> Iterator[_Item]:
     """Go through `frames` again and again, without keeping them as itertools.cycle would."""
     while True:
         yield from frames
@@ -29,6 +33,17 @@ def send_paced(
         sender.send(frame, copy=False)
         if fps:
             due = max(due + 1 / fps, time.monotonic() + 0.5 / fps)
+
+
+def stream_by_stream(sender: Sender, frames: Iterable[np.ndarray | Frame]) -> Iterator[np.ndarray]:
+    """The pixels. Where recorded frames go on to another stream, so does the sender."""
+    stream = None
+    for frame in frames:
+        if isinstance(frame, Frame):
+            if stream not in (None, frame.stamp.stream):
+                sender.restart()
+            stream = frame.stamp.stream
+        yield np.asarray(frame)
 
 
 def thinned(

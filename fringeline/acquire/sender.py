@@ -13,7 +13,7 @@ from fringeline.acquire import endpoints, wire
 from fringeline.acquire.access import Access
 from fringeline.acquire.lossless import Window
 from fringeline.errors import FrameError
-from fringeline.messages import Frame, Result, Stamp, check_layout
+from fringeline.messages import Frame, Result, Stamp, check_layout, pixels_of
 
 _QUEUE_BYTES = 48 << 20  # for each subscriber; what a stalled one cannot take is dropped
 
@@ -94,7 +94,7 @@ class Sender(_Bound):
         off: then it must never change again.
         """
         stamp = Stamp(self._stream, self._sequence, time_ns or time.time_ns())
-        pixels = np.asarray(frame)
+        pixels = pixels_of(frame)
         check_layout(pixels.shape, pixels.dtype)
         if pixels.nbytes > wire.MAX_PART_BYTES:
             raise FrameError(f"A frame may take {wire.MAX_PART_BYTES >> 20} MiB at most.")
@@ -102,6 +102,12 @@ class Sender(_Bound):
         self._line.send(wire.encode_frame(Frame(pixels, stamp), self._name))
         self._sequence += 1
         self.sent += 1
+
+    def restart(self) -> None:
+        """Begin a new stream, for which a pipeline forgets its carrier, reference and stack."""
+        self._stream, self._sequence = uuid.uuid4().hex, 0
+        if isinstance(self._line, Window):
+            self._line.restart(self._stream)
 
     def skip(self, count: int) -> None:
         """Tell the receiver that the source itself lost this many frames."""

@@ -42,34 +42,23 @@ def process(
     scheduler
         Use the Dask cluster at this address. An interrupted run resumes.
     """
-    from fringeline.acquire.files import open_stack
+    from fringeline.acquire.files import open_source
     from fringeline.pipeline import batch, cluster
     from fringeline.pipeline.core import Pipeline
     from fringeline.pipeline.output import check_output, write_results
-    from fringeline.recording.reader import Recording, is_recording
+    from fringeline.recording.reader import Recording
 
     if not inputs:
         raise FringelineError("Name at least one file or folder to process.")
     if workers and scheduler:
         raise FringelineError("Give --workers or --scheduler, not both.")
-    for path, target in ((path.resolve(), output.resolve()) for path in inputs):
-        later_part = path.parent == target.parent and path.name.startswith(f"{target.stem}.part")
-        if path.is_relative_to(target) or target.parent == path or later_part:
-            raise FringelineError(f"{output} would get mixed up with the input {path.name}.")
-    check_output(output, overwrite)
-    sources = [
-        Recording(path) if is_recording(path) else open_stack(path, reading) for path in inputs
-    ]
+    given = options.gather(settings, config)
+    check_output(output, overwrite, [*inputs, *filter(None, [given.get("background")])])
+    sources = [open_source(path, reading) for path in inputs]
     total, flags = sum(map(len, sources)), Counter[str]()
-    if not total:
-        raise FringelineError("The recording has no frames.")
-    given, first = options.gather(settings, config), sources[0]
-    recorded = isinstance(first, Recording) and len(first) and first.about["mode"] == mode
-    start = (
-        batch.recorded_settings(*first.snapshot(0))
-        if recorded and isinstance(first, Recording)
-        else {}
-    )
+    first, start = sources[0], {}
+    if isinstance(first, Recording) and first.about["mode"] == mode:
+        start = batch.recorded_settings(*first.snapshot(0))
     resume = output.with_name(f".{output.name}.resume")
     with ExitStack() as stack:
         pipeline = stack.enter_context(

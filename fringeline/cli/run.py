@@ -104,7 +104,8 @@ def conclude(report: dict[str, Any], path: Path | None) -> None:
     if path:
         write_report(path, report)
     for recording in report["recordings"]:
-        print("Recorded {frames} frames to {path}.".format(**recording))
+        told = "Recorded {frames} frames to {path}." if recording["frames"] else "Recorded nothing."
+        print(told.format(**recording))
     for recording in report["recordings"]:
         if recording["failure"] or recording["missed"]:
             slow = "The disk was too slow: {path} lacks {missed} processed frames."

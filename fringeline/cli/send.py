@@ -54,7 +54,7 @@ def send(
         The camera's region of interest: left, top, width, height.
     """
     from fringeline.acquire.cameras import CameraSettings, open_camera
-    from fringeline.acquire.pacing import send_paced, thinned
+    from fringeline.acquire.pacing import send_paced, stream_by_stream, thinned
     from fringeline.acquire.sender import Sender
 
     kind, _, which = source.partition(":")
@@ -74,14 +74,13 @@ def send(
                 live = stack.enter_context(open_camera(kind, which, wanted))
             send_paced(sender, islice(thinned(sender, live, fps or 0), frames), 0)
         else:
-            send_paced(
-                sender, islice(stored, frames), (0 if lossless else 40) if fps is None else fps
-            )
+            pixels = stream_by_stream(sender, islice(stored, frames))
+            send_paced(sender, pixels, (0 if lossless else 40) if fps is None else fps)
     print(f"Sent {sender.sent} frames.")
 
 
 def _stored_frames(source: str, loop: bool, reading: ReadOptions | None) -> Iterable[Any]:
-    from fringeline.acquire.files import open_stack
+    from fringeline.acquire.files import open_source
     from fringeline.acquire.pacing import repeat
 
     kind, _, mode = source.partition(":")
@@ -91,8 +90,8 @@ def _stored_frames(source: str, loop: bool, reading: ReadOptions | None) -> Iter
         if mode and mode not in MODES:
             raise FringelineError(f"The simulator has {', '.join(MODES)}, not {mode!r}.")
         return repeat(simulated_frames(mode or "holo"))
-    stack = open_stack(Path(source), reading)
-    images = list(stack) if len(stack) <= _HELD_FRAMES else stack
+    stack = open_source(Path(source), reading)
+    images: Iterable[Any] = list(stack) if len(stack) <= _HELD_FRAMES else stack
     return repeat(images) if loop else images
 
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from fringeline.acquire.options import ReadOptions
 from fringeline.engine.model import shipped_models
 from fringeline.errors import FringelineError
-from fringeline.messages import Frame, Result, check_layout
+from fringeline.messages import Frame, Result, check_layout, pixels_of
 from fringeline.pipeline.modes import build_stages, model_for
 from fringeline.pipeline.network import Network
 from fringeline.pipeline.oct import Reconstruct
@@ -141,9 +141,7 @@ class Pipeline:
         return info
 
     def _pixels(self, frame: ArrayLike | Frame) -> np.ndarray:
-        pixels = np.asarray(frame)
-        if np.ma.is_masked(frame):
-            pixels = np.where(np.ma.getmask(frame), np.float32(np.nan), pixels)
+        pixels = pixels_of(frame)
         pixels = np.atleast_2d(pixels) if self.mode == "spectra" else pixels
         check_layout(pixels.shape, pixels.dtype)
         return pixels

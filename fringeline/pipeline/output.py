@@ -9,6 +9,7 @@ import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from itertools import count, islice, takewhile
 from pathlib import Path
 from typing import IO, Any
 
@@ -89,10 +90,25 @@ def _scale(info: dict[str, Any]) -> tuple[float, ...]:
     return tuple(info.get("pixel_um") or info.get("pitch_px", (1, 1)))
 
 
-def check_output(path: Path, overwrite: bool) -> None:
+def _later_parts(path: Path) -> Iterator[Path]:
+    return (path.with_stem(f"{path.stem}.part{n}") for n in count(2))
+
+
+def _written_parts(path: Path) -> list[Path]:
+    tiff = path.suffix.lower() in (".tif", ".tiff")
+    return list(takewhile(Path.exists, _later_parts(path))) if tiff else []
+
+
+def check_output(path: Path, overwrite: bool, inputs: Iterable[str | Path]) -> None:
+    target = path.resolve()
+    for source in (Path(each).resolve() for each in inputs):
+        part = source.parent == target.parent and source.name.startswith(f"{target.stem}.part")
+        if source.is_relative_to(target) or target.parent == source or part:
+            raise FringelineError(f"{path} would get mixed up with the input {source.name}.")
     if path.suffix.lower() not in (".npz", ".tif", ".tiff", ".zarr"):
         raise FringelineError(f"The output must be .npz, .tif or .zarr, not {path.name}.")
-    check_writable(path, overwrite)
+    for each in (path, *_written_parts(path)):
+        check_writable(each, overwrite)
     if path.is_dir() and not (is_recording(path) and path.suffix.lower() == ".zarr"):
         raise FringelineError(f"{path} is a folder, and no recording, so it is not replaced.")
 
@@ -105,7 +121,10 @@ def write_results(
         return _write_recording(path, entries, about)
     with ExitStack() as open_files:
         spool = _Spool(path.parent, open_files, one_scale=path.suffix.lower() != ".npz")
-        spool.fill(entry.result for entry in entries)
+        changes: dict[int, dict[str, Any]] = {}
+        spool.fill(_noting_changes(entries, about, changes))
+        for place, changed in changes.items():
+            spool.frames[place]["from_here"] = changed
         if len(spool.parts) > 1:
             sizes = ", ".join("x".join(map(str, part.shape)) for part in spool.parts)
             log.warning(
@@ -115,15 +134,24 @@ def write_results(
         if path.suffix.lower() == ".npz":
             with replacing(path) as partial:
                 return _write_npz(partial, spool.parts, metadata)
-        paths = [
-            path,
-            *(path.with_stem(f"{path.stem}.part{n + 1}") for n in range(1, len(spool.parts))),
-        ]
+        paths = [path, *islice(_later_parts(path), len(spool.parts) - 1)]
         for each in paths:
             check_writable(each, overwrite)
         for each, part in zip(paths, spool.parts, strict=True):
             with replacing(each) as partial:
                 _write_tiff(partial, part, metadata)
+        for stale in _written_parts(path)[len(paths) - 1 :] if overwrite else ():
+            stale.unlink()  # it would pass for a part of this run
+
+
+def _noting_changes(
+    entries: Iterable[Entry], about: dict[str, Any], changes: dict[int, dict[str, Any]]
+) -> Iterator[Result]:
+    """The results. A recording brings its own settings, and may change them on its way."""
+    for place, entry in enumerate(entries):
+        if entry.snapshot and entry.snapshot.about != about:
+            changes[place] = about = entry.snapshot.about
+        yield entry.result
 
 
 def _write_recording(path: Path, entries: Iterable[Entry], about: dict[str, Any]) -> None:

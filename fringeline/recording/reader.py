@@ -56,6 +56,9 @@ class Recording:
     def __len__(self) -> int:
         return len(self._starts) - 1
 
+    def __iter__(self) -> Iterator[Frame]:
+        return map(self.frame, range(len(self)))
+
     def line(self, place: int) -> Line:
         with self._explaining(), (self.folder / LOG).open("rb") as log:
             log.seek(self._starts[range(len(self))[place]])

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shutil
 import sys
 import threading
 from collections import deque
@@ -76,6 +77,8 @@ class Recorder:
             self._closing = True
             self._changed.notify_all()
         self._thread.join()
+        if not self._writer.count:
+            shutil.rmtree(self.folder, ignore_errors=True)  # or its name would stay taken
         missed = self.missed + len(self._backlog)
         return {
             "path": str(self.folder),

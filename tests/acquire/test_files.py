@@ -104,3 +104,21 @@ def test_tiff_channels_and_thumbnails_are_not_frames(tmp_path):
         file.write(GREY)
         file.write(GREY[::2, ::2], subfiletype=1)
     np.testing.assert_array_equal(read(tmp_path / "b.tif"), STACK[:1])
+
+
+def test_a_tiff_palette_holds_the_values_except_in_fiji(tmp_path):
+    order = np.random.default_rng(1).permutation(256)
+    table, indexes = np.tile(257 * order, (3, 1)).astype(np.uint16), np.argsort(order)[GREY]
+    tifffile.imwrite(tmp_path / "a.tif", indexes.astype(np.uint8), colormap=table)
+    tifffile.imwrite(tmp_path / "fiji.tif", GREY, colormap=table, imagej=True)
+    for name in ("a.tif", "fiji.tif"):
+        np.testing.assert_array_equal(read(tmp_path / name), [GREY])
+
+
+def test_three_like_planes_in_an_array_may_be_frames(tmp_path):
+    frames = np.array([GREY // 2 + n for n in range(3)])
+    np.save(tmp_path / "a.npy", np.moveaxis(frames, 0, 2))
+    with pytest.raises(FringelineError, match="frames or colours"):
+        read(tmp_path / "a.npy")
+    np.testing.assert_array_equal(read(tmp_path / "a.npy", frame_axis="last"), frames)
+    np.testing.assert_array_equal(read(tmp_path / "a.npy", channel=1), frames[1:2])

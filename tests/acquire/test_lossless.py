@@ -87,3 +87,15 @@ def test_a_cut_connection_loses_and_repeats_nothing():
         with sending(sender, 100), Receiver(through, lossless=True) as receiver:
             assert values(receiver) == list(range(100))
         listener.shutdown(socket.SHUT_RDWR)
+
+
+def test_a_mask_arrives_as_nan():
+    def send():
+        with sender:
+            sender.send(np.ma.masked_equal([[1, 2]], 2))
+
+    sender = Sender(free_endpoint(), lossless=True)
+    with Receiver(sender.endpoint, lossless=True) as receiver, ThreadPoolExecutor() as pool:
+        pool.submit(send)
+        np.testing.assert_array_equal(receiver.receive(30), [[1, np.nan]])
+        assert receiver.receive(30) is None

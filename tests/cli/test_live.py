@@ -142,3 +142,11 @@ def test_a_lossless_run_that_cannot_be_complete_exits_with_the_reason(fault, sta
     done = cli("run", "phase", "--from", endpoint, "--lossless", "--denoise", "none", timeout_s=90)
     assert done.returncode == 1
     assert fault in done.stderr
+
+
+def test_a_run_that_fails_at_once_leaves_its_recording_name_free(start, tmp_path):
+    np.save(tmp_path / "degrees.npy", np.full((20, 20), 170.0))
+    start("send", tmp_path / "degrees.npy", "--loop", "--to", frames := free_endpoint())
+    done = cli("run", "phase", "--from", frames, "--record", tmp_path / "a.zarr")
+    assert "--phase-range" in done.stderr
+    assert not (tmp_path / "a.zarr").exists()

@@ -4,7 +4,7 @@ import pytest
 from support import cli
 
 from fringeline.acquire.options import ReadOptions
-from fringeline.cli import app
+from fringeline.cli.app import app
 from fringeline.pipeline.settings import Settings
 
 SETTINGS = {

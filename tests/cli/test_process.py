@@ -5,7 +5,8 @@ import pytest
 import tifffile
 from support import bump, cli
 
-from fringeline import Pipeline
+from fringeline import Pipeline, Receiver
+from fringeline.acquire.endpoints import free_endpoint
 from fringeline.simulate.holograms import hologram
 
 FRAME = hologram(bump((128, 160)))
@@ -83,3 +84,40 @@ def test_a_lone_frame_cannot_be_its_own_reference(tmp_path):
     np.save(tmp_path / "a.npy", FRAME)
     done = cli("process", "holo", "a.npy", "-o", "o.npz", "--reference", "first", cwd=tmp_path)
     assert "its own reference" in done.stderr
+
+
+def process_phase(folder, *arguments):
+    return cli("process", "phase", *arguments, "--denoise", "none", cwd=folder)
+
+
+def test_overwrite_spares_the_background_and_leaves_no_old_part(tmp_path):
+    for name, side in (("a", 8), ("b", 9), ("empty", 8)):
+        tifffile.imwrite(tmp_path / f"{name}.tif", np.ones((side, side), np.float32))
+    done = process_phase(
+        tmp_path, "a.tif", "--background=empty.tif", "-o", "empty.tif", "--overwrite"
+    )
+    assert "mixed up with the input empty.tif" in done.stderr
+    process_phase(tmp_path, "a.tif", "b.tif", "-o", "out.tif")
+    assert (tmp_path / "out.part2.tif").exists()
+    process_phase(tmp_path, "a.tif", "-o", "out.tif", "--overwrite")
+    assert [path.name for path in tmp_path.glob("out*")] == ["out.tif"]
+
+
+def test_a_recording_keeps_its_streams_and_its_settings_to_itself(tmp_path, start):
+    for name in ("a.npy", "b.npy"):
+        np.save(tmp_path / name, np.ones((20, 8, 9), np.float32))
+    process_phase(tmp_path, "a.npy", "b.npy", "-o", "two.zarr", "--sign", "-1")
+    start("send", tmp_path / "two.zarr", "--lossless", "--to", endpoint := free_endpoint())
+    with Receiver(endpoint, lossless=True) as receiver:
+        stamps = [frame.stamp for frame in iter(lambda: receiver.receive(60), None)]
+    assert [stamp.sequence for stamp in stamps] == [*range(20)] * 2
+    assert len({stamp.stream for stamp in stamps}) == 2
+    process_phase(tmp_path, "two.zarr", "a.npy", "-o", "out.npz")
+    with np.load(tmp_path / "out.npz") as saved:
+        metadata = json.loads(str(saved["metadata"]))
+    changes = {
+        n: f["from_here"]["settings"] for n, f in enumerate(metadata["frames"]) if "from_here" in f
+    }
+    assert (metadata["settings"]["sign"], changes) == (-1, {40: {"denoise": "none"}})
+    refused = process_phase(tmp_path, "two.zarr", "-o", "t.npz", "--transpose")
+    assert "without --transpose" in refused.stderr

@@ -192,7 +192,8 @@ def test_a_hundred_starts_and_stops_leave_nothing_running(tmp_path):
             run = LiveRun(pipeline, receiver, record_folder=tmp_path)
             run.taping.start()
             run.taping.stop()
-    assert len(list(tmp_path.iterdir())) == 100
+        assert [made["frames"] for made in run.taping.finished] == [0]
+    assert list(tmp_path.iterdir()) == []
     wait_until(lambda: threading.active_count() <= threads)
 
 

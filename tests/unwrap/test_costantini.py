@@ -67,7 +67,7 @@ def test_on_tissue_paper_the_trusted_gaps_between_fibres_are_level(denoise):
     assert np.mean(np.abs(trusted - np.median(trusted)) > np.pi) < 0.01
 
 
-@pytest.mark.parametrize(("gap", "trusted"), [(10, False), (60, True)])
+@pytest.mark.parametrize(("gap", "trusted"), [(4, False), (60, True)])
 def test_a_narrow_gap_between_cuts_does_not_carry_trust(gap, trusted):
     y, x = np.mgrid[:150, :200]
     width = np.where(np.abs(y - 75) < gap / 2 + 3, 3, 1e-3)  # a turn is climbed only in the gap

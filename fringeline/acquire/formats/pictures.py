@@ -73,6 +73,9 @@ def tiff(path: Path, options: ReadOptions) -> Images:
                         f"It has {len(pixels)} unlike colour planes; pick one with --channel."
                         " A stack has to be saved as pages (tifffile: photometric='minisblack')."
                     )
+                # In Fiji a colour table only shows the values; elsewhere the table holds them.
+                if page.keyframe.photometric == tifffile.PHOTOMETRIC.PALETTE and not file.is_imagej:  # type: ignore[union-attr]
+                    pixels = (page.keyframe.colormap.T >> 8).astype(np.uint8)[pixels]  # type: ignore[union-attr]
                 yield np.moveaxis(pixels, 0, -1) if planar else pixels
 
     return Images(len(pages), read)

@@ -1,0 +1,53 @@
+"""The subcommands. Each imports what it needs only when it runs."""
+
+import logging
+import sys
+from collections.abc import Callable
+
+from cyclopts import App, CycloptsError, Parameter
+from pydantic import ValidationError
+
+from fringeline.cli import bench, demo, doctor, process, run, send, train
+from fringeline.errors import FringelineError
+from fringeline.pipeline.settings import explain
+
+app = App(
+    name="fringeline",
+    help="Real-time holography and OCT: stream, demodulate, denoise, unwrap and view.",
+    help_format="plaintext",
+    suppress_keyboard_interrupt=False,
+    default_parameter=Parameter(negative=()),
+)
+_COMMANDS: list[Callable[..., None]] = [
+    demo.demo,
+    send.send,
+    run.run,
+    run.view,
+    process.process,
+    bench.bench,
+    train.train,
+    train.adapt,
+    doctor.doctor,
+    send.keys,
+]
+for order, command in enumerate(_COMMANDS):
+    app.command(command, sort_key=order)
+
+
+def dispatch() -> None:
+    handler = logging.StreamHandler()
+    logger = logging.getLogger("fringeline")
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        app(exit_on_error=False, print_error=False)
+    except CycloptsError as error:
+        cause = error.__cause__ or error.__context__
+        sys.exit(f"fringeline: {explain(cause) if isinstance(cause, ValidationError) else error}")
+    except FringelineError as error:
+        sys.exit(f"fringeline: {error}")
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        sys.exit(f"fringeline: {where}{error.strerror or error}.")
+    except MemoryError:
+        sys.exit("fringeline: There is not enough memory for frames of this size.")
