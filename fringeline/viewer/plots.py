@@ -11,7 +11,7 @@ from fringeline.viewer.trace import Trace
 from fringeline.viewer.views import Curves
 
 BUDGET_MS = 21
-_PENS = {"unwrapped": "w", "bscan": "#707070", "denoised": "#00c8ff"}
+_PENS = {"doubtful": "#606060", "unwrapped": "w", "bscan": "#707070", "denoised": "#00c8ff"}
 _STAGE_PENS = "#9a9a9a", "#56b4e9", "#e69f00", "#009e73", "#cc79a7", "#f0e442"
 
 
@@ -26,7 +26,7 @@ class Plots(pg.GraphicsLayoutWidget):  # type: ignore[misc]
             for side in ("left", "bottom"):
                 plot.getAxis(side).enableAutoSIPrefix(False)
         self.cuts = {name: self.cut.plot(pen=pen, connect="finite") for name, pen in _PENS.items()}
-        self.means = self.region.plot(pen="#ffb000", connect="finite")
+        self.means = self.region.plot(pen="#ffb000", connect="finite", symbolBrush="#ffb000")
         self._legend = self.latency.addLegend(
             offset=(4, 1), colCount=5, labelTextSize="8pt", horSpacing=2
         )
@@ -47,6 +47,7 @@ class Plots(pg.GraphicsLayoutWidget):  # type: ignore[misc]
             _set(curve, x, y * unit.factor)
         times, means = trace.recent(1200)
         _set(self.means, times, means * unit.factor)
+        self.means.setSymbol("o" if len(times) == 1 else None)  # one point makes no line
         _label(self.cut, unit.name, title)
         _label(self.region, unit.name, f"Mean in the box ({'s' if trace.timed() else 'frame'})")
         self._draw_latency()

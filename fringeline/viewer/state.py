@@ -123,10 +123,10 @@ def read_out(result: Result, row: int, column: int, unit: Unit) -> str:
 
 
 def line_profile(
-    result: Result, start: tuple[float, float], end: tuple[float, float]
+    result: Result, name: str, start: tuple[float, float], end: tuple[float, float]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Distance in camera pixels and the nearest values, between two (x, y); NaN off the frame."""
-    image, (down, across) = measured(result), pitch(result)
+    image, (down, across) = result[name], pitch(result)
     length = float(np.hypot(end[0] - start[0], end[1] - start[1]))
     count = min(int(length / min(down, across)) + 2, 2000)
     x, y = np.linspace(start, end, count).T

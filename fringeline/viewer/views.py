@@ -116,7 +116,9 @@ class PhaseView(View):
         start, end = (
             self.line.mapToParent(handle.pos()).toTuple() for handle in self.line.getHandles()
         )
-        return {"unwrapped": line_profile(result, start, end)}
+        along, phase = line_profile(result, "unwrapped", start, end)
+        trusted = line_profile(result, "confidence", start, end)[1] > TRUSTED
+        return {"doubtful": (along, phase), "unwrapped": (along, np.where(trusted, phase, np.nan))}
 
 
 class OctView(View):

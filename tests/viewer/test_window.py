@@ -176,7 +176,7 @@ def test_zoom_is_linked_and_a_key_shows_all_again(live):
 def test_the_line_and_the_box_are_dragged_and_the_means_exported(live, tmp_path):
     window, _ = live("phase", wrap(BUMP), denoise="none")
     drag(window, spot(window, 90, 84), spot(window, 90, 120))
-    until(lambda: window.plots.cuts["unwrapped"].getData()[1].max() > 5.9)
+    until(lambda: np.nanmax(window.plots.cuts["unwrapped"].getData()[1]) > 5.9)
     drag(window, spot(window, 160, 132), spot(window, 40, 210))
     until(lambda: abs(window.plots.means.getData()[1][-1]) < 0.01)
     QTest.keyClick(window, "e")
@@ -192,6 +192,8 @@ def test_pause_snapshot_lock_and_veil(live, tmp_path, rng):
     assert (
         (painted.image[:, :90] >= 224).mean() > 0.95 > 0.05 > (painted.image[:, 120:] >= 224).mean()
     )
+    along, profile = window.plots.cuts["unwrapped"].getData()
+    assert np.isnan(profile[along < 55]).mean() > 0.9 > 0.1 > np.isnan(profile[along > 90]).mean()
     QTest.keyClicks(window, "vl ")
     until(lambda: painted.image.max() < 224)
     shown, levels, now[0] = window.shown, window.view.levels.range, wrap(3 * BUMP)
