@@ -27,12 +27,13 @@ def to_grey(image: np.ndarray, channel: int | None) -> np.ndarray:
 
 
 def could_be_frames(image: np.ndarray) -> bool:
-    """Planes that differ, yet have like contrast, are no grey and no light of one colour."""
+    """Planes that differ might be, unless they are a camera's counts in light of one colour."""
     if image.ndim < 3 or image.shape[2] < 3:
         return False
     sample = _sample(image)
     spreads = sample.std(0)
-    return bool(np.ptp(sample, axis=1).any() and spreads.min() > 0.7 * spreads.max())
+    one_colour = image.dtype.kind == "u" and spreads.min() < 0.7 * spreads.max()
+    return bool(np.ptp(sample, axis=1).any() and not one_colour)
 
 
 def _sample(image: np.ndarray) -> np.ndarray:

@@ -1,11 +1,15 @@
 """Measure latency."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated, Any
 
 from cyclopts import Parameter, validators
 
+from fringeline.acquire.options import ReadOptions
 from fringeline.atomic import check_writable
 from fringeline.cli import options
 from fringeline.cli.run import write_report
@@ -60,6 +64,8 @@ def bench(
     from fringeline.benchmark.session import open_session
     from fringeline.viewer.launch import has_display
 
+    if report and report.suffix.lower() == ".png":
+        raise FringelineError(f"--report names the JSON file; {report.name} is its plot's name.")
     for path in (report, report.with_suffix(".png")) if report else ():
         check_writable(path, overwrite)
     if viewer and not has_display():
@@ -67,9 +73,9 @@ def bench(
     chosen = Settings.parse(options.gather(settings, config))
     chosen.check(mode)
     images = _frames(mode, source, size, reading)
-    with open_session(mode, _absolute(chosen.chosen()), images, viewer, record) as (
-        session,
-        start_s,
+    with (
+        _standalone(chosen, reading) as values,
+        open_session(mode, values, images, viewer, record) as (session, start_s),
     ):
         session.burst(min(frames, 10), fps)
         before, outcomes = session.rejected, session.burst(frames, fps)
@@ -113,7 +119,7 @@ def bench(
 
 
 def _frames(
-    mode: str, source: Path | None, size: tuple[int, int] | None, reading: Any
+    mode: str, source: Path | None, size: tuple[int, int] | None, reading: ReadOptions | None
 ) -> list[Any]:
     from fringeline.acquire.files import open_stack
     from fringeline.messages import MAX_SIDE
@@ -130,14 +136,23 @@ def _frames(
     )
 
 
-def _absolute(settings: dict[str, Any]) -> dict[str, Any]:
-    """The pipeline reads its settings from a file in another folder."""
-    named = (
-        key
-        for key in ("background", "calibration", "denoise")
-        if Path(settings.get(key, "")).is_file()
-    )
-    return settings | {key: str(Path(settings[key]).resolve()) for key in named}
+@contextmanager
+def _standalone(settings: Settings, reading: ReadOptions | None) -> Iterator[dict[str, Any]]:
+    """The settings for a pipeline that works in another folder, and has no reading options."""
+    import numpy as np
+
+    from fringeline.pipeline.background import read_background
+
+    values = settings.chosen()
+    for key in ("calibration", "denoise"):
+        if Path(values.get(key, "")).is_file():
+            values[key] = str(Path(values[key]).resolve())
+    with TemporaryDirectory() as folder:
+        if (background := read_background(settings, reading or ReadOptions())) is not None:
+            values["background"] = str(Path(folder) / "background.npy")
+            values.pop("background_key", None)
+            np.save(values["background"], background)
+        yield values
 
 
 def _print(figures: dict[str, Any]) -> str:

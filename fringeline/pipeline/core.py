@@ -10,6 +10,7 @@ from fringeline.acquire.options import ReadOptions
 from fringeline.engine.model import shipped_models
 from fringeline.errors import FringelineError
 from fringeline.messages import Frame, Result, check_layout, pixels_of
+from fringeline.pipeline.background import read_background
 from fringeline.pipeline.modes import build_stages, model_for
 from fringeline.pipeline.network import Network
 from fringeline.pipeline.oct import Reconstruct
@@ -45,9 +46,10 @@ class Pipeline:
             changes["background"] = None
         settings = Settings.parse(self.settings.chosen() | changes)
         settings.check(self.mode)
-        background = (
-            self._read_background(settings, given) if "background" in changes else self._background
-        )
+        background = self._background
+        if "background" in changes:
+            given = read_background(settings, self._reading) if given is None else given
+            background = None if given is None else self._pixels(given).copy()
         if background is not None and settings.reference != "none":
             raise FringelineError("Give a background or reference='first', not both.")
         model, old = model_for(self.mode, settings), self.network
@@ -60,17 +62,6 @@ class Pipeline:
         changed = {name for name, value in settings if value != getattr(self.settings, name)}
         self.state.forget(changed | ({"background"} & changes.keys()), settings)
         self.settings, self.network, self._background = settings, network, background
-
-    def _read_background(self, settings: Settings, given: ArrayLike | None) -> np.ndarray | None:
-        if settings.background:
-            from fringeline.acquire.files import open_stack  # its decoders are slow to load
-
-            key = settings.background_key or self._reading.key
-            stack = open_stack(settings.background, self._reading.model_copy(update={"key": key}))
-            if len(stack) != 1:
-                raise FringelineError(f"A background is one frame; {stack.name} has {len(stack)}.")
-            given = next(iter(stack))
-        return None if given is None else self._pixels(given).copy()
 
     def describe(self) -> dict[str, Any]:
         """All that decides the results besides the frames, as JSON values."""

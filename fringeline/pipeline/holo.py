@@ -104,8 +104,10 @@ class Demodulate:
                 found = Sideband(mirror, found.radius)
             if state.search_again or math.dist(found.carrier, old.carrier) >= tolerance:
                 work.result.flags.add("carrier_moved")
-                state.take_reference |= state.reference is not None
-                state.reference = None
+                # A shadow can move the lock too, and must not cost the reference.
+                away = math.dist(found.carrier, state.reference_carrier or old.carrier)
+                if state.reference is not None and (state.search_again or away > old.radius / 2):
+                    state.reference, state.take_reference = None, True
             elif found.radius > 1.1 * old.radius:  # a steeper sample has come into view
                 work.result.flags.add("band_widened")
                 found = Sideband(old.carrier, found.radius)
@@ -128,6 +130,7 @@ class Demodulate:
         state, demodulator = work.state, self._for(work.state)
         if state.take_reference:
             state.reference, state.take_reference = frame.copy(), False
+            state.reference_carrier = demodulator.sideband.carrier
             work.result.flags.add("reference_taken")
         source = state.reference
         if source is None and self._background is not None:

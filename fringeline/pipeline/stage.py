@@ -32,6 +32,7 @@ class StreamState:
     lock: Lock | None = None
     search_again: bool = False
     reference: np.ndarray | None = None  # the reference hologram, or the reference phase's phasor
+    reference_carrier: tuple[float, float] | None = None
     take_reference: bool = False
     previous: Float | None = None  # the last unwrapped phase
     bits_confirmed: bool = False  # integer phase has been seen to use its type's top bits

@@ -50,19 +50,32 @@ def _tilt(phase: Float, amplitude: Float) -> np.ndarray:
     surface = _plain_surface(phase)
     if surface is None:
         rest = wrap(smooth - background(shape, flat))[::every, ::every]
-        return flat if _level_share(rest, True) > 0.3 else fit_background(phase, 1, amplitude)
+        level = max(_level_share(rest, 0.3), _level_share(wrap(rest + np.pi), 0.3)) > 0.3
+        return flat if level else fit_background(phase, 1, amplitude)
 
     def less(tilt: np.ndarray) -> Float:
         return (surface - background(shape, tilt)[_INNER])[::every, ::every]
 
+    typical = fit_background(phase, 1, amplitude)
+    steps = np.array([np.median(np.diff(surface, axis=axis)) for axis in (0, 1)])  # for terraces
     profiles = surface.mean(1), surface.mean(0)
     mean = np.array([np.polyfit(np.arange(line.size), line, 1)[0] for line in profiles])
-    if _level_share(less(flat)) > np.clip(_level_share(less(mean)) - 0.03, 0.3, 0.45):
-        return flat
-    typical = fit_background(phase, 1, amplitude)
-    # One large object draws the mean tilt, and still skews what is left; a grating does not.
-    left = less(mean) - less(mean).mean()
-    return mean if abs(np.mean(left**3)) < 0.5 * left.std() ** 3 else typical
+    best, sharpest = flat, 0.0
+    for tilt in (flat, typical, steps):  # the more exact ones first
+        if (share := _level_share(less(tilt), 0.08)) > 1.15 * sharpest:
+            best, sharpest = tilt, share
+    level = _level_share(less(best), 0.3) > 0.3
+    if _only_ripples(less(mean)) and not (
+        level and sharpest > 1.5 * _level_share(less(mean), 0.08)
+    ):
+        return mean
+    return best if level else typical
+
+
+def _only_ripples(surface: Float) -> bool:
+    """Whether it averages out within each of 4 x 4 parts, as no step or large object does."""
+    parts = [p.mean() for strip in np.array_split(surface, 4) for p in np.array_split(strip, 4, 1)]
+    return bool(np.std(parts) < 0.3 * surface.std())
 
 
 def _plain_surface(phase: Float) -> Float | None:
@@ -74,8 +87,8 @@ def _plain_surface(phase: Float) -> Float | None:
     return ndimage.gaussian_filter(surface, 1.5, mode="nearest") if plain else None
 
 
-def _level_share(values: Float, wrapped: bool = False) -> float:
-    """The largest share of the values that lies within 0.3 rad."""
-    bins = np.floor(values.ravel() * (32 / np.pi)).astype(int)
-    counts = np.bincount(bins % 64 if wrapped else bins - bins.min(), minlength=64)
-    return float((counts + np.roll(counts, 1) + np.roll(counts, 2)).max() / values.size)
+def _level_share(values: Float, within: float) -> float:
+    """The largest share of the values that lies within so many radians."""
+    ordered = np.sort(values, axis=None)
+    reached = np.searchsorted(ordered, ordered + within) - np.arange(ordered.size)
+    return float(reached.max() / ordered.size)

@@ -8,6 +8,7 @@ from fringeline.arrays import Float, Mask
 from fringeline.compiled import kernel
 
 _REACH = 3  # px on each side over which doubt is averaged
+_SHARP_BEND = 0.8  # rad, as a second difference over 3 px
 _F = np.float32
 
 
@@ -35,10 +36,17 @@ def _doubt_cut_off_parts(confidence: Float, unwrapped: Float) -> None:
     passable = ground > 0.4
     if not 8 <= passable.size - np.count_nonzero(passable) < passable.size:  # 8 can enclose one
         return
-    # A narrow gap between two cuts is no evidence: often a turn was lost just there.
-    labels, _ = ndimage.label(passable & ~_widen(ground < 0.1))
+    # Where the phase bends sharply in a narrow gap between cuts, a turn is often lost.
+    labels, _ = ndimage.label(passable & ~(_widen(ground < 0.1) & _bent(unwrapped[coarse])))
     sizes = np.bincount(labels.ravel(), minlength=2)[1:]
     _cap(confidence, ~(_widen(labels == 1 + sizes.argmax()) & passable))
+
+
+def _bent(phase: Float) -> Mask:
+    bent = np.zeros(phase.shape, bool)
+    for view, values in ((bent, phase), (bent.T, phase.T)):
+        view[1:-1] |= np.abs(values[2:] + values[:-2] - 2 * values[1:-1]) > _SHARP_BEND
+    return bent
 
 
 def _widen(mask: Mask) -> Mask:

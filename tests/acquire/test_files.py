@@ -111,12 +111,19 @@ def test_a_tiff_palette_holds_the_values_except_in_fiji(tmp_path):
     table, indexes = np.tile(257 * order, (3, 1)).astype(np.uint16), np.argsort(order)[GREY]
     tifffile.imwrite(tmp_path / "a.tif", indexes.astype(np.uint8), colormap=table)
     tifffile.imwrite(tmp_path / "fiji.tif", GREY, colormap=table, imagej=True)
-    for name in ("a.tif", "fiji.tif"):
+    tifffile.imwrite(tmp_path / "short.tif", indexes.astype(np.uint8), colormap=table // 257)
+    for name in ("a.tif", "fiji.tif", "short.tif"):
         np.testing.assert_array_equal(read(tmp_path / name), [GREY])
+    plain = np.tile(np.arange(65536, dtype=np.uint16), (3, 1))
+    tifffile.imwrite(tmp_path / "deep.tif", DEEP[0], colormap=plain)
+    np.testing.assert_array_equal(read(tmp_path / "deep.tif"), DEEP[:1])
 
 
-def test_three_like_planes_in_an_array_may_be_frames(tmp_path):
-    frames = np.array([GREY // 2 + n for n in range(3)])
+@pytest.mark.parametrize(
+    "frames", [[GREY // 2 + n for n in range(3)], [GREY * gain for gain in (0.1, 0.3, 0.6)]]
+)
+def test_three_planes_in_an_array_may_be_frames(frames, tmp_path):
+    frames = np.array(frames)
     np.save(tmp_path / "a.npy", np.moveaxis(frames, 0, 2))
     with pytest.raises(FringelineError, match="frames or colours"):
         read(tmp_path / "a.npy")

@@ -43,3 +43,11 @@ def test_bench_fails_when_a_stage_is_made_slow(budget, complaint):
     done = cli("bench", "phase", "--frames", 20, "--budget-ms", budget, *slow)
     assert done.returncode == 1
     assert complaint in done.stderr
+
+
+def test_bench_reads_the_background_as_it_reads_the_frames(tmp_path):
+    (tmp_path / "a.raw").write_bytes(bytes(range(256)) * 16)
+    options = "--source=a.raw --background=a.raw --shape 64 64 --dtype uint8 --denoise none"
+    done = cli("bench", "phase", *options.split(), "--frames=1", "--budget-ms=1e6", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert "names the JSON file" in cli("bench", "phase", "--report=a.png", cwd=tmp_path).stderr

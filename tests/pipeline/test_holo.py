@@ -166,3 +166,14 @@ def test_settings_and_commands_between_frames_take_effect_and_are_flagged():
     with pytest.raises(FringelineError):
         pipeline.configure(denoise="fen2n-fast")
     assert np.abs(pipeline(FRAME)["wrapped"]).max() < 1e-4
+
+
+def test_a_shadow_that_moves_the_lock_does_not_cost_the_reference():
+    y, x = grid(SHAPE)
+    curved = 5e-4 * (y**2 + x**2)
+    pipeline, sample = Pipeline("holo", reference="first"), curved + bump(SHAPE)
+    pipeline(hologram(curved, CARRIER))
+    shadowed = pipeline(hologram(sample, CARRIER, 0.8 / (1 + np.exp(-x / 3))))
+    assert shadowed.flags == {"carrier_moved"}
+    assert miss(pipeline(hologram(sample, CARRIER))) < 0.03
+    assert "reference_taken" in pipeline(hologram(sample, (-0.1, 0.3))).flags

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import fft
+from scipy import fft, ndimage
 from support import bump, real_frame
 
 from fringeline.preprocess.carrier import choose_sideband
 from fringeline.preprocess.demodulate import Demodulator
 from fringeline.preprocess.lock import measure_sideband
-from fringeline.simulate.fields import frequency_radius, speckle_field
+from fringeline.simulate.fields import frequency_radius, smooth_field, speckle_field
 from fringeline.simulate.holograms import hologram
 
 angles = st.sampled_from([0, 45, 90, 135]) | st.floats(0, 360)
@@ -86,3 +86,14 @@ def test_a_grating_that_fills_the_frame_gains_no_tilt(height, period):
     phase = np.tile(height * np.sin(2 * np.pi * np.arange(512) / period + 1), (512, 1))
     found = measure_sideband(hologram(phase.astype(np.float32), (0.2, 0.25))).carrier
     assert found == pytest.approx((0.2, 0.25), abs=0.1 / 512)
+
+
+@pytest.mark.parametrize(
+    ("edges", "height", "texture"),
+    [([256], 1.5, 0), ([171, 342], 1, 0), ([171, 342], 2, 0), ([230], 3, 0.25), ([300], 3, 0.25)],
+)
+def test_steps_and_a_half_covered_field_gain_no_tilt(edges, height, texture, rng):
+    rough = 1 + texture * smooth_field(rng, (512, 512), 8)
+    phase = ndimage.gaussian_filter(height * np.digitize(np.arange(512), edges) * rough, 4)
+    found = measure_sideband(hologram(phase.astype(np.float32), (0.13, 0.21))).carrier
+    assert found == pytest.approx((0.13, 0.21), abs=0.05 / 512)

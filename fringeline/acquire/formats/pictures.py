@@ -75,10 +75,17 @@ def tiff(path: Path, options: ReadOptions) -> Images:
                     )
                 # In Fiji a colour table only shows the values; elsewhere the table holds them.
                 if page.keyframe.photometric == tifffile.PHOTOMETRIC.PALETTE and not file.is_imagej:  # type: ignore[union-attr]
-                    pixels = (page.keyframe.colormap.T >> 8).astype(np.uint8)[pixels]  # type: ignore[union-attr]
+                    pixels = _palette(page.keyframe.colormap)[pixels]  # type: ignore[union-attr]
                 yield np.moveaxis(pixels, 0, -1) if planar else pixels
 
     return Images(len(pages), read)
+
+
+def _palette(table: Any) -> np.ndarray:
+    """TIFF stretches a small table to 16 bits, though not every writer does."""
+    if table.shape[1] > 256:
+        return table.T
+    return (table.T >> 8 if table.max() > 255 else table.T).astype(np.uint8)
 
 
 def _one_stack(pages: list[int], sides: dict[str, int], channel: int | None) -> list[int]:
