@@ -85,6 +85,9 @@ for name, device in measure.DEVICES.items():
     targets.at_least(
         f"{name}: dB over the best baseline", rows[-1][2] - max(rows[-2][2], rows[-3][2]), 1
     )
+    for period in (8, 12, 20):
+        kept = measure.relief_kept(lambda scan: process(scan)["denoised"], device, period)
+        targets.note(f"{name}: grooves kept, {period} px apart", kept)
     cleaned = process(first)["cleaned"]
     cost = measure.psnr(first, truth) - measure.psnr(cleaned, truth)
     targets.at_most(f"{name}: cost of stripes and notch (dB)", cost, 0.1)

@@ -1,6 +1,6 @@
 """Simulated devices to test on, and the measures of an OCT denoiser."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy import ndimage
@@ -61,3 +61,12 @@ def surface_contrast(scan: Float, row: int) -> float:
 
 def snr_db(tissue_patch: Float, background: Float) -> float:
     return float(20 * np.log10((tissue_patch.mean() - background.mean()) / background.std()))
+
+
+def relief_kept(denoise: Callable[[Float], Float], device: Device, period: int) -> float:
+    """The share left of grooves 10 px deep, in a surface 15 dB over the noise."""
+    depth, column = np.mgrid[:128, :480]
+    wave = np.sin(2 * np.pi * column / period)
+    power_db = np.where(depth > 50 + 5 * wave, 15, tissue.AIR_DB).astype(np.float32)
+    noisy, truth = bscan(np.random.default_rng([2**32, 2**32, 3]), power_db, device)
+    return float(np.sum((denoise(noisy) * wave)[30:70]) / np.sum((truth * wave)[30:70]))

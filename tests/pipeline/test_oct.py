@@ -22,6 +22,11 @@ def test_the_default_beats_every_blur_on_unseen_devices(device):
     assert psnr(Pipeline("oct")(noisy)["denoised"], truth) > best + 1
 
 
+@pytest.mark.parametrize("device", DEVICES.values())
+def test_a_rough_surface_is_not_ironed_flat(device):
+    assert oct_scores.relief_kept(lambda scan: Pipeline("oct")(scan)["denoised"], device, 16) > 0.8
+
+
 def test_real_speckle_falls_and_a_real_edge_stays():
     skin = Pipeline("oct")(real_frame("oct/skin/inner_forearm_relaxed.png"))
     before, after = (
