@@ -70,3 +70,16 @@ def relief_kept(denoise: Callable[[Float], Float], device: Device, period: int) 
     power_db = np.where(depth > 50 + 5 * wave, 15, tissue.AIR_DB).astype(np.float32)
     noisy, truth = bscan(np.random.default_rng([2**32, 2**32, 3]), power_db, device)
     return float(np.sum((denoise(noisy) * wave)[30:70]) / np.sum((truth * wave)[30:70]))
+
+
+def beads_kept(denoise: Callable[[Float], Float], device: Device, radius_px: float) -> float:
+    """The share left of the contrast of beads in air, 25 dB over the noise."""
+    depth, column = np.mgrid[:240, :480]
+    distance = np.hypot(depth % 41 - 20, column % 43 - 20)
+    power_db = np.where(distance <= radius_px, 25, tissue.AIR_DB).astype(np.float32)
+    noisy, truth = bscan(np.random.default_rng([2**32, 2**32, 4]), power_db, device)
+    kept, true = (
+        scan[distance <= radius_px].mean() - scan[distance > 12].mean()
+        for scan in (denoise(noisy), truth)
+    )
+    return float(kept / true)

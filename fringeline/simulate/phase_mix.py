@@ -34,15 +34,34 @@ def broad_pair(rng: Generator, side: int) -> tuple[Float, Float]:
 
 
 def cell_pair(rng: Generator, side: int) -> tuple[Float, Float]:
-    """The broad mix, with more of what is hardest to keep: sharp-rimmed cells in moderate noise."""
-    if rng.random() < 0.62:
+    """The broad mix, with more of what is hardest to keep: sharp-rimmed cells, and specks."""
+    kind = rng.random()
+    if kind < 0.56:
         return broad_pair(rng, side)
+    if kind < 0.72:
+        return _speck_pair(rng, (side, side))
     smallest = rng.uniform(3.5, 9)
     radii, cover = (smallest, smallest * rng.uniform(2, 4)), log_uniform(rng, 0.08, 0.7)
     clean = surfaces.caps(rng, (side, side), rng.uniform(1.3, 2.8), radii, cover)
     if rng.random() < 0.4:
         return noise.gaussian(rng, clean, rng.uniform(0.4, 0.9)), clean
     return noise.decorrelation(rng, clean, rng.uniform(0.8, 0.96), rng.uniform(1.3, 3)), clean
+
+
+def _speck_pair(rng: Generator, shape: Shape) -> tuple[Float, Float]:
+    """Specks that stand clear of the noise, so that there is no excuse for losing them."""
+    height = log_uniform(rng, 0.15, 2.8)
+    clean = _specks(rng, shape, height) * float(rng.choice([-1, 1]))
+    clean += log_uniform(rng, 0.02, 3) * smooth_field(rng, shape, rng.uniform(12, 40))
+    sigma = height / log_uniform(rng, 3, 40)
+    if rng.random() < 0.5:
+        return noise.gaussian(rng, clean, sigma), clean
+    return noise.demodulation(rng, clean, min(sigma, 0.4), rng.uniform(0.9, 1.5)), clean
+
+
+def _specks(rng: Generator, shape: Shape, height: float) -> Float:
+    count = 1 + int(shape[0] * shape[1] / log_uniform(rng, 150, 4000))
+    return surfaces.specks(rng, shape, count, height, log_uniform(rng, 0.55, 2.2))
 
 
 def _crop(rng: Generator, surface: Float, side: int) -> Float:
@@ -54,6 +73,8 @@ def _detailed(rng: Generator, shape: Shape) -> Float:
     surface = _detail(rng, shape)
     if rng.random() < 0.2:
         surface += _detail(rng, shape)
+    if rng.random() < 0.12:
+        surface += _specks(rng, shape, log_uniform(rng, 0.3, 2.5))
     if rng.random() < 0.35:
         surface += surfaces.texture(rng, shape, log_uniform(rng, 0.02, 0.3), log_uniform(rng, 1, 8))
     if rng.random() < 0.3:

@@ -45,3 +45,12 @@ def standard_scores(denoise: Denoiser, count: int) -> dict[str, float]:
     for name, surface in surfaces.DETAIL.items():
         scores[f"{name} RMSE, no noise"] = mean(circular_rmse, surface, noise.none)
     return scores
+
+
+def specks_kept(denoise: Denoiser, width_px: float, height: float, sigma: float) -> float:
+    """The share left of Gaussian specks on a plane, under white noise of `sigma` rad."""
+    y, x = np.mgrid[:256, :256]
+    squared = (y % 30.7 - 15) ** 2 + (x % 33.3 - 15) ** 2
+    clean = (height * np.exp(-squared / (2 * width_px**2))).astype(np.float32)
+    noisy = noise.gaussian(np.random.default_rng([2**32, 2**32, 5]), clean, sigma)
+    return float(np.sum(denoise(noisy) * clean) / np.sum(clean**2))

@@ -56,6 +56,18 @@ def _from_point(rng: Generator, shape: Shape) -> tuple[Float, Float]:
     return y - rng.uniform(-0.5, 0.5) * shape[0], x - rng.uniform(-0.5, 0.5) * shape[1]
 
 
+def specks(rng: Generator, shape: Shape, count: int, height: float, width_px: float) -> Float:
+    """Particles near the limit of resolution: mostly of one sign, each with its own size."""
+    y, x = grid(shape)
+    widths = np.maximum(width_px * rng.uniform(0.75, 1.3, (count, 1)), 0.5)
+    down, across = (
+        np.exp(-0.5 * ((axis - rng.uniform(axis[0], axis[-1], (count, 1))) / widths) ** 2)
+        for axis in (y.ravel(), x.ravel())
+    )
+    heights = height * rng.uniform(0.4, 1, count) * np.where(rng.random(count) < 0.85, 1, -1)
+    return np.asarray((down.T * heights) @ across, np.float32)
+
+
 def chirp(rng: Generator, shape: Shape = (256, 256), slope: float = 1.5) -> Float:
     """Straight or ring fringes that tighten to `slope` rad/px."""
     distance = _along(rng, shape) if rng.random() < 0.5 else np.hypot(*_from_point(rng, shape))

@@ -41,6 +41,19 @@ def _add_vessels(rng: Generator, power_db: Float, top: Float, count: int, reach:
             power_db[:, span] -= rng.uniform(2, 12) * chord * (below > radius * chord)
 
 
+def _add_beads(rng: Generator, power_db: Float) -> None:
+    """Small bright scatterers, in the air or in the tissue."""
+    rows, columns = power_db.shape
+    size, gain = log_uniform(rng, 0.7, 3.5), rng.uniform(10, 32)
+    y, x = np.mgrid[-6:7, -6:7]
+    for _ in range(1 + int(power_db.size / log_uniform(rng, 300, 5000))):
+        row, column = rng.integers(6, rows - 6), rng.integers(6, columns - 6)
+        around = power_db[row - 6 : row + 7, column - 6 : column + 7]
+        distance = np.hypot(y - rng.uniform(-0.5, 0.5), x - rng.uniform(-0.5, 0.5))
+        level = max(float(np.median(around)), 0) + gain + rng.normal(0, 3)
+        around[distance < max(size * rng.uniform(0.7, 1.3), 0.75)] = min(level, 50)
+
+
 def retina(rng: Generator, shape: Shape, flat: bool = False) -> Float:
     """Ten layers with a foveal pit, vessels and their shadows."""
     rows, columns = shape
@@ -78,7 +91,7 @@ def _relief(rng: Generator, columns: int) -> Float:
 
 
 def any_sample(rng: Generator, shape: Shape) -> Float:
-    """A patch of anything: layers, a glossy or rough surface, blotches, vessels, or air."""
+    """A patch of anything: layers, a glossy or rough surface, blotches, vessels, beads, air."""
     rows, columns = shape
     x = np.arange(columns, dtype=np.float32) - columns / 2
     top = rng.uniform(-0.5, 0.8) * rows + x * rng.normal(0, log_uniform(rng, 0.003, 0.5))
@@ -123,4 +136,6 @@ def any_sample(rng: Generator, shape: Shape) -> Float:
         rng.poisson(rng.choice([0, 0, 1, 3]) * columns / 128),
         rows / 2,
     )
+    if rng.random() < 0.2:
+        _add_beads(rng, power_db)
     return power_db

@@ -34,7 +34,8 @@ BROAD = OctRecipe(Schedule("muon", 0.006, 22_000), ((8, 128), (8, 128), (3, 224)
 BROAD_SMALL = OctRecipe(Schedule("muon", 0.005, 5_000), ((6, 96), (6, 96), (2, 160)), 1, 0.3)
 ADAPT = OctRecipe(Schedule("muon", 0.001, 3_000), ((6, 128), (2, 224)), 4, 1.0, match_device=True)
 PAPER = OctRecipe(Schedule("adam", 1e-4, 70_000, stages=5), (), 4, 1.0)
-RECIPES = {"broad": BROAD, "small": BROAD_SMALL, "paper": PAPER}
+RECIPES = {"broad": BROAD, "paper": PAPER}
+SMALL_RECIPES = RECIPES | {"broad": BROAD_SMALL}
 
 
 def _border(rng: Generator, shape: Shape) -> Mask:

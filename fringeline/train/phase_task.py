@@ -34,8 +34,8 @@ class PhaseRecipe:
 
 BROAD = PhaseRecipe(
     broad_pair,
-    "Simulated only: planes, bumps, chirps, caps, steps, bars, fibres and texture, under Gaussian,"
-    " speckle, mixed, decorrelation and demodulation noise from none to -3 dB.",
+    "Simulated only: planes, bumps, chirps, caps, steps, bars, fibres, specks and texture, under"
+    " Gaussian, speckle, mixed, decorrelation and demodulation noise from none to -3 dB.",
     Schedule("muon", 0.006, steps=13_000),
     batches=((12, 96), (24, 48), (12, 96), (4, 192)),
     final_alpha=0.02,
@@ -43,13 +43,13 @@ BROAD = PhaseRecipe(
 )
 # The paper-size network costs 5 MFLOP a pixel to train: this is what a CPU can afford.
 BROAD_SMALL = replace(
-    BROAD, schedule=Schedule("muon", 0.006, 1_200), batches=((6, 96),), crop=40, test_frames=2
+    BROAD, schedule=Schedule("muon", 0.006, 5_500), batches=((6, 96),), crop=40, test_frames=2
 )
 CELLS = replace(
     BROAD,
     pairs=cell_pair,
-    data="Simulated only: the broad mix, with 38% of it given over to cells in moderate noise.",
-    schedule=Schedule("muon", 0.003, 4_000),
+    data="Simulated only: the broad mix, with 28% given over to cells in noise, and 16% to specks.",
+    schedule=Schedule("muon", 0.004, 12_000),
 )
 PAPER = PhaseRecipe(
     paper_pair,
@@ -59,7 +59,11 @@ PAPER = PhaseRecipe(
     final_alpha=1.0,
     root=False,
 )
-RECIPES = {"broad": BROAD, "small": BROAD_SMALL, "cells": CELLS, "paper": PAPER}
+CELLS_SMALL = replace(
+    BROAD_SMALL, pairs=CELLS.pairs, data=CELLS.data, schedule=Schedule("muon", 0.002, 1_800)
+)
+RECIPES = {"broad": BROAD, "cells": CELLS, "paper": PAPER}
+SMALL_RECIPES = RECIPES | {"broad": BROAD_SMALL, "cells": CELLS_SMALL}
 
 
 class PhaseTask:

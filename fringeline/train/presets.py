@@ -26,9 +26,9 @@ def make_task(
         return DosimeterTask(load_pairs(data) if data else None)
     # The large presets get what a CPU can afford, unless there is a GPU.
     small = not network.endswith("-fast") and default_device().type == "cpu"
-    chosen = "small" if small and recipe == "broad" else recipe
     if network in wpdnet.PRESETS:
-        config, plan = wpdnet.PRESETS[network], phase_task.RECIPES[chosen]
+        config = wpdnet.PRESETS[network]
+        plan = (phase_task.SMALL_RECIPES if small else phase_task.RECIPES)[recipe]
         if not data:
             return phase_task.PhaseTask(config, plan)
         pairs = load_pairs(data)
@@ -37,7 +37,8 @@ def make_task(
     if recipe == "paper" and not data:
         raise FringelineError("The paper's recipe learns from real scans alone; give --data.")
     module = fen2n.FEN2N(fen2n.PRESETS[network])
-    return oct_task.OctTask(module, oct_task.RECIPES[chosen], *load_scans(data, reading))
+    chosen = (oct_task.SMALL_RECIPES if small else oct_task.RECIPES)[recipe]
+    return oct_task.OctTask(module, chosen, *load_scans(data, reading))
 
 
 def start_from(task: Task, start: str) -> Task:
