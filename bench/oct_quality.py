@@ -88,6 +88,9 @@ for name, device in measure.DEVICES.items():
     for period in (8, 12, 20):
         kept = measure.relief_kept(lambda scan: process(scan)["denoised"], device, period)
         targets.note(f"{name}: grooves kept, {period} px apart", kept)
+    for radius in (1, 2):
+        kept = measure.beads_kept(lambda scan: process(scan)["denoised"], device, radius)
+        targets.note(f"{name}: contrast kept of beads, {radius} px in radius", kept)
     cleaned = process(first)["cleaned"]
     cost = measure.psnr(first, truth) - measure.psnr(cleaned, truth)
     targets.at_most(f"{name}: cost of stripes and notch (dB)", cost, 0.1)

@@ -18,7 +18,7 @@ from fringeline.angles import wrap
 from fringeline.engine.model import load_model
 from fringeline.engine.pytorch import module_of
 from fringeline.simulate import noise, surfaces
-from fringeline.simulate.phase_scores import circular_rmse, unseen_pairs
+from fringeline.simulate.phase_scores import circular_rmse, specks_kept, unseen_pairs
 
 FRAMES = int(sys.argv[1]) if len(sys.argv) > 1 else 100
 FEW = max(FRAMES // 10, 1)
@@ -88,6 +88,12 @@ def low_signal():
             denoised = (METHODS[m](noisy, truth) for m in ("wpdnet-fast", "best sine/cosine"))
             errors.append([*(circular_rmse(phase, truth) for phase in denoised), *unwrapped])
         yield snr_db, *np.mean(errors, axis=0).tolist()
+
+
+def specks():
+    for height, sigma in ((1, 0.02), (1, 0.1), (1, 0.25), (0.3, 0.03), (0.3, 0.1)):
+        kept = (specks_kept(lambda a: fast(a)["denoised"], w, height, sigma) for w in (0.6, 1.2, 2))
+        yield height, sigma, *kept
 
 
 def over_best_filter(pairs):
@@ -162,6 +168,7 @@ table(
     ("Curved set, dB", "wpdnet-fast", "best sine/cosine", "Unwrapped, raw", "Unwrapped, denoised"),
     low_signal(),
 )
+table(("Specks kept: height", "Noise", "0.6 px wide", "1.2 px", "2 px"), specks())
 check_detail()
 check_real()
 targets.finish()

@@ -6,7 +6,7 @@ from fringeline import FringelineError, Pipeline
 from fringeline.angles import wrap
 from fringeline.simulate import noise, surfaces
 from fringeline.simulate.fields import grid
-from fringeline.simulate.phase_scores import circular_rmse, unseen_pairs
+from fringeline.simulate.phase_scores import circular_rmse, specks_kept, unseen_pairs
 
 TRUTH = bump((90, 123), 20, 0.2)
 
@@ -116,3 +116,10 @@ def test_part_of_a_range_is_refused_at_any_density_and_after_a_flat_frame(top, k
     pipeline(np.full(turns.shape, 0.6 * top).astype(kind))
     with pytest.raises(FringelineError, match="--phase-range"):
         pipeline((top * turns).astype(kind))
+
+
+@pytest.mark.parametrize(
+    ("width", "height", "sigma"), [(0.6, 1, 0.02), (1.2, 0.3, 0.03), (2, 0.3, 0.1)]
+)
+def test_specks_that_stand_clear_of_the_noise_are_kept(width, height, sigma):
+    assert specks_kept(lambda a: Pipeline("phase")(a)["denoised"], width, height, sigma) > 0.8
