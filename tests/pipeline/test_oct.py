@@ -27,6 +27,11 @@ def test_a_rough_surface_is_not_ironed_flat(device):
     assert oct_scores.relief_kept(lambda scan: Pipeline("oct")(scan)["denoised"], device, 16) > 0.8
 
 
+@pytest.mark.parametrize("device", DEVICES.values())
+def test_small_beads_stay_visible(device):
+    assert oct_scores.beads_kept(lambda scan: Pipeline("oct")(scan)["denoised"], device, 1) > 0.65
+
+
 def test_real_speckle_falls_and_a_real_edge_stays():
     skin = Pipeline("oct")(real_frame("oct/skin/inner_forearm_relaxed.png"))
     before, after = (
