@@ -54,6 +54,10 @@ def _speck_pair(rng: Generator, shape: Shape) -> tuple[Float, Float]:
     clean = _specks(rng, shape, height) * float(rng.choice([-1, 1]))
     clean += log_uniform(rng, 0.02, 3) * smooth_field(rng, shape, rng.uniform(12, 40))
     sigma = height / log_uniform(rng, 3, 40)
+    if rng.random() < 0.35:  # tall ones too, whose tops must not be shaved
+        width = log_uniform(rng, 2.5, 12)
+        clean += surfaces.specks(rng, shape, 1 + shape[0] // 24, rng.uniform(-2, 2) * width, width)
+        sigma *= log_uniform(rng, 0.01, 1)
     if rng.random() < 0.5:
         return noise.gaussian(rng, clean, sigma), clean
     return noise.demodulation(rng, clean, min(sigma, 0.4), rng.uniform(0.9, 1.5)), clean
