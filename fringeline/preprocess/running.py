@@ -52,17 +52,19 @@ def _median(table: Float, rows: int) -> Float:
 
 @leaf
 def _select(extended: Float, width: int, windows: Float, out: Float) -> None:
-    """Half a bubble sort, on many windows at once: it has no branches, so it vectorises."""
+    """Half a selection sort, on many windows at once: it has no branches, so it vectorises."""
     rows = len(windows)
     for shift in range(rows):
         source, target = extended[shift * width :], windows[shift]
         for i in range(out.size):
             target[i] = source[i]
-    for done in range(rows // 2 + 1):
-        for k in range(rows - 1 - done):
-            a, b = windows[k], windows[k + 1]
+    # Each pass carries the largest that is left into `out`; the last such is the median.
+    for left in range(rows - 1, rows // 2 - 1, -1):
+        last = windows[left]
+        for i in range(out.size):
+            out[i] = last[i]
+        for k in range(left):
+            row = windows[k]
             for i in range(out.size):
-                low, high = a[i], b[i]
-                a[i], b[i] = low if low < high else high, high if low < high else low
-    for i in range(out.size):
-        out[i] = windows[rows // 2, i]
+                a, b = row[i], out[i]
+                row[i], out[i] = a if a < b else b, a if a > b else b
