@@ -34,10 +34,13 @@ def broad_pair(rng: Generator, side: int) -> tuple[Float, Float]:
 
 
 def cell_pair(rng: Generator, side: int) -> tuple[Float, Float]:
-    """The broad mix, with more of what is hardest to keep: sharp-rimmed cells, and specks."""
+    """The broad mix, with more of what is hardest to keep: cells, specks and tight rings."""
     kind = rng.random()
-    if kind < 0.56:
+    if kind < 0.5:
         return broad_pair(rng, side)
+    if kind < 0.58:
+        clean = surfaces.rings(rng, (side, side), log_uniform(rng, 0.03, 0.16), rng.uniform(1.8, 3))
+        return noise.gaussian(rng, clean, log_uniform(rng, 0.005, 0.4)), clean
     if kind < 0.72:
         return _speck_pair(rng, (side, side))
     smallest = rng.uniform(3.5, 9)

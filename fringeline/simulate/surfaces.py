@@ -68,6 +68,13 @@ def specks(rng: Generator, shape: Shape, count: int, height: float, width_px: fl
     return np.asarray((down.T * heights) @ across, np.float32)
 
 
+def rings(rng: Generator, shape: Shape, curvature: float, slope: float) -> Float:
+    """Fringes that tighten by `curvature` rad/px each px, up to `slope` rad/px, and open again."""
+    radius = np.hypot(*_from_point(rng, shape))
+    swing = np.cos(radius * 1.3 * curvature / slope) * slope**2 / (1.3 * curvature)
+    return np.asarray(rng.choice([-1, 1]) * swing, np.float32)
+
+
 def chirp(rng: Generator, shape: Shape = (256, 256), slope: float = 1.5) -> Float:
     """Straight or ring fringes that tighten to `slope` rad/px."""
     distance = _along(rng, shape) if rng.random() < 0.5 else np.hypot(*_from_point(rng, shape))

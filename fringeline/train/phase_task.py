@@ -48,7 +48,7 @@ BROAD_SMALL = replace(
 CELLS = replace(
     BROAD,
     pairs=cell_pair,
-    data="Simulated only: the broad mix, with 28% given over to cells in noise, and 16% to specks.",
+    data="Simulated only: the broad mix, with half given over to cells, specks and tight rings.",
     schedule=Schedule("muon", 0.004, 12_000),
 )
 PAPER = PhaseRecipe(

@@ -97,7 +97,7 @@ def test_clean_detail_is_left_alone_whatever_constant_is_added(surface):
 def test_clean_fringes_that_turn_every_few_pixels_survive():
     y, x = grid((40, 40))
     rings = wrap(0.05 * (y**2 + x**2))
-    assert circular_rmse(Pipeline("phase")(rings)["denoised"], rings) < 0.15
+    assert circular_rmse(Pipeline("phase")(rings)["denoised"], rings) < 0.12
 
 
 def test_a_missing_pixel_does_not_hide_that_values_are_turns():
