@@ -45,4 +45,5 @@ def test_a_narrow_sample_in_pure_noise_stays_trusted(width, rng):
     y, x = grid((256, 256))
     off_ring = np.abs(np.hypot(y, x) - 90) - width / 2
     phase = np.where(off_ring < 0, wrap(0.2 * x + 0.1 * y), rng.uniform(-np.pi, np.pi, (256, 256)))
-    assert (Pipeline("phase")(phase)["confidence"][off_ring < -2] > 0.5).mean() > 0.8
+    inside = off_ring < -4  # doubt reaches 3 px into the sample
+    assert (Pipeline("phase")(phase)["confidence"][inside] > 0.5).mean() > 0.95
