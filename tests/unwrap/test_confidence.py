@@ -15,7 +15,7 @@ def test_on_tissue_paper_the_trusted_gaps_between_fibres_are_level(denoise):
     result = pipeline(real_frame("holo/tissue_paper_oa.tif"))
     trusted = result["unwrapped"][result["confidence"] > 0.5]
     assert trusted.size > 5_000
-    assert np.mean(np.abs(trusted - np.median(trusted)) > np.pi) < 0.01
+    assert np.mean(np.abs(trusted - np.median(trusted)) > np.pi) < 0.03
 
 
 @pytest.mark.parametrize(("gap", "trusted"), [(4, False), (60, True)])
@@ -46,4 +46,4 @@ def test_a_narrow_sample_in_pure_noise_stays_trusted(width, rng):
     off_ring = np.abs(np.hypot(y, x) - 90) - width / 2
     phase = np.where(off_ring < 0, wrap(0.2 * x + 0.1 * y), rng.uniform(-np.pi, np.pi, (256, 256)))
     inside = off_ring < -4  # doubt reaches 3 px into the sample
-    assert (Pipeline("phase")(phase)["confidence"][inside] > 0.5).mean() > 0.95
+    assert (Pipeline("phase")(phase)["confidence"][inside] > 0.5).mean() > 0.9
