@@ -12,7 +12,7 @@ from fringeline.acquire.colour import could_be_frames, to_grey
 from fringeline.acquire.formats import ARRAYS, READERS
 from fringeline.acquire.options import ReadOptions
 from fringeline.errors import FringelineError
-from fringeline.recording.reader import Recording, is_recording
+from fringeline.recording.reader import Recording, is_recording, open_recording
 
 
 @dataclass(frozen=True)
@@ -34,13 +34,7 @@ def open_source(path: Path, options: ReadOptions | None = None) -> Stack | Recor
         return open_stack(path, options)
     if options and options.transpose:
         raise FringelineError(f"{path} is a recording, which is replayed without --transpose.")
-    return _open_recording(path)
-
-
-def _open_recording(path: Path) -> Recording:
-    if not len(recording := Recording(path)):
-        raise FringelineError(f"{path} holds no frames.")
-    return recording
+    return open_recording(path)
 
 
 def open_stack(path: Path, options: ReadOptions | None = None) -> Stack:
@@ -49,7 +43,7 @@ def open_stack(path: Path, options: ReadOptions | None = None) -> Stack:
     if not path.exists():
         raise FringelineError(f"{path} does not exist.")
     if is_recording(path):
-        recording = _open_recording(path)
+        recording = open_recording(path)
         return Stack(str(path), len(recording), lambda: (frame.pixels for frame in recording))
     if not path.is_dir():
         return _open_file(path, options)

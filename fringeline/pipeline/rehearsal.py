@@ -13,7 +13,7 @@ from fringeline.unwrap.speckle_cells import SMALLEST_SIDE
 def rehearse(mode: str, stages: Stages, pix2pix: bool) -> None:
     # The user's own first stages would refuse these frames: they fit no background or calibration.
     plain = build_stages(mode, Settings(), None, None)
-    for frame in rehearsal_frames(mode, 128):
+    for frame in rehearsal_frames(mode):
         work = Work(frame, StreamState((frame.shape[0], frame.shape[1])))
         run_stages([*plain.first, *plain.middle, *plain.last], work)
     shape = (SMALLEST_SIDE, SMALLEST_SIDE) if pix2pix else (64, 96)

@@ -65,9 +65,8 @@ def _tilt(phase: Float, amplitude: Float) -> np.ndarray:
         if (share := _level_share(less(tilt), 0.08)) > 1.15 * sharpest:
             best, sharpest = tilt, share
     level = _level_share(less(best), 0.3) > 0.3
-    if _only_ripples(less(mean)) and not (
-        level and sharpest > 1.5 * _level_share(less(mean), 0.08)
-    ):
+    rest = less(mean)
+    if _only_ripples(rest) and not (level and sharpest > 1.5 * _level_share(rest, 0.08)):
         return mean
     return best if level else typical
 

@@ -96,3 +96,10 @@ class Recording:
                 setting: extras / Path(name).name for setting, name in about.pop("files").items()
             }
             return Snapshot(about, (extras / f"{number}.npz").read_bytes(), {}), files
+
+
+def open_recording(folder: str | Path) -> Recording:
+    """One that has frames to give."""
+    if not len(recording := Recording(folder)):
+        raise FringelineError(f"{folder} holds no frames.")
+    return recording

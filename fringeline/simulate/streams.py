@@ -49,9 +49,9 @@ def _bscans(rng: Generator, shape: Shape, count: int) -> list[np.ndarray]:
     return [(scan + lines).clip(0, 255).astype(np.uint8) for scan in scans]
 
 
-def rehearsal_frames(mode: str, side: int) -> list[np.ndarray]:
+def rehearsal_frames(mode: str) -> list[np.ndarray]:
     """A small frame in each pixel type that has compiled loops of its own."""
-    frame = simulated_frames(mode, (side, side), 1)[0]
+    frame = simulated_frames(mode, (128, 128), 1)[0]
     if mode != "holo":
         return [frame]
     return [frame, (frame // 16).astype(np.uint8), frame.astype(np.float32)]

@@ -8,7 +8,7 @@ from fringeline.acquire.control import Command, ControlClient
 from fringeline.acquire.receiver import Receiver
 from fringeline.errors import FringelineError
 from fringeline.messages import Result
-from fringeline.recording.reader import Recording
+from fringeline.recording.reader import open_recording
 
 
 class LiveSource:
@@ -50,9 +50,7 @@ class RecordedSource:
     """Plays at the recorded pace as far as it can, and skips no frame."""
 
     def __init__(self, folder: str | Path) -> None:
-        self.recording, self.name = Recording(folder), str(folder)
-        if not len(self.recording):
-            raise FringelineError(f"{folder} holds no frames.")
+        self.recording, self.name = open_recording(folder), str(folder)
         self.playing, self.place = False, 0
         self._shown, self._due = -1, 0.0
 
