@@ -43,7 +43,7 @@ def process(
         Use the Dask cluster at this address. An interrupted run resumes.
     """
     from fringeline.acquire.files import open_source
-    from fringeline.pipeline import batch, cluster
+    from fringeline.pipeline import batch, cluster, replay
     from fringeline.pipeline.core import Pipeline
     from fringeline.pipeline.output import check_output, write_results
     from fringeline.recording.reader import Recording
@@ -58,7 +58,7 @@ def process(
     total, flags = sum(map(len, sources)), Counter[str]()
     first, start = sources[0], {}
     if isinstance(first, Recording) and first.about["mode"] == mode:
-        start = batch.recorded_settings(*first.snapshot(0))
+        start = replay.recorded_settings(*first.snapshot(0))
     resume = output.with_name(f".{output.name}.resume")
     with ExitStack() as stack:
         pipeline = stack.enter_context(

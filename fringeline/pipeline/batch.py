@@ -1,25 +1,21 @@
 """Run a pipeline over files and recordings."""
 
-import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from fringeline.acquire.files import Stack
-from fringeline.engine.model import shipped_models
 from fringeline.errors import FringelineError
 from fringeline.messages import Frame, Stamp
 from fringeline.pipeline.core import Pipeline
 from fringeline.pipeline.modes import Stages
 from fringeline.pipeline.network import Network
+from fringeline.pipeline.replay import replay
 from fringeline.pipeline.settings import Settings
 from fringeline.pipeline.stage import Work, run_stages
-from fringeline.pipeline.state_file import load_state
 from fringeline.recording.format import Entry, Snapshot
 from fringeline.recording.reader import Recording
 
-log = logging.getLogger(__name__)
 _DEFAULTS = Settings().model_dump()
 
 
@@ -46,7 +42,7 @@ def begin_all(
     for source in sources:
         name = str(source.folder) if isinstance(source, Recording) else source.name
         frames = (
-            _replay(pipeline, source, given)
+            replay(pipeline, source, given)
             if isinstance(source, Recording)
             else _read(pipeline, source, given)
         )
@@ -78,46 +74,3 @@ def _read(pipeline: Pipeline, stack: Stack, given: dict[str, Any]) -> Iterator[t
         pipeline.reset()
     for index, pixels in enumerate(stack):
         yield Frame(pixels, Stamp(stack.name, index)), index == 0
-
-
-def recorded_settings(snapshot: Snapshot, files: dict[str, Path]) -> dict[str, Any]:
-    """Files are the recording's own copies. The back end is this machine's to choose."""
-    settings = {
-        k: v
-        for k, v in snapshot.about["settings"].items()
-        if k not in ("backend", "background", "calibration")
-    }
-    if settings.get("denoise") not in (None, "none", "sincos", *shipped_models()):
-        del settings["denoise"]
-    if snapshot.about["precision"] == "fp32":
-        settings["precision"] = "fp32"
-    return settings | {name: str(path) for name, path in files.items()}
-
-
-def _replay(
-    pipeline: Pipeline, recording: Recording, given: dict[str, Any]
-) -> Iterator[tuple[Frame, bool]]:
-    if recording.about["mode"] != pipeline.mode:
-        raise FringelineError(
-            f"{recording.folder} was recorded in the mode {recording.about['mode']}."
-        )
-    for place in range(len(recording)):
-        number = recording.line(place).snapshot
-        if number is not None:
-            snapshot, files = recording.snapshot(number)
-            recorded = recorded_settings(snapshot, files)
-            pipeline.reset()  # unfinished frames may still need the old state as it is
-            pipeline.configure(**_DEFAULTS | recorded | given)
-            pipeline.state = load_state(snapshot.state)
-            before = Settings.parse(recorded)
-            changed = (k for k in given if getattr(pipeline.settings, k) != getattr(before, k))
-            pipeline.state.forget(changed, pipeline.settings)
-            if "denoise" not in given and _hash(snapshot.about) != _hash(pipeline.describe()):
-                log.warning(
-                    "%s was recorded with other weights, so results differ.", recording.folder
-                )
-        yield recording.frame(place), number is not None
-
-
-def _hash(about: dict[str, Any]) -> str | None:
-    return about["model"] and about["model"]["sha256"]
