@@ -9,22 +9,17 @@ import json
 import os
 import struct
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 
-from fringeline.atomic import replacing
 from fringeline.errors import FringelineError
 from fringeline.messages import check_layout
+from fringeline.recording.durable import Changes
 
 FRAMES_IN_SHARD = 64
 _ENTRY = struct.Struct("<QQ")  # offset and length
 _BYTES = [{"name": "bytes", "configuration": {"endian": "little"}}]
-
-
-def write_json(path: Path, content: Any) -> None:
-    with replacing(path) as partial:
-        partial.write_text(json.dumps(content, indent=1), encoding="utf-8")
 
 
 def _shard_path(folder: Path, index: int) -> Path:
@@ -32,18 +27,25 @@ def _shard_path(folder: Path, index: int) -> Path:
 
 
 class GrowingArray:
-    def __init__(self, folder: Path, example: np.ndarray, absent: float | str) -> None:
-        self._folder, self._shape = folder, example.shape
+    def __init__(
+        self, folder: Path, example: np.ndarray, absent: float | str, changes: Changes
+    ) -> None:
+        self._folder, self._shape, self._changes = folder, example.shape, changes
         self._dtype = example.dtype.newbyteorder("<")
         self._absent = [absent, absent] if example.dtype.kind == "c" else absent
         self._shard: IO[bytes] | None = None
-        folder.mkdir(parents=True)
+        for level in (folder.parent, folder):
+            level.mkdir()
+            changes.created(level)
         self.announce(0)
 
     def write(self, index: int, frame: np.ndarray) -> None:
-        if not self._shard or self._shard.name != str(_shard_path(self._folder, index)):
+        path = _shard_path(self._folder, index)
+        self._changes.changed(path)
+        if not self._shard or self._shard.name != str(path):
             self.close()
-            self._shard = _shard_path(self._folder, index).open("xb")
+            self._shard = path.open("xb")
+            self._changes.created(path)
             self._shard.write(b"\xff" * (_ENTRY.size * FRAMES_IN_SHARD))  # every frame is absent
         data, start = np.ascontiguousarray(frame, self._dtype), self._shard.seek(0, 2)
         self._shard.write(data.data)
@@ -74,7 +76,7 @@ class GrowingArray:
                 {"name": "sharding_indexed", "configuration": inner | {"index_location": "start"}}
             ],
         }
-        write_json(self._folder / "zarr.json", metadata)
+        self._changes.write_json(self._folder / "zarr.json", metadata)
 
     def close(self) -> None:
         shard, self._shard = self._shard, None

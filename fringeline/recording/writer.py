@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fringeline.recording.durable import Changes
 from fringeline.recording.format import (
     EXTRAS,
     FORMAT,
@@ -18,16 +19,10 @@ from fringeline.recording.format import (
     Snapshot,
     array_name,
 )
-from fringeline.recording.shards import GrowingArray, write_json
+from fringeline.recording.shards import GrowingArray
 
 ANNOUNCE_EVERY_S = 0.4
 _SUFFIXES = {"background": ".npy", "calibration": ".json", "denoise": ".onnx"}
-
-
-def _group(folder: Path, attributes: dict[str, Any]) -> None:
-    write_json(
-        folder / "zarr.json", {"zarr_format": 3, "node_type": "group", "attributes": attributes}
-    )
 
 
 def _image(name: str, pixel_um: tuple[float, float] | None) -> dict[str, Any]:
@@ -46,11 +41,14 @@ class Writer:
 
     def __init__(self, folder: Path, about: dict[str, Any]) -> None:
         self.folder, self.count = folder, 0
+        self._changes = Changes()
         folder.mkdir()
         (folder / EXTRAS).mkdir()
-        _group(folder / EXTRAS, {})
-        _group(folder, {"fringeline": {"format": FORMAT, **about}})
+        self._group(folder / EXTRAS, {})
+        self._group(folder, {"fringeline": {"format": FORMAT, **about}})
         self._log = (folder / LOG).open("xb")
+        for path in (folder, folder / LOG):
+            self._changes.created(path)
         self._arrays: dict[str, GrowingArray] = {}
         self._layouts: dict[str, object] = {}
         self._part = 1
@@ -72,9 +70,9 @@ class Writer:
         for name in layouts.keys() - self._layouts.keys():
             folder = self.folder / array_name(name, self._part)
             self._arrays[name] = GrowingArray(
-                folder / "0", images[name], "NaN" if name in PHASES else 0
+                folder / "0", images[name], "NaN" if name in PHASES else 0, self._changes
             )
-            _group(folder, _image(name, scales[name]))
+            self._group(folder, _image(name, scales[name]))
             self._layouts[name], self._announced = layouts[name], 0
         snapshot = self._save(entry.snapshot) if entry.snapshot else None
         for name, image in images.items():
@@ -91,10 +89,23 @@ class Writer:
         )
         self._log.write(line.model_dump_json().encode() + b"\n")
         self._log.flush()
+        self._changes.changed(self.folder / LOG)
         self._index += 1
         self.count += 1
         if time.monotonic() - self._announced_at > ANNOUNCE_EVERY_S:
             self.announce()
+
+    def sync(self) -> None:
+        """Make every frame written so far survive a power cut.
+
+        Only what changed since the last call is touched. Call it from the thread that writes.
+
+        Raises
+        ------
+        OSError
+            If the disk did not take the data. The frames must then be counted as not stored.
+        """
+        self._changes.sync(last=self.folder / LOG)
 
     def announce(self) -> None:
         if self._announced != self._index:
@@ -102,15 +113,21 @@ class Writer:
                 array.announce(self._index)
             self._announced, self._announced_at = self._index, time.monotonic()
 
+    def _group(self, folder: Path, attributes: dict[str, Any]) -> None:
+        group = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
+        self._changes.write_json(folder / "zarr.json", group)
+
     def _save(self, snapshot: Snapshot) -> int:
         extras, names = self.folder / EXTRAS, {}
         for setting, content in snapshot.files.items():
             names[setting] = hashlib.sha256(content).hexdigest()[:16] + _SUFFIXES[setting]
             if not (extras / names[setting]).exists():
                 (extras / names[setting]).write_bytes(content)
+                self._changes.created(extras / names[setting])
         number, self._snapshots = self._snapshots, self._snapshots + 1
         (extras / f"{number}.npz").write_bytes(snapshot.state)
-        write_json(extras / f"{number}.json", snapshot.about | {"files": names})
+        self._changes.created(extras / f"{number}.npz")
+        self._changes.write_json(extras / f"{number}.json", snapshot.about | {"files": names})
         return number
 
     def _close_part(self) -> None:
