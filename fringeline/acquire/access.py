@@ -34,10 +34,6 @@ class Keys(BaseModel):
         except ValidationError:  # its text would quote the secrets
             raise FringelineError(f"{path} is not a file that `fringeline keys` made.") from None
 
-    def callback(self, domain: str, key: bytes) -> bool:
-        """ZeroMQ's authenticator asks this about each caller."""
-        return key == zmq.curve_public(self.caller.encode())
-
 
 @dataclass(frozen=True)
 class Access:

@@ -4,9 +4,10 @@ import logging
 import threading
 import time
 from collections import deque
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from fringeline.acquire import wire
+from fringeline.acquire.ledger import Ledger
 from fringeline.messages import Frame, Result, Stamp
 
 log = logging.getLogger(__name__)
@@ -16,64 +17,85 @@ _COMPLAIN_EVERY_S = 5.0
 @dataclass
 class Counts:
     received: int = 0  # well-formed messages that arrived
-    dropped: int = 0  # overtaken by a newer one here, or missing from the sequence
+    dropped: int = 0  # overtaken by a newer one here, or sent and never delivered
     rejected: int = 0  # malformed, or unusable as a frame
 
 
+@dataclass
+class Debt:
+    """A message whose sender waits to hear that it is finished with."""
+
+    stamp: Stamp | None
+    route: list[bytes]  # a hub's way back to the sender
+    finished: bool
+
+
 class Inbox:
-    def __init__(self, keep: int | None, channel: int | None) -> None:
+    """With `keep`, only that many messages wait. Without, all do, and each must be finished."""
+
+    def __init__(self, keep: int | None) -> None:
         self.counts, self.changed = Counts(), threading.Condition()
         self.waiting: deque[Frame | Result] = deque(maxlen=keep)
+        self.debts: deque[Debt] = deque()
         self.last: Stamp | None = None
         self.complete = self.failed = False  # nothing more will come; and why
-        self._channel, self._run = channel, 0
+        self.error: Exception | None = None  # what ended the link
+        self.lossless, self._ledger = keep is None, Ledger()
         self._complained_at = -_COMPLAIN_EVERY_S
 
-    def decode(self, parts: list[memoryview]) -> Frame | Result | wire.End | wire.Malformed:
-        try:
-            return wire.decode(parts, self.last.sequence + 1 if self.last else 0, self._channel)
-        except wire.Malformed as error:
-            return error
-
-    def new_run(self) -> None:
-        """Other programs do not name their streams, so a restart has to be inferred."""
-        self._run += 1
-
-    def put(self, message: Frame | Result | wire.End | wire.Malformed) -> None:
+    def put(self, message: wire.Message, route: list[bytes] | None = None) -> None:
         with self.changed:
+            if isinstance(message, wire.Beat):
+                message = wire.Malformed("A beat came where frames were expected.")
             if isinstance(message, wire.End):
-                self.last, self.complete = message.stamp, self.waiting.maxlen is None
-                self.failed = message.failed
+                self.last, self.complete, self.failed = message.stamp, self.lossless, message.failed
             elif isinstance(message, wire.Malformed):
-                if (
-                    message.stamp
-                    and self.last
-                    and self._named(message.stamp).stream == self.last.stream
-                ):
-                    self._count_gap(self._named(message.stamp))
+                self._note(message.stamp)
                 self.reject(str(message))
             else:
-                if (
-                    not message.stamp.stream
-                    and self.last
-                    and message.stamp.sequence < self.last.sequence
-                ):
-                    self.new_run()
-                message = replace(message, stamp=self._named(message.stamp))
-                self._count_gap(message.stamp)
+                self._note(message.stamp)
                 self.counts.received += 1
                 self.counts.dropped += len(self.waiting) == self.waiting.maxlen
                 self.waiting.append(message)
                 self.complete = False
+            if self.lossless:
+                unread = isinstance(message, Frame | Result)
+                self.debts.append(Debt(message.stamp, route or [], finished=not unread))
             self.changed.notify_all()
 
-    def _named(self, stamp: Stamp) -> Stamp:
-        return stamp if stamp.stream else replace(stamp, stream=f"run {self._run}")
+    def _note(self, stamp: Stamp | None) -> None:
+        if stamp:
+            self.counts.dropped += self._ledger.arrive(stamp)
+            if self.last and self.last.stream != stamp.stream:
+                self.counts.dropped += self._ledger.settle(but=stamp.stream)
+            self.last = stamp
 
-    def _count_gap(self, stamp: Stamp) -> None:
-        if self.last and self.last.stream == stamp.stream:
-            self.counts.dropped += max(stamp.sequence - self.last.sequence - 1, 0)
-        self.last = stamp
+    def announce(self, following: Stamp) -> None:
+        with self.changed:
+            self._ledger.announce(following)
+
+    def settle(self) -> None:
+        """Count as dropped what the sender has told of, since it is no longer on its way."""
+        with self.changed:
+            self.counts.dropped += self._ledger.settle()
+
+    def finish(self, stamp: Stamp) -> None:
+        with self.changed:
+            for debt in self.debts:
+                debt.finished |= debt.stamp is stamp
+
+    def take_finished(self) -> list[Debt]:
+        """Return the messages that can be acknowledged: finished, with none unfinished before."""
+        finished = []
+        with self.changed:
+            while self.debts and self.debts[0].finished:
+                finished.append(self.debts.popleft())
+        return finished
+
+    def fail(self, error: Exception) -> None:
+        with self.changed:
+            self.error = error
+            self.changed.notify_all()
 
     def reject(self, reason: str) -> None:
         with self.changed:

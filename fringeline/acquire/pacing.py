@@ -25,14 +25,14 @@ def send_paced(
     stop: Callable[[], bool] = lambda: False,
 ) -> None:
     """The frames must never change. An `fps` of 0 is no limit; lateness causes no burst."""
-    due = time.monotonic()
+    due = time.perf_counter()
     for frame in frames:
         if stop():
             return
-        time.sleep(max(due - time.monotonic(), 0))
+        time.sleep(max(due - time.perf_counter(), 0))
         sender.send(frame, copy=False)
         if fps:
-            due = max(due + 1 / fps, time.monotonic() + 0.5 / fps)
+            due = max(due + 1 / fps, time.perf_counter() + 0.5 / fps)
 
 
 def stream_by_stream(sender: Sender, frames: Iterable[np.ndarray | Frame]) -> Iterator[np.ndarray]:
@@ -53,6 +53,6 @@ def thinned(
     due = 0.0
     for frame, lost in camera:
         sender.skip(lost)
-        if (now := time.monotonic()) >= due:
+        if (now := time.perf_counter()) >= due:
             due = max(due + 1 / fps, now + 0.5 / fps) if fps else 0
             yield frame

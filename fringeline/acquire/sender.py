@@ -2,75 +2,84 @@
 
 import time
 import uuid
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import zmq
 from numpy.typing import ArrayLike
 
 from fringeline.acquire import endpoints, wire
 from fringeline.acquire.access import Access
+from fringeline.acquire.broadcast import Broadcast
 from fringeline.acquire.lossless import Window
+from fringeline.clock import now_ns
 from fringeline.errors import FrameError
 from fringeline.messages import Frame, Result, Stamp, check_layout, pixels_of
 
-_QUEUE_BYTES = 48 << 20  # for each subscriber; what a stalled one cannot take is dropped
-
-
-class _Broadcast:
-    """A bound socket that never waits for its subscribers."""
-
-    def __init__(self, endpoint: str, access: Access) -> None:
-        options = {"maxmsgsize": endpoints.SHORT_MESSAGE, "linger": 300}
-        self.port = endpoints.Port(zmq.XPUB, endpoint, access, bind=True, **options)
-        self._depth, self._subscribed = 0, False
-
-    def has_receiver(self) -> bool:
-        while self.port.socket.poll(0):
-            self._subscribed = self.port.socket.recv().startswith(b"\x01")
-        return self._subscribed
-
-    def send(self, parts: list[Any]) -> None:
-        """The parts are not copied."""
-        if not self.has_receiver():
-            return
-        size = sum(memoryview(part).nbytes for part in parts)
-        depth = min(max(_QUEUE_BYTES // size, 4), 1000)
-        if abs(depth - self._depth) > depth // 8:
-            self.port.socket.sndhwm = self._depth = depth
-        self.port.socket.send_multipart(parts, copy=False)
-
 
 class _Bound:
-    _line: _Broadcast | Window
+    _line: Broadcast | Window
 
     @property
     def endpoint(self) -> str:
-        """With its real port, where `*` was asked for."""
+        """The endpoint that is bound, with its real port where `*` was asked for."""
         return self._line.port.endpoint
 
     def wait_for_receiver(self, timeout_s: float | None = None) -> bool:
-        """Whether anyone listens. What a live sender sends before that is seen by nobody."""
+        """Wait until somebody listens. What a live sender sends before that is seen by nobody.
+
+        Parameters
+        ----------
+        timeout_s
+            The longest wait in seconds; by default there is no limit.
+
+        Returns
+        -------
+        bool
+            Whether a receiver is there.
+        """
         deadline = time.monotonic() + (np.inf if timeout_s is None else timeout_s)
         while not (there := self._line.has_receiver()) and time.monotonic() < deadline:
-            self._line.port.socket.poll(20)
+            self._line.listen()
         return there
 
     def close(self) -> None:
-        self._line.port.close()
+        """Free the endpoint."""
+        self.__exit__(None)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: Any) -> None:
-        self.close()
+        self._line.close()
 
 
 class Sender(_Bound):
-    """Binds `endpoint` and numbers the frames that it sends, as one stream.
+    """Send frames as one numbered stream. Use it from one thread at a time.
 
-    With `lossless`, `send` waits for the receiver to keep up, and `close` for it to finish.
+    Parameters
+    ----------
+    endpoint
+        The endpoint to bind, such as ``tcp://127.0.0.1:5555``.
+    lossless
+        Make `send` wait for the receiver to keep up, and `close` for it to finish.
+    name
+        The `msg` of each frame, which is what an imagezmq hub calls the sender's name.
+    keys
+        A file from ``fringeline keys``, which encrypts the link and keeps strangers off it.
+    insecure
+        Allow listening beyond this machine without keys.
+
+    Raises
+    ------
+    FringelineError
+        If the endpoint is malformed, taken, or open to the network without keys.
+
+    Examples
+    --------
+    >>> with Sender("tcp://127.0.0.1:*") as sender:
+    ...     sender.send(np.zeros((256, 256), np.uint8))
     """
 
     def __init__(
@@ -82,59 +91,91 @@ class Sender(_Bound):
         keys: str | Path | None = None,
         insecure: bool = False,
     ) -> None:
-        self._name, self._stream, self._sequence = name, uuid.uuid4().hex, 0
+        self._name, self._place, self.sent = name, Stamp(uuid.uuid4().hex), 0
         access = Access.of(keys, insecure)
-        self._line = (
-            Window(endpoint, access, self._stream) if lossless else _Broadcast(endpoint, access)
-        )
-        self.sent = 0
+        if lossless:
+            self._line = Window(endpoint, access, self._place.stream)
+        else:
+            self._line = Broadcast(endpoint, access)
+            self._line.move_to(self._place)
 
     def send(self, frame: ArrayLike, time_ns: int | None = None, copy: bool = True) -> None:
-        """`time_ns` is when the frame was taken. The array may be reused at once, unless `copy` is
-        off: then it must never change again.
+        """Send the stream's next frame.
+
+        Parameters
+        ----------
+        frame : (rows, columns) array of numbers
+            Masked pixels arrive as NaN.
+        time_ns
+            When the frame was taken, as Unix time in nanoseconds; by default now.
+        copy
+            With a copy the array may be reused at once. Without, it must never change again.
+
+        Raises
+        ------
+        FringelineError
+            If the array cannot be a frame, or is too large.
         """
-        stamp = Stamp(self._stream, self._sequence, time_ns or time.time_ns())
+        stamp = replace(self._place, time_ns=time_ns or now_ns())
         pixels = pixels_of(frame)
         check_layout(pixels.shape, pixels.dtype)
         if pixels.nbytes > wire.MAX_PART_BYTES:
             raise FrameError(f"A frame may take {wire.MAX_PART_BYTES >> 20} MiB at most.")
-        pixels = pixels.copy() if copy else pixels
-        self._line.send(wire.encode_frame(Frame(pixels, stamp), self._name))
-        self._sequence += 1
+        parts = wire.encode_frame(Frame(pixels.copy() if copy else pixels, stamp), self._name)
+        if isinstance(self._line, Window):
+            self._line.send(parts)
+        else:
+            self._line.send(parts, _after(stamp))
+        self._place = _after(stamp)
         self.sent += 1
 
     def restart(self) -> None:
         """Begin a new stream, for which a pipeline forgets its carrier, reference and stack."""
-        self._stream, self._sequence = uuid.uuid4().hex, 0
+        self._place = Stamp(uuid.uuid4().hex)
         if isinstance(self._line, Window):
-            self._line.restart(self._stream)
+            self._line.restart(self._place.stream)
+        else:
+            self._line.move_to(self._place)
 
     def skip(self, count: int) -> None:
-        """Tell the receiver that the source itself lost this many frames."""
-        if not isinstance(self._line, Window):
-            self._sequence += count
-        elif count:
-            raise FrameError(f"The camera lost {count} frames, since the pipeline cannot keep up.")
+        """Tell the receiver that the source itself lost `count` frames.
 
-    def close(self) -> None:
-        self.__exit__(None)
+        Raises
+        ------
+        FringelineError
+            If the stream is lossless, which it then no longer is.
+        """
+        if not count:
+            return
+        if isinstance(self._line, Window):
+            raise FrameError(f"The camera lost {count} frames, since the pipeline cannot keep up.")
+        self._place = _after(self._place, count)
+        self._line.move_to(self._place)
 
     def __exit__(self, *error: Any) -> None:
         """Ctrl-C does not end a lossless stream, so the receiver waits for a new sender."""
         line, kind = self._line, error[0]
         try:
-            if isinstance(line, Window) and not line.port.socket.closed:
+            if isinstance(line, Window) and not line.closed:
                 failed = kind is not None and issubclass(kind, Exception)
                 if kind is None or (failed and line.has_receiver()):
-                    line.end(wire.encode_end(Stamp(self._stream, self._sequence), failed))
+                    line.end(wire.encode_end(self._place, failed))
         finally:
-            line.port.close()
+            line.close()
 
 
 class Publisher(_Bound):
+    """Send results to whoever listens."""
+
+    _line: Broadcast
+
     def __init__(self, endpoint: str = endpoints.RESULTS, access: Access | None = None) -> None:
-        self._line = _Broadcast(endpoint, access or Access())
+        self._line = Broadcast(endpoint, access or Access())
 
     def publish(self, result: Result) -> None:
-        """The arrays are not copied; leave them unchanged from here on."""
-        self._line.send(wire.encode_result(result))
+        """Send a result. Its arrays are not copied, so leave them unchanged from here on."""
+        self._line.send(wire.encode_result(result), _after(result.stamp))
+
+
+def _after(stamp: Stamp, count: int = 1) -> Stamp:
+    return Stamp(stamp.stream, stamp.sequence + count)

@@ -3,8 +3,7 @@
 import io
 import json
 import math
-import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
@@ -12,10 +11,12 @@ import numpy as np
 from pydantic import BaseModel, Field, StrictInt, ValidationError
 
 from fringeline.acquire.colour import to_grey
+from fringeline.clock import now_ns
 from fringeline.errors import FrameError
 from fringeline.messages import Frame, Result, Stamp, check_layout
 
 VERSION = 1
+BEAT = b"\0fringeline beat"  # the first part of a beat; no header begins like this
 MAX_PART_BYTES = 512 << 20
 MAX_MESSAGE_BYTES = 2 << 30
 _MAX_HEADER_BYTES = 1 << 16
@@ -62,10 +63,35 @@ class End:
     failed: bool = False
 
 
+BeatState = Literal["open", "closed", "taken"]
+
+
+class _BeatHeader(BaseModel):
+    stream: str
+    sequence: _Count
+    state: BeatState
+
+
+@dataclass(frozen=True)
+class Beat:
+    """A sender's sign of life, with the place of its next message.
+
+    It is "closed" when no more will follow, and "taken" when it serves another receiver.
+    """
+
+    stamp: Stamp
+    state: BeatState = "open"
+
+
 class Malformed(FrameError):
     """Carries the message's place in its stream, where the header got that far."""
 
     stamp: Stamp | None = None
+
+
+Message = Frame | Result | End | Beat | Malformed
+# Completes a stamp, given the sender's `msg` and whether the sequence number is the sender's own.
+Stamper = Callable[[str, Stamp, bool], Stamp]
 
 
 def _stamp_keys(stamp: Stamp) -> dict[str, Any]:
@@ -85,6 +111,10 @@ def encode_end(stamp: Stamp, failed: bool) -> list[Any]:
     return [json.dumps({"end": True, "failed": failed, **_stamp_keys(stamp)}).encode()]
 
 
+def encode_beat(following: Stamp, state: BeatState = "open") -> list[Any]:
+    return [BEAT, json.dumps({"state": state, **_stamp_keys(following)}).encode()]
+
+
 def encode_result(result: Result) -> list[Any]:
     header = _stamp_keys(result.stamp) | {
         "arrays": [{"name": name, **_layout(array)} for name, array in result.items()],
@@ -96,11 +126,16 @@ def encode_result(result: Result) -> list[Any]:
 
 
 def decode(
-    parts: Sequence[memoryview], next_sequence: int = 0, channel: int | None = None
-) -> Frame | Result | End:
-    """The arrays share the parts' memory. An unnumbered message gets `next_sequence`."""
+    parts: Sequence[memoryview],
+    channel: int | None = None,
+    stamper: Stamper = lambda name, stamp, numbered: stamp,
+) -> Frame | Result | End | Beat:
+    """Return the message, whose arrays share the parts' memory, or raise `Malformed`."""
     stamp = None
     try:
+        if len(parts) == 2 and parts[0] == BEAT:
+            beat = _BeatHeader.model_validate_json(bytes(parts[1]))
+            return Beat(Stamp(beat.stream, beat.sequence), beat.state)
         if parts[0].nbytes > _MAX_HEADER_BYTES:
             raise FrameError(f"its header is over {_MAX_HEADER_BYTES} bytes")
         header = json.loads(bytes(parts[0]))
@@ -108,9 +143,8 @@ def decode(
         if "htype" in header:
             keys.sequence = _AreaDetector.model_validate(header).frame
             header["dtype"] = header.get("type")
-        sequence = next_sequence if keys.sequence is None else keys.sequence
-        whole = Stamp(keys.stream, sequence, keys.time_ns or time.time_ns())
-        stamp = None if keys.sequence is None else whole
+        given = Stamp(keys.stream, keys.sequence or 0, keys.time_ns or now_ns())
+        stamp = stamper(str(header.get("msg", "")), given, keys.sequence is not None)
         if keys.fringeline > VERSION:
             raise FrameError(f"it has format {keys.fringeline}; upgrade Fringeline")
         if sum(part.nbytes for part in parts) > MAX_MESSAGE_BYTES:
@@ -118,15 +152,15 @@ def decode(
         if header.get("encoding") not in (None, "", "none"):
             raise FrameError("it is compressed; turn the detector's codec off")
         if header.get("end") is True:
-            return End(whole, header.get("failed") is True)
+            return End(stamp, header.get("failed") is True)
         if header.keys() == {"msg"} and len(parts) == 2:
-            return Frame(to_grey(_from_jpeg(parts[1]), channel), whole)
+            return Frame(to_grey(_from_jpeg(parts[1]), channel), stamp)
         if "arrays" not in header:
             pixels = _arrays([_Array.model_validate(header)], parts, colour=True)[0]
-            return Frame(to_grey(pixels, channel), whole)
+            return Frame(to_grey(pixels, channel), stamp)
         body = _ResultHeader.model_validate(header)
         arrays = zip((a.name for a in body.arrays), _arrays(body.arrays, parts), strict=True)
-        return Result(dict(arrays), body.flags, _tuples(body.info), body.timings_ms, whole)
+        return Result(dict(arrays), body.flags, _tuples(body.info), body.timings_ms, stamp)
     except (ValueError, TypeError, RecursionError) as error:
         malformed = Malformed(f"Malformed message: {_reason(error).rstrip('.')}.")
         malformed.stamp = stamp

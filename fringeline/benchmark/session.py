@@ -16,6 +16,7 @@ import psutil
 from fringeline.acquire.endpoints import ANY_PORT, free_endpoint
 from fringeline.acquire.receiver import Receiver
 from fringeline.acquire.sender import Sender
+from fringeline.clock import now_ns
 from fringeline.errors import FringelineError
 from fringeline.messages import Result
 
@@ -84,10 +85,10 @@ class Session:
     def burst(self, count: int, fps: float) -> list[Outcome]:
         """Sequence numbers count from the burst's first frame. Waits for the last result."""
         outcomes: list[Outcome] = []
-        first, began_ns = self._sender.sent, time.time_ns() + 20_000_000
+        first, began_ns = self._sender.sent, now_ns() + 20_000_000
         for index in range(count):
             due_ns = began_ns + round(index * 1e9 / fps)
-            time.sleep(max(due_ns - time.time_ns(), 0) / 1e9)
+            time.sleep(max(due_ns - now_ns(), 0) / 1e9)
             self._send(due_ns)  # a sender that is itself late is counted too
             self._collect(outcomes)
             if index % 40 == 0:

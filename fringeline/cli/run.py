@@ -1,6 +1,7 @@
 """Process a stream, and view its results."""
 
 import json
+import logging
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -12,6 +13,8 @@ from fringeline.atomic import check_writable, replacing
 from fringeline.cli import options
 from fringeline.errors import FringelineError
 from fringeline.pipeline.settings import Mode
+
+log = logging.getLogger(__name__)
 
 
 def run(
@@ -85,7 +88,13 @@ def run(
             if record:
                 live.taping.start(record)
             live.run(until=lambda processed: processed == frames)
-    conclude(live.report(), report)
+    figures = live.report()
+    if lossless and not hub and figures["first_sequence"]:
+        log.warning(
+            "This run joined the stream at frame %d. An earlier receiver had the frames before it.",
+            figures["first_sequence"],
+        )
+    conclude(figures, report)
     if receiver.source_failed:
         raise FringelineError(
             "The sender failed, so the stream is incomplete. Its message says why."
@@ -93,6 +102,11 @@ def run(
     if lossless and receiver.counts.rejected:
         raise FringelineError(
             f"{receiver.counts.rejected} frames were unusable, and not processed."
+        )
+    if lossless and receiver.counts.dropped:
+        raise FringelineError(
+            f"{receiver.counts.dropped} frames are missing: their sender left them out, or gave"
+            " them to another receiver while this one was silent."
         )
 
 

@@ -12,12 +12,14 @@ from fringeline.acquire.control import Command, Configure, ControlServer
 from fringeline.acquire.receiver import Receiver
 from fringeline.acquire.sender import Publisher
 from fringeline.arrays import Float
+from fringeline.clock import now_ns
 from fringeline.engine.base import Unavailable
 from fringeline.errors import FrameError, FringelineError
 from fringeline.messages import FLAGS, Frame, Result, Stamp
 from fringeline.pipeline.core import Pipeline
 from fringeline.pipeline.report import RunLog
 from fringeline.pipeline.settings import OCT
+from fringeline.pipeline.streams import Streams
 from fringeline.pipeline.taping import Taping
 from fringeline.preprocess.spectrum import spectrum_picture
 
@@ -38,9 +40,10 @@ class LiveRun:
     ) -> None:
         self._pipeline, self._receiver = pipeline, receiver
         self._publisher, self._control = publisher, control
-        self.taping = Taping(pipeline, record_folder, receiver.lossless)
+        self.taping = Taping(pipeline, record_folder, receiver)
         self._log = RunLog()
-        self._stream: str | None = None
+        self._streams = Streams(pipeline)
+        self._first: Stamp | None = None
         self._flag_seen_at: dict[str, float] = {}
         self._spectrum: Float | None = None
         self._spectrum_asked = False
@@ -51,10 +54,10 @@ class LiveRun:
         gc.freeze()  # a full collection over everything imported would stall a frame for 50 ms
         last_frame, waiting = time.monotonic(), False
         try:
-            while not (until(self._log.processed) or self._receiver.ended):
+            while not (until(self._log.processed) or self._receiver.ended or self.taping.broken):
                 if self._control:
                     self._control.serve(self._obey)
-                if (frame := self._receiver.receive(timeout_s=0.05)) is not None:
+                if (frame := self._receiver.receive(timeout_s=0.05, hold=True)) is not None:
                     self._process(frame)
                     last_frame, waiting = time.monotonic(), False
                 elif not waiting and time.monotonic() - last_frame > _PATIENCE_S:
@@ -66,13 +69,12 @@ class LiveRun:
 
     def _process(self, frame: Frame | Result) -> None:
         if isinstance(frame, Result):
-            self._receiver.reject("This endpoint carries results, not frames.")
-            return
-        counted = self._log.processed
+            return self._reject(frame, "This endpoint carries results, not frames.")
+        counted, self._first = self._log.processed, self._first or frame.stamp
         try:
             result = self._measure(frame)
             self._publish(frame, result)
-            self._log.add(result, _ms(frame.stamp, time.time_ns()))
+            self._log.add(result, _ms(frame.stamp, now_ns()))
             self.taping.after(frame, result)
         except BaseException as error:
             misfit = not isinstance(error, FrameError) and (self._receiver.lossless or not counted)
@@ -81,22 +83,19 @@ class LiveRun:
                 if self._log.processed == counted:
                     self._receiver.abandon()
                 raise
-            self._receiver.reject(str(error))
-            return
+            return self._reject(frame, str(error))
         self._tell(result.flags)
 
+    def _reject(self, message: Frame | Result, reason: str) -> None:
+        self._receiver.reject(reason)
+        self._receiver.acknowledge(message)  # no later receiver could use it either
+
     def _measure(self, frame: Frame) -> Result:
-        restarted = self._stream not in (None, frame.stamp.stream)
-        if restarted:
-            self._pipeline.reset()
-            self.taping.altered = True
+        self.taping.altered |= self._streams.turn_to(frame.stamp.stream)
         self.taping.before()
-        if self._receiver.lossless and (recorder := self.taping.recorder) and recorder.failure:
-            raise OSError(recorder.failure.rstrip("."))
-        began_ns = time.time_ns()
+        began_ns = now_ns()
         result = self._pipeline(frame)
-        self._stream = frame.stamp.stream
-        if restarted:
+        if self._streams.accept():
             result.flags.add("stream_restarted")
         result.timings_ms = {"receive": _ms(frame.stamp, began_ns)} | result.timings_ms
         return result
@@ -104,7 +103,7 @@ class LiveRun:
     def _publish(self, frame: Frame, result: Result) -> None:
         self.taping.mark(result)
         result.info.update(
-            latency_ms=_ms(result.stamp, time.time_ns()),
+            latency_ms=_ms(result.stamp, now_ns()),
             processed=self._log.processed + 1,
             dropped=self._receiver.dropped_before,
             rejected=self._receiver.counts.rejected,
@@ -133,18 +132,18 @@ class LiveRun:
     def _obey(self, command: Command) -> None:
         pipeline = self._pipeline
         if isinstance(command, Configure):
-            pipeline.configure(**command.model_dump(exclude_unset=True, exclude={"do"}))
+            self._streams.configure(**command.model_dump(exclude_unset=True, exclude={"do"}))
             self._steerable = self._steerable_settings()
         elif command.do == "start_recording":
             self.taping.start()
         elif command.do == "stop_recording":
             self.taping.stop()
         elif command.do == "take_reference" and pipeline.mode not in OCT:
-            pipeline.take_reference()
+            self._streams.each(pipeline.take_reference)
         elif pipeline.mode != "holo":
             raise FringelineError(f"The mode {pipeline.mode} has no {command.do}.")
         elif command.do == "find_carrier":
-            pipeline.find_carrier()
+            self._streams.each(pipeline.find_carrier)
         else:
             self._spectrum_asked = True
             return
@@ -162,10 +161,11 @@ class LiveRun:
         return (
             {"format": 1}
             | figures
+            | {"first_sequence": self._first and self._first.sequence}
             | {"recordings": self.taping.finished}
             | self._pipeline.describe()
         )
 
 
-def _ms(stamp: Stamp, now_ns: int) -> float:
-    return (now_ns - stamp.time_ns) / 1e6
+def _ms(stamp: Stamp, until_ns: int) -> float:
+    return (until_ns - stamp.time_ns) / 1e6

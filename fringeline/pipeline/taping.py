@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from fringeline.acquire.receiver import Receiver
 from fringeline.atomic import unused_name
 from fringeline.messages import Frame, Result
 from fringeline.pipeline.core import Pipeline
@@ -15,10 +16,14 @@ log = logging.getLogger(__name__)
 
 
 class Taping:
-    """For each frame: `before` it is processed, `mark` its result, and `after` that is out."""
+    """For each frame: `before` it is processed, `mark` its result, and `after` that is out.
 
-    def __init__(self, pipeline: Pipeline, folder: Path, lossless: bool) -> None:
-        self._pipeline, self._folder, self._lossless = pipeline, folder, lossless
+    A frame is acknowledged once it is on the disk or, while nothing is recorded, at `after`.
+    """
+
+    def __init__(self, pipeline: Pipeline, folder: Path, receiver: Receiver) -> None:
+        self._pipeline, self._folder, self._lossless = pipeline, folder, receiver.lossless
+        self._acknowledge = receiver.acknowledge
         self.recorder: Recorder | None = None
         self.finished: list[dict[str, Any]] = []
         self.altered = True  # the recorded frames no longer lead to the pipeline's state
@@ -30,13 +35,20 @@ class Taping:
             return
         self.stop()
         path = path or unused_name(self._folder, ".zarr")
-        self.recorder, self.altered = Recorder(path, self._pipeline.describe()), True
+        on_stored = self._acknowledge if self._lossless else None
+        self.recorder, self.altered = Recorder(path, self._pipeline.describe(), on_stored), True
         log.info("Recording to %s.", path)
 
     def stop(self) -> None:
         if self.recorder:
             self.finished.append(self.recorder.close())
             self.recorder = None
+
+    @property
+    def broken(self) -> bool:
+        """Whether a lossless run has failed to store frames, and so cannot go on."""
+        failures = [self.recorder and self.recorder.failure, *(r["failure"] for r in self.finished)]
+        return self._lossless and any(failures)
 
     def before(self) -> None:
         self._room = bool(self.recorder and self.recorder.has_room(wait=self._lossless))
@@ -52,4 +64,6 @@ class Taping:
             self.recorder.add(Entry(frame, replace(result), self._snapshot))
         elif self.recorder:
             self.recorder.missed += 1
+        else:
+            self._acknowledge(frame)
         self.altered = not self._room

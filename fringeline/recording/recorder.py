@@ -6,15 +6,18 @@ import shutil
 import sys
 import threading
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from fringeline.messages import Frame
 from fringeline.recording.format import Entry
 from fringeline.recording.writer import ANNOUNCE_EVERY_S, Writer
 
 log = logging.getLogger(__name__)
 BACKLOG_BYTES = 128 << 20
+_MOST_UNSYNCED = 8  # frames; half a lossless window, so the sender never runs dry
 
 
 def _size(entry: Entry) -> int:
@@ -22,8 +25,13 @@ def _size(entry: Entry) -> int:
 
 
 class Recorder:
-    def __init__(self, folder: Path, about: dict[str, Any]) -> None:
-        self._writer = Writer(folder, about)
+    """Writes entries in order. `on_stored` hears of each frame once it is safe on the disk."""
+
+    def __init__(
+        self, folder: Path, about: dict[str, Any], on_stored: Callable[[Frame], None] | None = None
+    ) -> None:
+        self._writer, self._on_stored = Writer(folder, about), on_stored
+        self._unsynced: list[Frame] = []
         self.folder, self.missed = folder, 0
         self.failure: str | None = None
         self._backlog: deque[Entry] = deque()
@@ -45,7 +53,8 @@ class Recorder:
             self._changed.notify_all()
 
     def _drain(self) -> None:
-        if sys.platform == "linux":  # where priority belongs to a thread
+        # On Linux priority belongs to a thread. It stays up where a sender waits for this one.
+        if sys.platform == "linux" and not self._on_stored:
             os.nice(10)
         try:
             while self._backlog or not self._closing:
@@ -56,8 +65,9 @@ class Recorder:
                     continue
                 self._writer.write(self._backlog[0])
                 with self._changed:
-                    self._bytes -= _size(self._backlog.popleft())
+                    self._bytes -= _size(entry := self._backlog.popleft())
                     self._changed.notify_all()
+                self._confirm(entry.frame)
             self._writer.close()
         except Exception as error:
             with suppress(OSError):
@@ -70,6 +80,15 @@ class Recorder:
                 )
                 self._changed.notify_all()
             log.error("%s", self.failure)
+
+    def _confirm(self, frame: Frame) -> None:
+        if not self._on_stored:
+            return
+        self._unsynced.append(frame)
+        if not self._backlog or len(self._unsynced) >= _MOST_UNSYNCED:
+            self._writer.sync()
+            while self._unsynced:
+                self._on_stored(self._unsynced.pop(0))
 
     def close(self) -> dict[str, Any]:
         """Write what is waiting, and say how it went."""

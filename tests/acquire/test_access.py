@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from contextlib import closing
 
 import numpy as np
@@ -34,6 +36,18 @@ def test_only_a_peer_with_the_keys_gets_frames(keys, lossless):
                 sender.send(np.eye(3))
                 assert ours.receive(10) is not None
         assert plain.counts.received == stranger.counts.received == 0
+
+
+def test_keys_need_no_event_loop(keys):
+    """The one that Windows has by default cannot watch a ZeroMQ socket."""
+    program = """
+import asyncio, sys, fringeline
+asyncio.new_event_loop = sys.modules["tornado"] = None
+with fringeline.Sender("tcp://127.0.0.1:*", keys=sys.argv[1]) as sender:
+    with fringeline.Receiver(sender.endpoint, keys=sys.argv[1]):
+        assert sender.wait_for_receiver(10)
+"""
+    subprocess.run([sys.executable, "-c", program, keys[0]], check=True, timeout=60)
 
 
 def test_only_a_peer_with_the_keys_can_steer(keys):

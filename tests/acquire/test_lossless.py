@@ -1,13 +1,13 @@
-import socket
-import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
+from relay import Relay
 from support import wait_until
 
-from fringeline import Receiver, Sender
+from fringeline import FringelineError, Receiver, Sender
+from fringeline.acquire import links, lossless
 from fringeline.acquire.endpoints import free_endpoint
 from fringeline.acquire.lossless import WINDOW
 
@@ -58,35 +58,75 @@ def test_a_slow_receiver_holds_the_sender_and_its_successor_carries_on():
 
 
 def test_a_cut_connection_loses_and_repeats_nothing():
-    sender, budget = Sender(free_endpoint(), lossless=True), 310_000
+    sender = Sender(free_endpoint(), lossless=True)
+    with (
+        Relay(sender.endpoint, cut_after=310_000) as relay,
+        sending(sender, 100),
+        Receiver(relay.endpoint, lossless=True) as receiver,
+    ):
+        assert values(receiver) == list(range(100))
 
-    def pump(source, target):
-        with suppress(OSError):
-            moved = 0
-            while moved < budget and (data := source.recv(7000)):
-                target.sendall(data)
-                moved += len(data)
-        for end in (source, target):
-            with suppress(OSError):
-                end.shutdown(socket.SHUT_RDWR)
 
-    def relay(listener):
-        with suppress(OSError):
-            while True:
-                port = int(sender.endpoint.rpartition(":")[2])
-                with (
-                    listener.accept()[0] as near,
-                    socket.create_connection(("127.0.0.1", port)) as far,
-                ):
-                    threading.Thread(target=pump, args=(near, far), daemon=True).start()
-                    pump(far, near)
+def test_a_held_frame_stays_with_the_sender_until_it_is_acknowledged():
+    sender = Sender(free_endpoint(), lossless=True)
+    with sending(sender, 30):
+        with Receiver(sender.endpoint, lossless=True) as first:
+            held = [first.receive(30, hold=True) for _ in range(8)]
+            for frame in held[:3] + held[4:]:
+                first.acknowledge(frame)
+        with Receiver(sender.endpoint, lossless=True) as second:
+            assert values(second) == list(range(3, 30))
 
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        threading.Thread(target=relay, args=(listener,), daemon=True).start()
-        through = f"tcp://127.0.0.1:{listener.getsockname()[1]}"
-        with sending(sender, 100), Receiver(through, lossless=True) as receiver:
-            assert values(receiver) == list(range(100))
-        listener.shutdown(socket.SHUT_RDWR)
+
+def test_a_reader_that_fails_leaves_its_frame_to_the_next():
+    def fail_on_the_fifth():
+        with Receiver(sender.endpoint, lossless=True) as first:
+            values(first, 5)
+            raise OSError("the disk is full")
+
+    sender = Sender(free_endpoint(), lossless=True)
+    with sending(sender, 30):
+        with pytest.raises(OSError, match="full"):
+            fail_on_the_fifth()
+        with Receiver(sender.endpoint, lossless=True) as second:
+            assert values(second) == list(range(4, 30))
+
+
+def test_a_second_receiver_is_refused_and_takes_nothing():
+    sender = Sender(free_endpoint(), lossless=True)
+    with sending(sender, 40), Receiver(sender.endpoint, lossless=True) as first:
+        taken = values(first, 5)
+        with (
+            Receiver(sender.endpoint, lossless=True) as second,
+            pytest.raises(FringelineError, match="Another receiver has"),
+        ):
+            second.receive(30)
+        assert taken + values(first) == list(range(40))
+
+
+def test_a_link_that_goes_dark_is_dialled_again(monkeypatch):
+    monkeypatch.setattr(links, "SILENCE_S", 1)
+    sender = Sender(free_endpoint(), lossless=True)
+    with (
+        Relay(sender.endpoint) as relay,
+        sending(sender, 60),
+        Receiver(relay.endpoint, lossless=True) as receiver,
+    ):
+        taken = values(receiver, 5)
+        relay.go_dark()
+        assert taken + values(receiver) == list(range(60))
+
+
+def test_a_receiver_that_has_lost_its_power_is_succeeded(monkeypatch):
+    monkeypatch.setattr(lossless, "ABANDONED_S", 1)
+    sender = Sender(free_endpoint(), lossless=True)
+    with Relay(sender.endpoint) as relay, sending(sender, 60):
+        with Receiver(relay.endpoint, lossless=True) as first:
+            values(first, 6)
+            wait_until(lambda: sender.sent == 5 + WINDOW)
+            relay.go_dark()
+        with Receiver(sender.endpoint, lossless=True) as second:
+            assert values(second) == list(range(5, 60))
 
 
 def test_a_mask_arrives_as_nan():

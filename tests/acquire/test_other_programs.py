@@ -1,5 +1,6 @@
 import io
 import json
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import imagezmq
 import numpy as np
@@ -47,6 +48,55 @@ def test_a_hub_answers_what_it_rejects_too():
         assert sender.send_jpg("pi", b"not a picture") == b"OK"
         assert sender.send_image("pi", GREY) == b"OK"
         assert (receiver.counts.rejected, receiver.counts.received) == (1, 1)
+
+
+def places(receiver, count):
+    """Each frame's stream, as a number in order of appearance, and its sequence number."""
+    stamps = [receiver.receive(10).stamp for _ in range(count)]
+    streams = list(dict.fromkeys(stamp.stream for stamp in stamps))
+    return [(streams.index(stamp.stream), stamp.sequence) for stamp in stamps]
+
+
+def test_two_senders_of_one_name_on_a_hub_are_two_streams():
+    with (
+        Receiver(ANY_PORT, hub=True, keep=9) as receiver,
+        imagezmq.ImageSender(receiver.endpoint) as left,
+        imagezmq.ImageSender(receiver.endpoint) as right,
+    ):
+        for sender in (left, right, left, left, right):
+            sender.send_image("lab-pc", GREY)
+        assert places(receiver, 5) == [(0, 0), (1, 0), (0, 1), (0, 2), (1, 1)]
+    assert receiver.counts.dropped == 0
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        ("012345", [(0, n) for n in range(6)]),
+        ("ababab", [(0, 0), (0, 1), (1, 0), (2, 0), (1, 1), (2, 1)]),
+    ],
+)
+def test_names_that_take_turns_are_cameras_and_others_are_captions(names, expected):
+    with (
+        Receiver(ANY_PORT, hub=True, keep=9) as receiver,
+        imagezmq.ImageSender(receiver.endpoint) as sender,
+    ):
+        for name in names:
+            sender.send_image(name, GREY)
+        assert places(receiver, 6) == expected
+
+
+def test_a_lossless_hub_says_ok_only_to_what_is_acknowledged():
+    with (
+        Receiver(ANY_PORT, hub=True, lossless=True) as receiver,
+        imagezmq.ImageSender(receiver.endpoint) as sender,
+        ThreadPoolExecutor() as pool,
+    ):
+        reply = pool.submit(sender.send_image, "pi", GREY)
+        frame = receiver.receive(10, hold=True)
+        early = wait([reply], 0.3).done
+        receiver.acknowledge(frame)
+        assert (early, reply.result(10)) == (set(), b"OK")
 
 
 def test_area_detector_frames_gaps_and_restarts():
