@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter, validators
 
 from fringeline.acquire.options import ReadOptions
-from fringeline.atomic import check_writable
+from fringeline.atomic import check_writable, saving
 from fringeline.cli import options
 from fringeline.cli.run import write_report
 from fringeline.errors import FringelineError
@@ -106,8 +106,9 @@ def bench(
     }
     title = _print(figures)
     if report:
-        write_report(report, figures)
-        summary.draw(outcomes, fps, budget_ms, title, report.with_suffix(".png"))
+        with saving(report, overwrite) as draft:
+            write_report(draft, figures)
+            summary.draw(outcomes, fps, budget_ms, title, draft.with_suffix(".png"))
     if figures["latency_ms"]["p99"] > budget_ms:
         raise FringelineError(
             f"p99 is {figures['latency_ms']['p99']} ms, over the budget of {budget_ms:g} ms."

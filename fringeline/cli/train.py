@@ -101,13 +101,22 @@ def adapt(
     check_writable(picture, overwrite)
     task, example = adaptation_task(scans, start, reading)
     print(task.data, file=sys.stderr)
-    _run(lambda: task, output, Budget(steps, minutes or (None if steps else 9)), seed, overwrite)
-    draw_comparison(example, task.denoise(example), picture)
+
+    def illustrate(model: Path) -> None:
+        draw_comparison(example, task.denoise(example), model.with_suffix(".png"))
+
+    budget = Budget(steps, minutes or (None if steps else 9))
+    _run(lambda: task, output, budget, seed, overwrite, illustrate)
     print(f"Look at {picture}, then use the model with --denoise {output}", file=sys.stderr)
 
 
 def _run(
-    make_task: Callable[[], "Task"], output: Path, budget: "Budget", seed: int, overwrite: bool
+    make_task: Callable[[], "Task"],
+    output: Path,
+    budget: "Budget",
+    seed: int,
+    overwrite: bool,
+    illustrate: Callable[[Path], None] = lambda model: None,
 ) -> None:
     with options.needs_extra("train"):
         from fringeline.train.session import train_model
@@ -120,5 +129,7 @@ def _run(
             bar.update(row, completed=progress, description=label)
 
         command = shlex.join(["fringeline", *sys.argv[1:]])
-        record = train_model(make_task, output, budget, seed, command, overwrite, report)
+        record = train_model(
+            make_task, output, budget, seed, command, overwrite, report, illustrate
+        )
     print(json.dumps(record, indent=2))

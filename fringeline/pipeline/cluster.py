@@ -20,7 +20,6 @@ from typing import Any
 
 import numpy as np
 
-from fringeline.atomic import replacing
 from fringeline.engine.model import Model
 from fringeline.errors import FringelineError
 from fringeline.pipeline.batch import Job
@@ -29,6 +28,7 @@ from fringeline.pipeline.network import Network
 from fringeline.pipeline.settings import Settings
 from fringeline.pipeline.stage import StreamState, Work, run_stages
 from fringeline.recording.format import Entry
+from fringeline.scratch import scratch, using
 
 log = logging.getLogger(__name__)
 _BATCH_PIXELS = 1 << 20
@@ -106,7 +106,13 @@ def _fingerprint(batch: list[Job], model: Model | None) -> str:
 
 
 def finish_on_cluster(client: Any, mode: str, jobs: Iterable[Job], folder: Path) -> Iterator[Entry]:
+    """Yield the finished jobs in order, keeping each batch in `folder` for a later resumption."""
     folder.mkdir(exist_ok=True)
+    with using(folder):
+        yield from _submit_all(client, mode, jobs, folder)
+
+
+def _submit_all(client: Any, mode: str, jobs: Iterable[Job], folder: Path) -> Iterator[Entry]:
     pending: deque[tuple[list[Job], Path, Any]] = deque()
     resumed = False
     for batch in _batches(jobs):
@@ -142,8 +148,9 @@ def _collect(batch: list[Job], path: Path, future: Any) -> Iterator[Entry]:
             raise FringelineError(
                 f"The cluster failed ({error!r}). Run this again to resume."
             ) from error
-        with replacing(path) as partial:
-            partial.write_bytes(answer)
+        with scratch(path.parent) as work:
+            (work / path.name).write_bytes(answer)
+            (work / path.name).replace(path)
     with np.load(path, allow_pickle=False) as archive:
         notes = json.loads(str(archive["notes"]))
         for index, (job, (flags, info, timings, finished)) in enumerate(

@@ -1,6 +1,7 @@
 """A training run on disk, in safetensors: nothing is pickled."""
 
 import json
+import logging
 from collections import defaultdict
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -13,6 +14,7 @@ from torch.optim import Optimizer
 from fringeline.atomic import replacing
 from fringeline.errors import FringelineError
 
+log = logging.getLogger(__name__)
 FORMAT = 1
 
 
@@ -37,34 +39,56 @@ def save(
     best: dict[str, Tensor],
     optimisers: list[Optimizer],
 ) -> None:
+    """Write a checkpoint over this run's last one, but not over anything else."""
+    if path.exists() and not _belongs_to(path, history.identity):
+        log.warning("%s is not this run's and is left alone, so this run cannot resume.", path)
+        return
     tensors = {f"now/{name}": value for name, value in module.state_dict().items()}
     tensors |= {f"best/{name}": value for name, value in best.items()}
     for n, optimiser in enumerate(optimisers):
         for index, state in optimiser.state_dict()["state"].items():
             tensors |= {f"optimiser{n}/{index}/{name}": value for name, value in state.items()}
+    tensors = {name: value.cpu().contiguous() for name, value in tensors.items()}
+    metadata = {"format": str(FORMAT), "history": json.dumps(asdict(history))}
     with replacing(path) as partial:
-        safetensors.torch.save_file(
-            {name: value.cpu().contiguous() for name, value in tensors.items()},
-            partial,
-            {"format": str(FORMAT), "history": json.dumps(asdict(history))},
-        )
+        partial.write_bytes(safetensors.torch.save(tensors, metadata))
+
+
+def discard(path: Path, identity: str) -> None:
+    """Delete the checkpoint at `path`, if it is this run's."""
+    if _belongs_to(path, identity):
+        path.unlink(missing_ok=True)
+
+
+def _history(path: Path) -> History:
+    """Read the history from the header. safetensors cannot open names that are not UTF-8."""
+    data = path.read_bytes()
+    try:
+        safetensors.torch.load(data)  # checks the whole layout
+        header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
+        return History(**json.loads(header["__metadata__"]["history"]))
+    except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
+        raise FringelineError(f"{path} is not a training checkpoint ({error}).") from error
+
+
+def _belongs_to(path: Path, identity: str) -> bool:
+    try:
+        return _history(path).identity == identity
+    except (FringelineError, OSError):
+        return False
 
 
 def restore(
     path: Path, identity: str, module: nn.Module, optimisers: list[Optimizer]
 ) -> tuple[History, dict[str, Tensor]]:
     """Load the weights and the optimisers' state; return the history and the best weights."""
-    try:
-        with safetensors.safe_open(path, "pt") as file:
-            history = History(**json.loads(file.metadata()["history"]))
-    except (safetensors.SafetensorError, KeyError, TypeError) as error:
-        raise FringelineError(f"{path} is not a training checkpoint ({error}).") from error
+    history = _history(path)
     if history.identity != identity:
         raise FringelineError(
             f"{path} belongs to another run ({history.identity}). Delete it, or choose another -o."
         )
     groups: dict[str, dict[str, Tensor]] = defaultdict(dict)
-    for key, value in safetensors.torch.load_file(path).items():
+    for key, value in safetensors.torch.load(path.read_bytes()).items():
         group, name = key.split("/", 1)
         groups[group][name] = value
     module.load_state_dict(groups["now"])

@@ -12,8 +12,9 @@ import torch
 from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from fringeline.atomic import replacing
+from fringeline.atomic import saving
 from fringeline.engine.model import FORMAT, METADATA_KEY, Card, pack
+from fringeline.text import storable
 from fringeline.train.task import Task
 
 OPSET = 18  # TensorRT reads 9 to 25
@@ -38,10 +39,10 @@ def export(task: Task, path: Path, record: dict[str, Any]) -> None:
         tolerance=task.tolerance,
         probe_input=pack(probe.numpy()),
         probe_output=pack(expected.numpy()),
-        record=record,
+        record=storable(record),
     )
     onnx.helper.set_model_props(graph, {METADATA_KEY: card.model_dump_json()})
-    with replacing(path) as partial:
+    with saving(path) as partial:
         partial.write_bytes(graph.SerializeToString())
 
 

@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from matplotlib.figure import Figure
 
-from fringeline.atomic import check_writable
+from fringeline.atomic import check_writable, saving
 from fringeline.hardware import describe_cpu
-from fringeline.train.checkpoint import History
+from fringeline.train.checkpoint import History, discard
 from fringeline.train.export import export
 from fringeline.train.loop import Budget, default_device, fit
 from fringeline.train.task import Task
@@ -23,10 +23,12 @@ def train_model(
     command: str,
     overwrite: bool = False,
     report: Callable[[float, History], None] = lambda progress, history: None,
+    illustrate: Callable[[Path], None] = lambda model: None,
 ) -> dict[str, Any]:
     """Write `output` and a plot of its curves, and return the model's record.
 
     A checkpoint lies beside the output while the run lasts; the same call resumes from it.
+    `illustrate` is given the model's temporary path, and may write pictures with the same stem.
     """
     curves, checkpoint = output.with_suffix(".curves.png"), output.with_suffix(".checkpoint")
     for path in (output, curves):
@@ -47,9 +49,11 @@ def train_model(
         "validation_error": round(history.best, 5),
         "scores": task.scores(),
     }
-    export(task, output, record)
-    _plot(history, curves)
-    checkpoint.unlink()
+    with saving(output, overwrite) as draft:
+        export(task, draft, record)
+        _plot(history, draft.with_name(curves.name))
+        illustrate(draft)
+    discard(checkpoint, history.identity)
     return record
 
 
