@@ -10,6 +10,9 @@ from pydantic import ValidationError
 from fringeline.cli import bench, demo, doctor, process, run, send, train
 from fringeline.errors import FringelineError
 from fringeline.pipeline.settings import explain
+from fringeline.recording.format import DAMAGE_LOGGER
+
+EXIT_DAMAGED = 3  # the command finished, but with only what was left of a damaged recording
 
 app = App(
     name="fringeline",
@@ -34,13 +37,24 @@ for order, command in enumerate(_COMMANDS):
     app.command(command, sort_key=order)
 
 
+class _DamageWatch(logging.Handler):
+    """Notes whether any reader found a loss, whichever command it was reading for."""
+
+    seen = False
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.seen = True
+
+
 def dispatch() -> None:
+    """Run the command line's command, and turn what went wrong into a sentence and a status."""
     handler = logging.StreamHandler()
     logger = logging.getLogger("fringeline")
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
+    logging.getLogger(DAMAGE_LOGGER).addHandler(damage := _DamageWatch())
     try:
-        app(exit_on_error=False, print_error=False)
+        app(exit_on_error=False, print_error=False, result_action="return_value")
     except CycloptsError as error:
         cause = error.__cause__ or error.__context__
         sys.exit(f"fringeline: {explain(cause) if isinstance(cause, ValidationError) else error}")
@@ -51,3 +65,4 @@ def dispatch() -> None:
         sys.exit(f"fringeline: {where}{error.strerror or error}.")
     except MemoryError:
         sys.exit("fringeline: There is not enough memory for frames of this size.")
+    sys.exit(EXIT_DAMAGED if damage.seen else 0)

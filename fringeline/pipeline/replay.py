@@ -2,12 +2,14 @@
 
 import logging
 from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
 from fringeline.engine.model import shipped_models
 from fringeline.errors import FringelineError
-from fringeline.messages import Frame
+from fringeline.messages import Frame, Result
 from fringeline.pipeline.core import Pipeline
 from fringeline.pipeline.settings import Settings
 from fringeline.pipeline.state_file import load_state
@@ -16,6 +18,17 @@ from fringeline.recording.reader import Recording
 
 log = logging.getLogger(__name__)
 _DEFAULTS = Settings().model_dump()
+# Flags that tell what happened to the stream. The stages raise all others again by themselves.
+_STREAM_FLAGS = {"stream_restarted", "recording_gap", "recording_failed"}
+_UNSURE = "Something before this frame is lost, so its zero or its settings may not be as recorded."
+
+
+@dataclass(frozen=True, eq=False)
+class _Replayed(Frame):
+    """A recorded frame, with what its result must say besides what the stages find."""
+
+    flags: frozenset[str] = frozenset()
+    warnings: tuple[str, ...] = ()
 
 
 def recorded_settings(snapshot: Snapshot, files: dict[str, Path]) -> dict[str, Any]:
@@ -35,27 +48,89 @@ def recorded_settings(snapshot: Snapshot, files: dict[str, Path]) -> dict[str, A
 def replay(
     pipeline: Pipeline, recording: Recording, given: dict[str, Any]
 ) -> Iterator[tuple[Frame, bool]]:
-    if recording.about["mode"] != pipeline.mode:
+    """Yield each intact frame, with the pipeline made ready for it.
+
+    Parameters
+    ----------
+    pipeline
+        Takes the recorded settings and states.
+    recording
+        The frames to replay.
+    given
+        Settings that override the recorded ones.
+
+    Yields
+    ------
+    frame : Frame
+        Pass it to `annotate` together with its result.
+    altered : bool
+        Whether the pipeline's settings or state were set just before this frame.
+    """
+    if recording.about["mode"] not in (None, pipeline.mode):
         raise FringelineError(
             f"{recording.folder} was recorded in the mode {recording.about['mode']}."
         )
-    for place in range(len(recording)):
-        number = recording.line(place).snapshot
-        if number is not None:
-            snapshot, files = recording.snapshot(number)
-            recorded = recorded_settings(snapshot, files)
-            pipeline.reset()  # unfinished frames may still need the old state as it is
-            pipeline.configure(**_DEFAULTS | recorded | given)
-            pipeline.state = load_state(snapshot.state)
-            before = Settings.parse(recorded)
-            changed = (k for k in given if getattr(pipeline.settings, k) != getattr(before, k))
-            pipeline.state.forget(changed, pipeline.settings)
-            if "denoise" not in given and _hash(snapshot.about) != _hash(pipeline.describe()):
-                log.warning(
-                    "%s was recorded with other weights, so results differ.", recording.folder
-                )
-        yield recording.frame(place), number is not None
+    expected, told, unsure, other_model = 0, 0, False, None
+    # One frame is read ahead, so that the last intact one can tell of losses after it.
+    for current, _ in pairwise(chain(recording.intact_frames(), [None])):
+        assert current is not None
+        place, frame = current
+        altered, flags = False, set[str]()
+        for passed in range(expected, place + 1):  # lost frames may have changed the settings
+            line = recording.line(passed)
+            unsure |= recording.follows_gap(passed)
+            if line.snapshot is not None or passed == 0:
+                snapshot, files = recording.snapshot(line.snapshot or 0)
+                unsure = not _restore(pipeline, recording, snapshot, files, given)
+                unsure |= line.snapshot is None
+                difference = _other_model(snapshot.about, pipeline.describe())
+                if difference and difference != other_model:
+                    log.warning("%s: %s", recording.folder, difference)
+                altered, other_model = True, difference
+            unsure |= line.lost or passed < place
+            flags |= _STREAM_FLAGS.intersection(line.flags)
+        warnings = [f"{recording.folder} is damaged. {loss}" for loss in recording.damage[told:]]
+        warnings += filter(None, [other_model, _UNSURE if unsure else None])
+        expected, told = place + 1, len(recording.damage)
+        yield _Replayed(frame.pixels, frame.stamp, frozenset(flags), tuple(warnings)), altered
 
 
-def _hash(about: dict[str, Any]) -> str | None:
-    return about["model"] and about["model"]["sha256"]
+def annotate(frame: Frame, result: Result) -> None:
+    """Give a replayed frame's result the stream's recorded flags, and the replay's warnings."""
+    if isinstance(frame, _Replayed):
+        result.flags |= frame.flags
+        if frame.warnings:
+            result.info["warnings"] = list(frame.warnings)
+
+
+def _restore(
+    pipeline: Pipeline,
+    recording: Recording,
+    snapshot: Snapshot,
+    files: dict[str, Path],
+    given: dict[str, Any],
+) -> bool:
+    """Give the pipeline a snapshot's settings and state, and return whether nothing was lost."""
+    recorded = recorded_settings(snapshot, files)
+    pipeline.reset()  # unfinished frames may still need the old state as it is
+    pipeline.configure(**_DEFAULTS | recorded | given)
+    try:
+        pipeline.state = load_state(snapshot.state)
+    except FringelineError as error:
+        if snapshot.state:  # otherwise the reader has reported it
+            recording.report(str(error))
+        pipeline.reset()
+        return False
+    before = Settings.parse(recorded)
+    changed = (k for k in given if getattr(pipeline.settings, k) != getattr(before, k))
+    pipeline.state.forget(changed, pipeline.settings)
+    return snapshot.whole
+
+
+def _other_model(recorded: dict[str, Any], now: dict[str, Any]) -> str | None:
+    """Return a sentence if the weights differ. Names do not tell, since a release may retrain."""
+    old, new = (about["model"] or {} for about in (recorded, now))
+    if old.get("sha256") == new.get("sha256"):
+        return None
+    then, here = (f"{m['name']} ({m['sha256'][:12]})" if m else "no network" for m in (old, new))
+    return f"Recorded with other weights, so results differ: the model was {then}, and is {here}."

@@ -4,13 +4,29 @@ import errno
 import json
 import os
 import sys
+import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from fringeline.atomic import replacing
+from fringeline.text import storable
 
 # Some network and FUSE file systems cannot sync a folder, and say so with one of these.
 _UNSUPPORTED = errno.EINVAL, errno.ENOTSUP
+_PATIENCE_S = 1.0  # a reader or a virus scanner holds a small file for far less
+_Value = TypeVar("_Value")
+
+
+def patiently(action: Callable[[], _Value]) -> _Value:
+    """Retry an action that Windows refuses while another process has the file open."""
+    deadline = time.monotonic() + _PATIENCE_S
+    while True:
+        try:
+            return action()
+        except PermissionError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(_PATIENCE_S / 100)
 
 
 def _sync(path: Path) -> None:
@@ -41,10 +57,18 @@ class Changes:
         self._paths |= {path, path.parent}
 
     def write_json(self, path: Path, content: Any) -> None:
-        with replacing(path) as partial:
-            partial.write_text(json.dumps(content, indent=1), encoding="utf-8")
+        """Write or replace a JSON file in one step."""
+        partial = path.with_suffix(".partial")
+        try:
+            partial.write_text(json.dumps(storable(content), indent=1), encoding="utf-8")
             if self._promised:  # or a power cut could swap a synced file for an empty one
                 _sync(partial)
+            if path.exists():
+                partial.replace(path)
+            else:  # a new file cannot be left for later
+                patiently(lambda: partial.replace(path))
+        finally:
+            partial.unlink(missing_ok=True)
         self.changed(path.parent)
         if not self._promised:
             self.changed(path)

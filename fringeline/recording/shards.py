@@ -6,19 +6,23 @@ two system calls a frame, with the GIL released, where the zarr package would ta
 """
 
 import json
+import math
+import operator
 import os
 import struct
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 
-from fringeline.errors import FringelineError
 from fringeline.messages import check_layout
-from fringeline.recording.durable import Changes
+from fringeline.recording.durable import Changes, patiently
 
 FRAMES_IN_SHARD = 64
 _ENTRY = struct.Struct("<QQ")  # offset and length
+_INDEX_BYTES = _ENTRY.size * FRAMES_IN_SHARD
+_SECTOR_BYTES = 512  # the least that a disk loses in a power cut
 _BYTES = [{"name": "bytes", "configuration": {"endian": "little"}}]
 
 
@@ -46,7 +50,7 @@ class GrowingArray:
             self.close()
             self._shard = path.open("xb")
             self._changes.created(path)
-            self._shard.write(b"\xff" * (_ENTRY.size * FRAMES_IN_SHARD))  # every frame is absent
+            self._shard.write(b"\xff" * _INDEX_BYTES)  # every frame is absent
         data, start = np.ascontiguousarray(frame, self._dtype), self._shard.seek(0, 2)
         self._shard.write(data.data)
         self._shard.seek(_ENTRY.size * (index % FRAMES_IN_SHARD))
@@ -84,14 +88,60 @@ class GrowingArray:
             shard.close()
 
 
-def read_frame(folder: Path, index: int) -> np.ndarray:
-    metadata = json.loads((folder / "zarr.json").read_bytes())
-    shape, dtype = tuple(metadata["shape"][1:]), np.dtype(metadata["data_type"]).newbyteorder("<")
-    check_layout(shape, dtype)
-    with _shard_path(folder, index).open("rb") as shard:
-        shard.seek(_ENTRY.size * (index % FRAMES_IN_SHARD))
-        start, length = _ENTRY.unpack(shard.read(_ENTRY.size))
-        if length != shape[0] * shape[1] * dtype.itemsize:
-            raise FringelineError(f"Frame {index} of {folder} is missing.")
-        shard.seek(start)
-        return np.fromfile(shard, dtype, shape[0] * shape[1]).reshape(shape)
+class StoredArray:
+    """The frames that can be read from the image group in `folder`, which may be damaged."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder / "0"
+        self.announced = self._nbytes = 0
+        with suppress(OSError, ValueError, KeyError, TypeError, SyntaxError):
+            metadata = json.loads(patiently((self._folder / "zarr.json").read_bytes))
+            count, *shape = map(operator.index, metadata["shape"])
+            self._shape, self._dtype = shape, np.dtype(metadata["data_type"]).newbyteorder("<")
+            check_layout(tuple(shape), self._dtype)
+            self.announced, self._nbytes = count, math.prod(shape) * self._dtype.itemsize
+
+    def _starts(self, shard: IO[bytes]) -> dict[int, int]:
+        """Return the offsets of the frames that a shard holds whole, by their place in it."""
+        table = shard.read(_INDEX_BYTES)
+        size = shard.seek(0, os.SEEK_END)
+        entries = _ENTRY.iter_unpack(table) if len(table) == _INDEX_BYTES else ()
+        return {
+            place: start
+            for place, (start, length) in enumerate(entries)
+            if 0 < length == self._nbytes and _INDEX_BYTES <= start <= size - length
+        }
+
+    def indexes(self) -> set[int]:
+        """Return the indexes of the frames whose bytes are all there."""
+        found: set[int] = set()
+        for path in self._folder.glob("c.*.0.0"):
+            with suppress(OSError, ValueError), path.open("rb") as shard:
+                first = FRAMES_IN_SHARD * int(path.name.split(".")[1])
+                found.update(first + place for place in self._starts(shard))
+        return found
+
+    def read(self, index: int) -> np.ndarray | None:
+        """Return a frame, or None if it is not there."""
+        try:
+            with _shard_path(self._folder, index).open("rb") as shard:
+                shard.seek(self._starts(shard)[index % FRAMES_IN_SHARD])
+                return np.fromfile(shard, self._dtype, math.prod(self._shape)).reshape(self._shape)
+        except (OSError, ValueError, KeyError):
+            return None
+
+    def ends_in_odd_zeros(self, index: int) -> bool:
+        """Return whether a frame reaches into a tail of zeros that earlier frames do not have."""
+        if not self._zeros_at_end(index) or self._zeros_at_end(0):
+            return False
+        first = index - index % FRAMES_IN_SHARD
+        shard = range(first, first + FRAMES_IN_SHARD)
+        later = map(self.read, range(next(filter(self._zeros_at_end, shard)) + 1, shard.stop))
+        return not any(frame is not None and frame.any() for frame in later)
+
+    def _zeros_at_end(self, index: int) -> bool:
+        with suppress(OSError, KeyError), _shard_path(self._folder, index).open("rb") as shard:
+            tail = min(self._nbytes, _SECTOR_BYTES)
+            shard.seek(self._starts(shard)[index % FRAMES_IN_SHARD] + self._nbytes - tail)
+            return not any(shard.read(tail))
+        return False

@@ -1,13 +1,14 @@
 """Write a recording, one frame at a time."""
 
-import hashlib
+import logging
 import time
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from fringeline.recording.durable import Changes
+from fringeline.recording.durable import Changes, patiently
 from fringeline.recording.format import (
     EXTRAS,
     FORMAT,
@@ -18,11 +19,15 @@ from fringeline.recording.format import (
     Line,
     Snapshot,
     array_name,
+    checksum,
+    copy_name,
 )
 from fringeline.recording.shards import GrowingArray
+from fringeline.scratch import using
+from fringeline.text import storable
 
+log = logging.getLogger(__name__)
 ANNOUNCE_EVERY_S = 0.4
-_SUFFIXES = {"background": ".npy", "calibration": ".json", "denoise": ".onnx"}
 
 
 def _image(name: str, pixel_um: tuple[float, float] | None) -> dict[str, Any]:
@@ -43,10 +48,13 @@ class Writer:
         self.folder, self.count = folder, 0
         self._changes = Changes()
         folder.mkdir()
-        (folder / EXTRAS).mkdir()
-        self._group(folder / EXTRAS, {})
-        self._group(folder, {"fringeline": {"format": FORMAT, **about}})
-        self._log = (folder / LOG).open("xb")
+        with ExitStack() as stack:
+            stack.enter_context(using(folder))  # so that --overwrite leaves it alone
+            (folder / EXTRAS).mkdir()
+            self._group(folder / EXTRAS, {})
+            self._group(folder, {"fringeline": {"format": FORMAT, **about}})
+            self._log = stack.enter_context((folder / LOG).open("xb"))
+            self._open = stack.pop_all()
         for path in (folder, folder / LOG):
             self._changes.created(path)
         self._arrays: dict[str, GrowingArray] = {}
@@ -74,20 +82,20 @@ class Writer:
             )
             self._group(folder, _image(name, scales[name]))
             self._layouts[name], self._announced = layouts[name], 0
-        snapshot = self._save(entry.snapshot) if entry.snapshot else None
+        place = {"part": self._part, "index": self._index, **storable(vars(result.stamp))}
+        snapshot = self._save(entry.snapshot, place) if entry.snapshot else None
         for name, image in images.items():
             self._arrays[name].write(self._index, image)
         line = Line(
-            part=self._part,
-            index=self._index,
-            **vars(result.stamp),
+            **place,
             flags=sorted(result.flags),
-            info=result.info,
+            info=storable(result.info),
             timings_ms={name: round(ms, 3) for name, ms in result.timings_ms.items()},
             snapshot=snapshot,
             blank=result["wrapped"].shape if blank else None,
+            crc32={name: checksum(image) for name, image in images.items()},
         )
-        self._log.write(line.model_dump_json().encode() + b"\n")
+        self._log.write(line.encode())
         self._log.flush()
         self._changes.changed(self.folder / LOG)
         self._index += 1
@@ -108,35 +116,48 @@ class Writer:
         self._changes.sync(last=self.folder / LOG)
 
     def announce(self) -> None:
+        """Tell other Zarr readers how many frames there are."""
+        # Windows replaces no file that a reader has open. The next call makes up for it.
+        with suppress(PermissionError):
+            self._announce()
+
+    def _announce(self) -> None:
         if self._announced != self._index:
+            self._announced_at = time.monotonic()
             for array in self._arrays.values():
                 array.announce(self._index)
-            self._announced, self._announced_at = self._index, time.monotonic()
+            self._announced = self._index
 
     def _group(self, folder: Path, attributes: dict[str, Any]) -> None:
         group = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
         self._changes.write_json(folder / "zarr.json", group)
 
-    def _save(self, snapshot: Snapshot) -> int:
+    def _save(self, snapshot: Snapshot, start: dict[str, Any]) -> int:
         extras, names = self.folder / EXTRAS, {}
         for setting, content in snapshot.files.items():
-            names[setting] = hashlib.sha256(content).hexdigest()[:16] + _SUFFIXES[setting]
+            names[setting] = copy_name(setting, content)
             if not (extras / names[setting]).exists():
                 (extras / names[setting]).write_bytes(content)
                 self._changes.created(extras / names[setting])
         number, self._snapshots = self._snapshots, self._snapshots + 1
         (extras / f"{number}.npz").write_bytes(snapshot.state)
         self._changes.created(extras / f"{number}.npz")
-        self._changes.write_json(extras / f"{number}.json", snapshot.about | {"files": names})
+        description = snapshot.about | {"files": names, "start": start}
+        self._changes.write_json(extras / f"{number}.json", description)
         return number
 
     def _close_part(self) -> None:
         try:
-            self.announce()
+            patiently(self._announce)
+        except PermissionError as error:
+            log.warning(
+                "%s is held open elsewhere, so other Zarr readers will not see the last frames.",
+                error.filename2 or self.folder,
+            )
         finally:
             while self._arrays:
                 self._arrays.popitem()[1].close()
 
     def close(self) -> None:
-        with self._log:
+        with self._open:
             self._close_part()

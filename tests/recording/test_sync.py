@@ -33,7 +33,8 @@ def test_sync_covers_every_file_and_folder_with_the_log_last(tmp_path, synced):
     for number in range(1, 72):  # a second shard, then a second part
         writer.write(entry(number, 8 if number < 70 else 16))
     writer.sync()
-    assert {path.stat().st_ino for path in (tmp_path, *tmp_path.rglob("*"))} == set(synced)
+    stored = (path for path in (tmp_path, *tmp_path.rglob("*")) if path.suffix != ".lock")
+    assert {path.stat().st_ino for path in stored} == set(synced)
     assert synced[-1] == (writer.folder / "frames.jsonl").stat().st_ino
     writer.close()
 
