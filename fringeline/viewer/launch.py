@@ -6,6 +6,7 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+from fringeline.atomic import saving
 from fringeline.errors import FringelineError
 
 _FRAMES_BEFORE_SCREENSHOT = 40
@@ -16,7 +17,9 @@ def has_display() -> bool:
     return sys.platform in ("win32", "darwin") or any(os.environ.get(name) for name in names)
 
 
-def show(source: str, screenshot: Path | None = None, keys: Path | None = None) -> None:
+def show(
+    source: str, screenshot: Path | None = None, keys: Path | None = None, overwrite: bool = False
+) -> None:
     """Run the window until it is closed, or until the screenshot is saved."""
     if not has_display():
         if not screenshot:
@@ -29,6 +32,7 @@ def show(source: str, screenshot: Path | None = None, keys: Path | None = None) 
         raise FringelineError(
             f"Qt cannot start: {error}. The README lists its libraries."
         ) from error
+    from fringeline.viewer.screenshot import png_of
     from fringeline.viewer.sources import LiveSource, RecordedSource
     from fringeline.viewer.window import Window
 
@@ -41,16 +45,20 @@ def show(source: str, screenshot: Path | None = None, keys: Path | None = None) 
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: application.exit(0))
 
+        pictures: list[bytes] = []
+
         def shoot() -> None:
             quiet = window.shown and (window.meter.waiting() or isinstance(opened, RecordedSource))
             if window.shown >= _FRAMES_BEFORE_SCREENSHOT or quiet:
-                application.exit(0 if window.grab().save(str(screenshot), "PNG") else 1)
+                pictures.append(png_of(window))
+                application.exit(0)
 
         timer = QTimer(window)
         if screenshot:
             timer.timeout.connect(shoot)
             timer.start(300)
-        failed = application.exec()
+        application.exec()
         window.dispose()
-        if failed:
-            raise FringelineError(f"Cannot write {screenshot}.")
+    if screenshot and pictures:
+        with saving(screenshot, overwrite) as draft:
+            draft.write_bytes(pictures[0])

@@ -73,7 +73,7 @@ class Plots(pg.GraphicsLayoutWidget):  # type: ignore[misc]
 
 
 def _set(curve: pg.PlotDataItem, x: np.ndarray, y: np.ndarray) -> None:
-    curve.setData(*((x, y) if np.isfinite(y).any() else ([], [])))
+    curve.setData(*((x, y) if np.isfinite(x + y).any() else ([], [])))
 
 
 def _label(plot: pg.PlotItem, left: str, bottom: str) -> None:

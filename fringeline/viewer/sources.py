@@ -3,12 +3,18 @@
 import time
 from pathlib import Path
 
+import numpy as np
+
 from fringeline.acquire.access import Access
 from fringeline.acquire.control import Command, ControlClient
 from fringeline.acquire.receiver import Receiver
 from fringeline.errors import FringelineError
-from fringeline.messages import Result
+from fringeline.messages import FLAGS, Result
+from fringeline.recording.format import RESULTS_OF
 from fringeline.recording.reader import open_recording
+
+DAMAGED = "damaged"  # the viewer's own flag, for a recorded frame of which something is lost
+_LOSSES_SHOWN = 3  # more lines would cover the images
 
 
 class LiveSource:
@@ -53,6 +59,20 @@ class RecordedSource:
         self.recording, self.name = open_recording(folder), str(folder)
         self.playing, self.place = False, 0
         self._shown, self._due = -1, 0.0
+        self._shape: tuple[int, ...] = (1, 1)
+
+    def result(self, place: int) -> Result:
+        """Return a result that can be painted: an array that is lost has no values."""
+        result, mode = self.recording.result(place), self.recording.about["mode"]
+        result.info["mode"] = mode
+        names = RESULTS_OF.get(mode, RESULTS_OF["oct" if "bscan" in result else "phase"])
+        self._shape = next((array.shape for array in result.values()), self._shape)
+        for name in (lost := set(names) - result.keys()):
+            fill = 0 if name == "confidence" else np.nan
+            result.arrays[name] = np.full(self._shape, fill, np.float32)
+        if lost or self.recording.line(place).lost or self.recording.follows_gap(place):
+            result.flags.add(DAMAGED)
+        return result
 
     def take(self) -> list[Result]:
         last = len(self.recording) - 1
@@ -61,11 +81,18 @@ class RecordedSource:
         if self._shown == self.place:
             return []
         self._shown = self.place
-        result = self.recording.result(self.place)
-        result.info["mode"] = self.recording.about["mode"]
+        result = self.result(self.place)
         gap_ns = self.recording.line(min(self.place + 1, last)).time_ns - result.stamp.time_ns
         self._due = time.monotonic() + min(gap_ns / 1e9, 1)
         return [result]
+
+    def banner(self, flags: set[str]) -> str:
+        """Return what to say of a frame with these flags, and of the recording's losses."""
+        lines = ["    ".join(text for flag, text in FLAGS.items() if flag in flags)]
+        if damage := self.recording.damage:
+            lines += ["This recording is damaged.", *damage[:_LOSSES_SHOWN]]
+            lines += ["The terminal lists more."] * (len(damage) > _LOSSES_SHOWN)
+        return "\n".join(filter(None, lines))
 
     def close(self) -> None:
         pass

@@ -6,7 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from fringeline.atomic import saving
 from fringeline.messages import Result
+from fringeline.text import csv_text
 from fringeline.viewer.state import TRUSTED, Unit, measured, pitch
 
 Region = tuple[float, float, float, float]  # left, top, width, height, in camera pixels
@@ -14,10 +16,11 @@ _WIDTH = 8
 
 
 class Trace:
-    """Keeps every point, at 64 bytes each; each has its region, so moving that loses nothing."""
+    """Keeps every point, at 72 bytes each; each has its region, so moving that loses nothing."""
 
     def __init__(self) -> None:
         self._values = array("d")
+        self._texts: list[tuple[str, str]] = []  # each point's stream and flags
 
     def add(self, result: Result, region: Region) -> None:
         (left, top, width, height), (down, across) = region, pitch(result)
@@ -31,9 +34,11 @@ class Trace:
             usable &= result["confidence"][part] > TRUSTED
         count = int(np.count_nonzero(usable))
         mean = values.sum(where=usable, dtype=float) / count if count else np.nan
-        self._values.extend(
-            (result.stamp.sequence, result.stamp.time_ns / 1e9, mean, count, *region)
-        )
+        time_s = result.stamp.time_ns / 1e9 or (np.nan if self.timed() else 0)
+        self._values.extend((result.stamp.sequence, time_s, mean, count, *region))
+        texts = result.stamp.stream, " ".join(sorted(result.flags))
+        # Most points repeat the last one's texts, and share them to save memory.
+        self._texts.append(self._texts[-1] if self._texts[-1:] == [texts] else texts)
 
     def recent(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Seconds since the first point, or frame numbers if frames have no times; and means."""
@@ -44,30 +49,18 @@ class Trace:
         return bool(self._values and self._values[1])
 
     def export(self, path: Path, unit: Unit) -> None:
-        with path.open("x", newline="", encoding="utf-8") as file:
+        """Write every point as a row of a new CSV file."""
+        header = "sequence", "unix_time_s", f"mean_{unit.name}", "pixels"
+        with saving(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
             table = csv.writer(file)
-            table.writerow(
-                [
-                    "sequence",
-                    "unix_time_s",
-                    f"mean_{unit.name}",
-                    "pixels",
-                    "left",
-                    "top",
-                    "width",
-                    "height",
-                ]
-            )
-            for sequence, time_s, mean, count, *region in np.array(self._values).reshape(
-                -1, _WIDTH
+            table.writerow([*header, "left", "top", "width", "height", "stream", "flags"])
+            rows = np.array(self._values).reshape(-1, _WIDTH)
+            for (sequence, time_s, mean, count, *region), texts in zip(
+                rows, self._texts, strict=True
             ):
+                when = "" if np.isnan(time_s) else f"{time_s:.6f}"
                 value = f"{mean * unit.factor:.7g}" if count else ""
+                box = (f"{v:.1f}" for v in region)
                 table.writerow(
-                    [
-                        int(sequence),
-                        f"{time_s:.6f}",
-                        value,
-                        int(count),
-                        *(f"{v:.1f}" for v in region),
-                    ]
+                    [int(sequence), when, value, int(count), *box, *map(csv_text, texts)]
                 )

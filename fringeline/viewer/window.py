@@ -22,18 +22,21 @@ from PySide6.QtWidgets import (
 )
 
 from fringeline.acquire.control import Action, Command
-from fringeline.atomic import unused_name
+from fringeline.atomic import saving, unused_name
 from fringeline.errors import FringelineError
-from fringeline.messages import FLAGS, Result
+from fringeline.messages import Result
+from fringeline.text import printable
 from fringeline.viewer.controls import Controls, add_action, add_labelled, number_box, set_quietly
 from fringeline.viewer.extras import SpectrumWindow, SurfaceWindow
 from fringeline.viewer.plots import Plots
+from fringeline.viewer.screenshot import png_of
 from fringeline.viewer.sources import LiveSource, RecordedSource
 from fringeline.viewer.state import Meter, Unit, pixel_at, read_out
 from fringeline.viewer.trace import Trace
 from fringeline.viewer.views import OctView, PhaseView, View
 
 _TICK_MS = 30
+_MESSAGE_MS = 10_000  # long enough to read a path
 _PLOTS_EVERY_S = 0.25  # axes and text cost more to paint than the images do
 
 
@@ -51,7 +54,7 @@ class Window(QMainWindow):
         self.shown, self._plotted_at, self._stale = 0, 0.0, False
         self._wavelength_told: float | None = None
         self.extras: dict[type, SpectrumWindow | SurfaceWindow] = {}
-        self.setWindowTitle(f"Fringeline: {source.name}")
+        self.setWindowTitle(printable(f"Fringeline: {source.name}"))
         self.resize(self.screen().availableSize().boundedTo(QSize(1400, 860)) * 0.95)
         self._lay_out()
         self._add_tools()
@@ -115,12 +118,15 @@ class Window(QMainWindow):
     def _touch(self, *_: object) -> None:
         self._stale = True
 
+    def _say(self, text: str) -> None:
+        self.statusBar().showMessage(printable(text), _MESSAGE_MS)
+
     @contextmanager
     def _telling(self) -> Iterator[None]:
         try:
             yield
         except (FringelineError, OSError) as error:
-            self.statusBar().showMessage(str(error), 10_000)
+            self._say(str(error))
 
     def _send(self, command: Command) -> None:
         with self._telling():
@@ -198,12 +204,11 @@ class Window(QMainWindow):
         if isinstance(self.source, LiveSource):
             banner, status = self.meter.banner(), self.meter.status()
             if refusal := self.source.answer():
-                self.statusBar().showMessage(refusal, 10_000)
+                self._say(refusal)
                 self.controls.forget()
         else:
             self.slider.setValue(self.source.place)
-            flags = self.result.flags if self.result else set()
-            banner = "    ".join(text for flag, text in FLAGS.items() if flag in flags)
+            banner = self.source.banner(self.result.flags if self.result else set())
             status = f"Frame {self.source.place + 1} of {len(self.source.recording)}"
         self.status.setText(status)
         self.banner.setVisible(bool(banner))
@@ -215,11 +220,11 @@ class Window(QMainWindow):
     def _snapshot(self) -> None:
         with self._telling():
             path = unused_name(Path(), ".png", ".npz")
-            if self.result is not None:
-                np.savez(path.with_suffix(".npz"), **dict[str, Any](self.result))
-            if not self.grab().save(str(path)):
-                raise FringelineError(f"Cannot write {path.resolve()}.")
-            self.statusBar().showMessage(f"Saved {path.resolve()}, and its arrays as .npz", 10_000)
+            with saving(path) as draft:
+                draft.write_bytes(png_of(self))
+                if self.result is not None:
+                    np.savez(draft.with_suffix(".npz"), **dict[str, Any](self.result))
+            self._say(f"Saved {path.resolve()}, and its arrays as .npz")
 
     def _export(self) -> None:
         with self._telling():
@@ -227,9 +232,9 @@ class Window(QMainWindow):
             if isinstance(self.source, RecordedSource):
                 trace = Trace()
                 for place in range(len(self.source.recording)):
-                    trace.add(self.source.recording.result(place), self.view.region())
+                    trace.add(self.source.result(place), self.view.region())
             trace.export(path, self.unit())
-            self.statusBar().showMessage(f"Saved {path.resolve()}", 10_000)
+            self._say(f"Saved {path.resolve()}")
 
     def closeEvent(self, event: QCloseEvent) -> None:
         self._timer.stop()

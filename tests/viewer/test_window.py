@@ -2,12 +2,14 @@
 
 import csv
 import os
+import shutil
 import subprocess
 import sys
 import threading
 from contextlib import ExitStack, closing
 
 import numpy as np
+import psutil
 import pytest
 from PySide6.QtCore import QPoint, QPointF, Qt
 from PySide6.QtGui import QWheelEvent
@@ -22,6 +24,7 @@ from fringeline.acquire.endpoints import ANY_PORT
 from fringeline.acquire.pacing import send_paced
 from fringeline.acquire.sender import Publisher
 from fringeline.angles import wrap
+from fringeline.messages import Stamp
 from fringeline.pipeline.live import LiveRun
 from fringeline.simulate.holograms import hologram
 from fringeline.simulate.streams import simulated_frames
@@ -352,3 +355,57 @@ def test_the_window_follows_a_stream_from_phase_to_oct_and_back(opened):
             until(lambda: window.view.panels[0].image.image is not None)
             views = window.findChildren(View)
             assert [view for view in views if view.isVisible()] == [window.view]
+
+
+def exported(window, folder):
+    QTest.keyClick(window, "e")
+    with next(folder.glob("*.csv")).open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def test_the_csv_tells_a_new_zero_from_a_jump_and_a_peers_text_stays_text(opened, tmp_path):
+    result = Pipeline("phase", denoise="none")(wrap(BUMP))
+    result.flags = {"stream_restarted", "saturated"}
+    with Publisher(ANY_PORT) as publisher:
+        window = opened(LiveSource(publisher.endpoint))
+        result.stamp = Stamp("=1+1;@a\x1b", 4, 1)
+        until(lambda: publisher.publish(result) or window.shown)
+        row = exported(window, tmp_path)[0]
+    assert (row["stream"], row["flags"]) == (r"'=1+1;'@a\x1b", "saturated stream_restarted")
+
+
+def test_a_damaged_recording_shows_what_is_left_and_says_what_is_not(opened, tmp_path):
+    np.save(tmp_path / "in.npy", [wrap(BUMP)] * 6)
+    folder = tmp_path / os.fsdecode(b"<b>caf\xe9.zarr")
+    cli("process", "phase", "in.npy", "-o", folder, "--denoise", "none", cwd=tmp_path, check=True)
+    shutil.rmtree(folder / "unwrapped")
+    log = folder / "frames.jsonl"
+    log.write_bytes(log.read_bytes()[: log.stat().st_size // 2])
+    window = opened(RecordedSource(folder))
+    until(lambda: window.shown)
+    QTest.keyClick(window.slider, Qt.Key.Key_End)
+    until(lambda: window.result.stamp.sequence == 5)
+    np.testing.assert_allclose(window.result["wrapped"], wrap(BUMP), atol=1e-5)
+    assert "unwrapped is lost" in window.banner.text()
+    assert window.banner.isVisible()
+    assert window.banner.textFormat() == Qt.TextFormat.PlainText
+    assert window.windowTitle().endswith(r"<b>caf\xe9.zarr")
+    assert [(r["mean_rad"], r["flags"]) for r in exported(window, tmp_path)] == [
+        ("", "damaged")
+    ] * 6
+    picture = folder.with_suffix(".png")
+    picture.write_text("old")
+    done = cli("view", folder, "--screenshot", picture, "--overwrite")
+    assert (done.returncode, "Traceback" in done.stderr) == (3, False), done.stderr
+    assert picture.read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_screenshot_spares_a_file_that_appeared_while_the_viewer_waited(start, tmp_path):
+    result = Pipeline("phase", denoise="none")(wrap(BUMP))
+    with Publisher(ANY_PORT) as publisher:
+        viewer = start("view", publisher.endpoint, "--screenshot", "a.png", cwd=tmp_path)
+        wait_until(lambda: psutil.Process(viewer.pid).net_connections(), 120)
+        (tmp_path / "a.png").write_text("precious")
+        wait_until(lambda: publisher.publish(result) or viewer.poll() is not None, 120)
+    assert (viewer.returncode, (tmp_path / "a.png").read_text()) == (1, "precious")
+    assert (tmp_path / "a-1.png").stat().st_size > 20_000
