@@ -42,6 +42,12 @@ def recorded_settings(snapshot: Snapshot, files: dict[str, Path]) -> dict[str, A
         del settings["denoise"]
     if snapshot.about["precision"] == "fp32":
         settings["precision"] = "fp32"
+    try:
+        Settings.parse(settings)
+    except FringelineError as error:
+        raise FringelineError(
+            f"The recording's settings are damaged, or come from a later release. {error}"
+        ) from error
     return settings | {name: str(path) for name, path in files.items()}
 
 

@@ -188,6 +188,13 @@ def test_without_raw_frames_the_results_are_still_there(whole, copy):
         list(recording)
 
 
+def test_a_setting_that_cannot_be_understood_is_blamed_on_the_recording(copy):
+    path = copy / "replay/0.json"
+    path.write_text(path.read_text().replace('"denoise"', '"eenoise"'))
+    with pytest.raises(FringelineError, match="recording's settings are damaged"):
+        replayed(Recording(copy))
+
+
 def test_a_lost_background_is_named(tmp_path):
     np.save(tmp_path / "b.npy", FRAMES[0])
     with closing(new_writer(tmp_path / "a.zarr")) as writer:
