@@ -9,19 +9,19 @@ import torch
 from fringeline.atomic import NameTaken
 from fringeline.engine.model import load_model
 from fringeline.networks.wpdnet import PRESETS
-from fringeline.train import checkpoint, session
+from fringeline.train import checkpoint, export, session
 from fringeline.train.loop import Budget
 from fringeline.train.phase_task import BROAD, PhaseTask
 
 
-def test_a_model_and_a_checkpoint_that_appeared_meanwhile_are_kept(tmp_path):
+def test_a_model_and_a_checkpoint_that_appeared_meanwhile_are_kept(tmp_path, monkeypatch):
+    shipped = load_model("wpdnet-fast").graph()
+    monkeypatch.setattr(export, "_to_onnx", lambda network, example: shipped)  # it takes seconds
     output = tmp_path / os.fsdecode(b"caf\xe9.onnx")
     others = output, output.with_suffix(".checkpoint")
 
     def quick_task():
         task = PhaseTask(PRESETS["wpdnet-fast"], replace(BROAD, batches=((2, 32),), crop=32))
-        validation = task.validation()[:1]
-        task.validation = lambda: validation
         task.scores = dict
         return task
 
