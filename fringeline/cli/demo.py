@@ -67,7 +67,9 @@ def demo(
         control = stack.enter_context(closing(ControlServer(publisher.endpoint, Access())))
         viewer = None
         if screenshot or not headless:
-            viewer = stack.enter_context(_viewer(publisher.endpoint, screenshot, headless))
+            viewer = stack.enter_context(
+                _viewer(publisher.endpoint, screenshot, headless, overwrite)
+            )
         pipeline.warm_up()
         receiver = stack.enter_context(Receiver(stack.enter_context(_simulator(mode))))
         live = LiveRun(pipeline, receiver, publisher, control)
@@ -81,7 +83,7 @@ def demo(
             live.run(finished)
         if viewer and viewer.poll():
             raise FringelineError("The viewer failed. To run without it, pass --headless.")
-    conclude(live.report(), report)
+    conclude(live.report(), report, overwrite)
 
 
 @contextmanager
@@ -105,11 +107,11 @@ def _simulator(mode: str) -> Iterator[str]:
 
 @contextmanager
 def _viewer(
-    endpoint: str, screenshot: Path | None, headless: bool
+    endpoint: str, screenshot: Path | None, headless: bool, overwrite: bool
 ) -> Iterator["subprocess.Popen[bytes]"]:
     command = [sys.executable, "-m", "fringeline", "view", endpoint]
     if screenshot:
-        command += [f"--screenshot={screenshot}", "--overwrite"]
+        command += [f"--screenshot={screenshot}", *["--overwrite"] * overwrite]
     environment = os.environ | ({"QT_QPA_PLATFORM": "offscreen"} if headless else {})
     with subprocess.Popen(command, env=environment) as process:
         try:

@@ -42,7 +42,9 @@ def progress_bar() -> "Progress":
 
     label = TextColumn("{task.description}", markup=False)
     share = TextColumn("{task.percentage:3.0f}%")
-    return Progress(label, BarColumn(), share, TimeRemainingColumn(), console=Console(stderr=True))
+    columns, console = (label, BarColumn(), share, TimeRemainingColumn()), Console(stderr=True)
+    # Redirecting would take prints past the terminal's guard, and the bar's own codes through it.
+    return Progress(*columns, console=console, redirect_stdout=False, redirect_stderr=False)
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """Process files."""
 
 import logging
-import shutil
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -47,6 +46,7 @@ def process(
     from fringeline.pipeline.core import Pipeline
     from fringeline.pipeline.output import check_output, write_results
     from fringeline.recording.reader import Recording
+    from fringeline.scratch import discard, resume_folder
 
     if not inputs:
         raise FringelineError("Name at least one file or folder to process.")
@@ -59,7 +59,7 @@ def process(
     first, start = sources[0], {}
     if isinstance(first, Recording) and first.about["mode"] == mode:
         start = replay.recorded_settings(*first.snapshot(0))
-    resume = output.with_name(f".{output.name}.resume")
+    resume = resume_folder(output)
     with ExitStack() as stack:
         pipeline = stack.enter_context(
             Pipeline(mode, reading=reading if "background" in given else None, **start | given)
@@ -72,14 +72,16 @@ def process(
             entries = cluster.finish_on_cluster(client, mode, jobs, resume)
 
         def counted() -> Iterator[Any]:
+            nonlocal total  # a damaged recording gives fewer frames than it has places
+            expected, total = total, 0
             with options.progress_bar() as bar:
-                for entry in bar.track(entries, total, description="Processing"):
+                for entry in bar.track(entries, expected, description="Processing"):
+                    total += 1
                     flags.update(entry.result.flags)
                     yield entry
 
         write_results(output, counted(), pipeline.describe(), overwrite)
-    if workers or scheduler:
-        shutil.rmtree(resume)
+    discard(resume)
     for flag, count in sorted(flags.items()):
         log.warning("%d of %d frames flagged %s.", count, total, flag)
     print(f"Wrote {total} {'frame' if total == 1 else 'frames'} to {output}.")

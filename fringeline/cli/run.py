@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 from fringeline.acquire.options import ReadOptions
-from fringeline.atomic import check_writable, replacing
+from fringeline.atomic import check_writable, saving
 from fringeline.cli import options
 from fringeline.errors import FringelineError
 from fringeline.pipeline.settings import Mode
@@ -94,7 +94,7 @@ def run(
             "This run joined the stream at frame %d. An earlier receiver had the frames before it.",
             figures["first_sequence"],
         )
-    conclude(figures, report)
+    conclude(figures, report, overwrite)
     if receiver.source_failed:
         raise FringelineError(
             "The sender failed, so the stream is incomplete. Its message says why."
@@ -110,13 +110,13 @@ def run(
         )
 
 
-def conclude(report: dict[str, Any], path: Path | None) -> None:
+def conclude(report: dict[str, Any], path: Path | None, overwrite: bool = False) -> None:
     line = "Processed {processed} frames on {backend}; {dropped} dropped, {rejected} rejected."
     if report["processed"]:
         line += " Send to result: p50 {latency_ms[p50]:.1f} ms, p99 {latency_ms[p99]:.1f} ms."
     print(line.format(**report))
     if path:
-        write_report(path, report)
+        write_report(path, report, overwrite)
     for recording in report["recordings"]:
         told = "Recorded {frames} frames to {path}." if recording["frames"] else "Recorded nothing."
         print(told.format(**recording))
@@ -126,8 +126,8 @@ def conclude(report: dict[str, Any], path: Path | None) -> None:
             raise FringelineError(recording["failure"] or slow.format(**recording))
 
 
-def write_report(path: Path, report: dict[str, Any]) -> None:
-    with replacing(path) as partial:
+def write_report(path: Path, report: dict[str, Any], overwrite: bool = False) -> None:
+    with saving(path, overwrite) as partial:
         partial.write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
 
 
@@ -152,4 +152,4 @@ def view(
 
     if screenshot:
         check_writable(screenshot, overwrite)
-    show(source, screenshot, keys)
+    show(source, screenshot, keys, overwrite)

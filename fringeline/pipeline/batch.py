@@ -10,7 +10,7 @@ from fringeline.messages import Frame, Stamp
 from fringeline.pipeline.core import Pipeline
 from fringeline.pipeline.modes import Stages
 from fringeline.pipeline.network import Network
-from fringeline.pipeline.replay import replay
+from fringeline.pipeline.replay import annotate, replay
 from fringeline.pipeline.settings import Settings
 from fringeline.pipeline.stage import Work, run_stages
 from fringeline.recording.format import Entry, Snapshot
@@ -53,6 +53,7 @@ def begin_all(
             except FringelineError as error:
                 where = f"{name}, frame {index}" if len(source) > 1 else name
                 raise FringelineError(f"{where}: {error}") from error
+            annotate(frame, work.result)
             yield Job(frame, work, pipeline.settings, pipeline.network, pipeline.stages, snapshot)
 
 
