@@ -1,6 +1,7 @@
 """The one Pipeline behind live runs, batch runs, benchmarks and library calls."""
 
 import io
+import logging
 from typing import Any, Self
 
 import numpy as np
@@ -20,6 +21,8 @@ from fringeline.pipeline.stage import StreamState, Work, run_stages
 from fringeline.pipeline.state_file import dump_state
 from fringeline.recording.format import Snapshot
 
+log = logging.getLogger(__name__)
+
 
 class Pipeline:
     """Call it with one 2-D frame after another. Use it from one thread at a time.
@@ -33,6 +36,7 @@ class Pipeline:
         self.mode, self.settings = mode, Settings()
         self.network: Network | None = None
         self._background: np.ndarray | None = None
+        self._unit_logged = False
         self.state = StreamState()
         self.configure(**settings)
         self.reset()
@@ -93,8 +97,11 @@ class Pipeline:
         run_stages(self.stages.last, work)
         return work.result
 
-    def begin(self, frame: ArrayLike | Frame) -> Work:
-        """Only the first stages. The caller runs the middle ones and, in frame order, the last."""
+    def begin(self, frame: ArrayLike | Frame, pixel_um: tuple[float, float] | None = None) -> Work:
+        """Only the first stages. The caller runs the middle ones and, in frame order, the last.
+
+        `pixel_um` is the (row, column) spacing stored with the frame. The settings override it.
+        """
         pixels = self._pixels(frame)
         compared = slice(self.mode == "spectra", None)  # any number of A-scans may be averaged
         if (
@@ -117,15 +124,28 @@ class Pipeline:
             work.state.frame_shape = known  # a refused frame must not cost the stream its state
             raise
         self.state = work.state
-        work.result.info.update(self._scales(work.result.info.get("pitch_px", (1, 1))))
+        info = work.result.info
+        info.update(self._scales(info.get("pitch_px", (1, 1)), pixel_um))
+        if "assumed_unit" in info and not self._unit_logged:
+            self._unit_logged = True
+            log.warning(
+                "The values do not show their unit, so this was assumed: %s. If that is wrong, give"
+                " --phase-unit (phase_unit) or --phase-range (phase_range).",
+                info["assumed_unit"],
+            )
         return work
 
-    def _scales(self, pitch: tuple[float, float]) -> dict[str, Any]:
+    def _scales(
+        self, pitch: tuple[float, float], stored: tuple[float, float] | None
+    ) -> dict[str, Any]:
         settings, info = self.settings, dict[str, Any]()
         if settings.wavelength_nm:
             info["wavelength_nm"] = settings.wavelength_nm
-        if across := settings.pixel_um:
-            down = settings.depth_um or across
+        size = None if self.mode == "spectra" else stored  # a spectrum's samples are no distances
+        if settings.pixel_um:
+            size = settings.depth_um or settings.pixel_um, settings.pixel_um
+        if size:
+            down, across = size
             info["pixel_um"] = down * pitch[0], across * pitch[1]
             if self.mode != "spectra":
                 info["raw_pixel_um"] = down, across

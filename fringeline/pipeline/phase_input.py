@@ -1,6 +1,7 @@
 """The first stage of the mode `phase`: from what the user stored to radians."""
 
 import numpy as np
+from scipy import ndimage
 
 from fringeline.angles import PI, phasor, polar, wrap
 from fringeline.arrays import Float
@@ -8,7 +9,12 @@ from fringeline.errors import FringelineError
 from fringeline.pipeline.settings import Settings
 from fringeline.pipeline.stage import StreamState, Work
 
-_MOST_RADIANS = 40  # leaves room for phase that was not quite wrapped; degrees go far past it
+_TURN = 2 * np.pi
+_PER_TURN = {"radians": _TURN, "degrees": 360, "waves": 1}
+_MOST_RADIANS = 2 * _TURN  # noise added after wrapping does not reach a further turn
+_AVERAGED_PX = 8  # the side of a mean that takes such noise out, and leaves a sample in
+_SLACK_RAD = 1.0  # what is left of 1 rad of noise in that mean, peak to peak
+_WRAP_RAD = 0.75 * _TURN  # a step between neighbours that only a wrap explains
 
 
 class ReadPhase:
@@ -23,6 +29,8 @@ class ReadPhase:
     def __call__(self, work: Work) -> None:
         state = work.state
         wrapped, work.amplitude = self._radians(work.frame, state)
+        if unit := self._assumed_unit(work.frame.dtype, state):
+            work.result.info["assumed_unit"] = unit
         if state.take_reference and not np.isnan(wrapped).all():
             state.reference = phasor(-wrapped)
             state.take_reference = False
@@ -32,9 +40,22 @@ class ReadPhase:
             wrapped = _angle(phasor(wrapped) * reference)[0]
         work.result.arrays["wrapped"] = -wrapped if self._settings.sign < 0 else wrapped
 
+    def _assumed_unit(self, dtype: np.dtype, state: StreamState) -> str | None:
+        """Return the unit in use, unless the user gave it or the stream has shown it."""
+        if dtype.kind == "c" or self._settings.phase_range or self._settings.phase_unit:
+            return None
+        if dtype.kind == "f":
+            return None if state.unit_confirmed else "radians"
+        limits = np.iinfo(dtype)
+        return None if state.range_confirmed else f"one turn from {limits.min} to {limits.max}"
+
     def _radians(self, frame: np.ndarray, state: StreamState) -> tuple[Float, Float | None]:
         if frame.dtype.kind == "c":
             return _angle(frame)
+        if unit := self._settings.phase_unit:
+            with np.errstate(invalid="ignore"):  # whole turns go first, while all digits are there
+                turns = frame.astype(float) / _PER_TURN[unit]
+                return wrap(((turns - np.rint(turns)) * _TURN).astype(np.float32)), None
         span = self._settings.phase_range
         if span is None and frame.dtype.kind in "iu":
             span = _integer_range(frame, state)
@@ -46,7 +67,9 @@ class ReadPhase:
             _check_within(values, low - slack, high + slack, f"the phase range {low:g} to {high:g}")
             values = (values - np.float32(low)) * np.float32(2 * np.pi / (high - low)) - PI
         else:
-            _check_within(values, -_MOST_RADIANS, _MOST_RADIANS, "radians")
+            spread = _check_one_turn(values)
+            if not state.unit_confirmed and spread > _WRAP_RAD:
+                state.unit_confirmed = _has_wraps(values)
             if not state.range_confirmed:
                 state.range_confirmed = _check_radians(values)
         return wrap(values), None
@@ -68,6 +91,37 @@ def _check_within(values: Float, low: float, high: float, expected: str) -> None
             f"The values run from {finite.min():g} to {finite.max():g}, which does not fit"
             f" {expected}. Give the values of -pi and pi with --phase-range LOW HIGH (phase_range)."
         )
+
+
+def _check_one_turn(values: Float) -> float:
+    """Refuse values that cannot be wrapped radians, noise aside. Return their spread."""
+    low, high = float(values.min()), float(values.max())
+    if not np.isfinite(high - low):
+        finite = values[np.isfinite(values)]
+        low, high = (float(finite.min()), float(finite.max())) if finite.size else (0, 0)
+    if _is_one_turn(low, high):
+        return high - low
+    if max(-low, high) <= _MOST_RADIANS:
+        filled = np.where(np.isfinite(values), values, np.float32((low + high) / 2))
+        smooth = ndimage.uniform_filter(filled, _AVERAGED_PX)
+        if _is_one_turn(smooth.min(), smooth.max()):
+            return high - low
+    raise FringelineError(
+        f"The values run from {low:g} to {high:g}, which wrapped radians cannot. Give their unit"
+        " with --phase-unit degrees, waves or radians (phase_unit), or the values of -pi and pi"
+        " with --phase-range LOW HIGH (phase_range)."
+    )
+
+
+def _is_one_turn(low: float, high: float) -> bool:
+    return max(high - low, -low, high) <= _TURN + _SLACK_RAD
+
+
+def _has_wraps(values: Float) -> bool:
+    """Return whether enough neighbours lie a turn apart to make a fringe's edge."""
+    with np.errstate(invalid="ignore"):
+        steps = (np.abs(np.diff(values, axis=axis)) > _WRAP_RAD for axis in (0, 1))
+        return sum(map(np.count_nonzero, steps)) > min(values.shape) / 2
 
 
 def _wraps_at(frame: np.ndarray, spread: float) -> bool:

@@ -63,6 +63,9 @@ class Settings(BaseModel):
     phase_range: tuple[float, float] | None = _setting(
         None, _PHASE, "The values that stand for -pi and pi, such as 0 4095."
     )
+    phase_unit: Literal["radians", "degrees", "waves"] | None = _setting(
+        None, _PHASE, "The unit of the values, which then need not be wrapped."
+    )
     carrier: tuple[_Frequency, _Frequency] | None = _setting(
         None, _HOLO, "Row and column frequency in cycles per pixel. Found by itself if not given."
     )
@@ -132,6 +135,8 @@ class Settings(BaseModel):
             raise FringelineError("For OCT, pixel_um and depth_um go together.")
         if self.phase_range and self.phase_range[0] >= self.phase_range[1]:
             raise FringelineError(f"phase_range must run from low to high, not {self.phase_range}.")
+        if self.phase_range and self.phase_unit:
+            raise FringelineError("Give phase_range or phase_unit, not both.")
         if self.denoise == "sincos" and mode in OCT:
             raise FringelineError("sincos denoises phase; for OCT there are fen2n-fast and fen2n.")
         if (0, 0) in self.notch_frequencies:

@@ -12,6 +12,8 @@ from fringeline.messages import Result
 from fringeline.pipeline.settings import Settings
 from fringeline.preprocess.stripes import Stack
 
+_PHASE_SOURCE = {"carrier", "phase_range", "phase_unit"}  # these decide how a frame becomes phase
+
 
 @dataclass
 class Lock:
@@ -37,6 +39,7 @@ class StreamState:
     previous: Float | None = None  # the last unwrapped phase
     bits_confirmed: bool = False  # integer phase has been seen to use its type's top bits
     range_confirmed: bool = False  # the values have been seen to span their range
+    unit_confirmed: bool = False  # float phase has been seen to wrap at 2 pi
     stack: Stack | None = None  # recent B-scans, to tell stripes from tissue
     patterns: list[tuple[float, float]] = field(default_factory=list)  # frequencies to notch
     frames_to_search: int = 0
@@ -48,12 +51,12 @@ class StreamState:
         names = set(changed)
         if names & {"carrier", "sideband_radius"}:
             self.lock = None
-        if names & {"carrier", "phase_range"}:
+        if names & _PHASE_SOURCE:
             self.take_reference |= self.reference is not None
             self.reference = None
         if names & {"background", "reference"}:
             self.reference, self.take_reference = None, settings.reference == "first"
-        if names & {"carrier", "phase_range", "background", "reference", "sign", "flatten"}:
+        if names & (_PHASE_SOURCE | {"background", "reference", "sign", "flatten"}):
             self.previous = None
         if names & {"notch", "notch_frequencies"}:
             self.patterns, self.frames_to_search = [], 0

@@ -123,3 +123,33 @@ def test_part_of_a_range_is_refused_at_any_density_and_after_a_flat_frame(top, k
 )
 def test_specks_that_stand_clear_of_the_noise_are_kept(width, height, sigma):
     assert specks_kept(lambda a: Pipeline("phase")(a)["denoised"], width, height, sigma) > 0.8
+
+
+@pytest.mark.parametrize("width", [0.03, 0.2])
+@pytest.mark.parametrize("height", [0.2, 0.5, 3])
+def test_degrees_without_wraps_are_refused(height, width, rng):
+    degrees = np.degrees(bump((128, 128), height, width) + rng.normal(0, 0.01, (128, 128)))
+    with pytest.raises(FringelineError, match="--phase-unit degrees"):
+        Pipeline("phase", denoise="none")(degrees)
+
+
+@pytest.mark.parametrize(("unit", "turn"), [("degrees", 360), ("waves", 1), ("radians", 2 * np.pi)])
+def test_a_given_unit_needs_no_wraps(unit, turn, caplog):
+    result = Pipeline("phase", denoise="none", phase_unit=unit)(TRUTH / (2 * np.pi) * turn)
+    assert rms(wrap(result["wrapped"] - TRUTH)) < 1e-4
+    assert "assumed_unit" not in result.info
+    assert not caplog.text
+
+
+def test_noise_added_after_wrapping_is_still_radians(rng):
+    noisy = wrap(TRUTH) + rng.normal(0, 1, TRUTH.shape)
+    assert rms(wrap(Pipeline("phase", denoise="none")(noisy)["wrapped"] - noisy)) < 1e-4
+
+
+def test_the_assumed_unit_is_said_until_the_values_show_it(caplog):
+    pipeline, small = Pipeline("phase", denoise="none"), TRUTH / 200
+    units = [pipeline(f).info.get("assumed_unit") for f in (small, small, wrap(TRUTH), small)]
+    assert units == ["radians", "radians", None, None]
+    assert caplog.text.count("assumed: radians") == 1
+    flat = Pipeline("phase", denoise="none")(np.full((8, 8), 100, np.uint8))
+    assert flat.info["assumed_unit"] == "one turn from 0 to 255"
