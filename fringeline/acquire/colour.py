@@ -10,6 +10,9 @@ def to_grey(image: np.ndarray, channel: int | None) -> np.ndarray:
     if image.ndim == 2:
         return image
     colours = 3 if image.shape[2] >= 3 else 1  # the rest is transparency
+    if channel is not None and channel >= colours:
+        choices = "0, 1 or 2" if colours > 1 else "0"
+        raise FrameError(f"This picture has no channel {channel}; give --channel {choices}.")
     if channel is None and colours > 1:
         sample = _sample(image)
         sample -= sample.mean(0)
@@ -23,7 +26,7 @@ def to_grey(image: np.ndarray, channel: int | None) -> np.ndarray:
                 "This is a colour picture, not a grey one. A colour map cannot be measured;"
                 " to use one channel of a colour camera, give --channel 0, 1 or 2."
             )
-    return np.ascontiguousarray(image[..., min(channel or 0, colours - 1)])
+    return np.ascontiguousarray(image[..., channel or 0])
 
 
 def could_be_frames(image: np.ndarray) -> bool:

@@ -12,6 +12,15 @@ class ReadOptions(BaseModel):
     channel: int | None = Field(
         default=None, ge=0, description="Which channel of a colour image or a TIFF to read."
     )
+    position: int | None = Field(
+        default=None, ge=0, description="Which stage position of an acquisition to read."
+    )
+    z_plane: int | None = Field(
+        default=None, ge=0, description="Which z plane of an acquisition to read."
+    )
+    decimal: Literal["point", "comma"] | None = Field(
+        default=None, description="A table's decimal mark, where its numbers leave a doubt."
+    )
     frame_axis: Literal["first", "last"] | None = Field(
         default=None, description="Which axis of a 3-D array counts the frames."
     )

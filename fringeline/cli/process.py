@@ -9,7 +9,7 @@ from typing import Any
 
 from fringeline.cli import options
 from fringeline.errors import FringelineError
-from fringeline.pipeline.settings import Mode
+from fringeline.pipeline.settings import Mode, Settings
 
 log = logging.getLogger(__name__)
 
@@ -21,12 +21,13 @@ def process(
     output: options.Output,
     workers: options.Count = None,
     scheduler: str | None = None,
+    separate: bool = False,
     overwrite: options.Overwrite = False,
     config: options.Config = None,
     reading: options.FileOptions = None,
     settings: options.SettingOptions = None,
 ) -> None:
-    """Process files or replay recordings. Each file or folder is a stream of its own.
+    """Process files or replay recordings. Each folder, stack or numbered series is one stream.
 
     Parameters
     ----------
@@ -40,8 +41,10 @@ def process(
         Use this many Dask workers on this machine. An interrupted run resumes.
     scheduler
         Use the Dask cluster at this address. An interrupted run resumes.
+    separate
+        Make each file a stream of its own, even if it is one of a numbered series.
     """
-    from fringeline.acquire.files import open_source
+    from fringeline.acquire.files import open_sources
     from fringeline.pipeline import batch, cluster, replay
     from fringeline.pipeline.core import Pipeline
     from fringeline.pipeline.output import check_output, write_results
@@ -54,7 +57,10 @@ def process(
         raise FringelineError("Give --workers or --scheduler, not both.")
     given = options.gather(settings, config)
     check_output(output, overwrite, [*inputs, *filter(None, [given.get("background")])])
-    sources = [open_source(path, reading) for path in inputs]
+    # With a key of its own, the background is another array of a file that holds a frame too.
+    shared = given.get("background_key") not in (None, reading.key if reading else None)
+    background = None if shared else Settings.parse(given).background
+    sources = open_sources(inputs, reading, background=background, separate=separate)
     total, flags = sum(map(len, sources)), Counter[str]()
     first, start = sources[0], {}
     if isinstance(first, Recording) and first.about["mode"] == mode:

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from fringeline.acquire.files import Stack
+from fringeline.acquire.files import Origin, Stack
+from fringeline.acquire.files.stack import text_of
 from fringeline.errors import FringelineError
 from fringeline.messages import Frame, Stamp
 from fringeline.pipeline.core import Pipeline
@@ -40,20 +41,21 @@ def begin_all(
 ) -> Iterator[Job]:
     """Each source is a stream of its own. `given` overrides the settings that a recording has."""
     for source in sources:
-        name = str(source.folder) if isinstance(source, Recording) else source.name
         frames = (
             replay(pipeline, source, given)
             if isinstance(source, Recording)
             else _read(pipeline, source, given)
         )
-        for index, (frame, altered) in enumerate(frames):
+        origins = _recorded(source) if isinstance(source, Recording) else source.origins()
+        for (frame, altered), origin in zip(frames, origins, strict=False):
             snapshot = pipeline.snapshot() if altered else None
             try:
-                work = pipeline.begin(frame)
+                work = pipeline.begin(frame, origin.pixel_um)
             except FringelineError as error:
-                where = f"{name}, frame {index}" if len(source) > 1 else name
+                where = f"{origin.file}, frame {origin.index}" if len(source) > 1 else origin.file
                 raise FringelineError(f"{where}: {error}") from error
             annotate(frame, work.result)
+            work.result.info.update(file=origin.file, file_frame=origin.index)
             yield Job(frame, work, pipeline.settings, pipeline.network, pipeline.stages, snapshot)
 
 
@@ -63,11 +65,18 @@ def finish_here(jobs: Iterable[Job]) -> Iterator[Entry]:
         yield job.finish()
 
 
+def _recorded(recording: Recording) -> Iterator[Origin]:
+    """Yield each frame's origin. A scale that came from a file is only in the recording's log."""
+    for place in range(len(recording)):
+        scale = recording.line(place).info.get("raw_pixel_um")
+        yield Origin(text_of(recording.folder), place, (scale[0], scale[1]) if scale else None)
+
+
 def _read(pipeline: Pipeline, stack: Stack, given: dict[str, Any]) -> Iterator[tuple[Frame, bool]]:
     if given.get("reference") == "first" and len(stack) == 1:
         raise FringelineError(
-            f"{stack.name} is one frame, which would be its own reference. Each file is a stream:"
-            " give a folder or a stack, or use --background."
+            f"{stack.name} is one frame, which would be its own reference."
+            " Give a folder, a stack or numbered files, or use --background."
         )
     pipeline.reset()  # unfinished frames may still need the old state as it is
     if pipeline.settings != Settings.parse(given):

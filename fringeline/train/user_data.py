@@ -79,7 +79,8 @@ def load_pairs(paths: Sequence[Path]) -> Pairs:
         if path.suffix.lower() != ".npz":
             raise FringelineError(f"{path}: pairs are .npz files with the arrays noisy and clean.")
         noisy, clean = (
-            np.array(list(open_stack(path, ReadOptions(key=k)))) for k in ("noisy", "clean")
+            np.array(list(open_stack(path, ReadOptions(key=k, frame_axis="first"))))
+            for k in ("noisy", "clean")
         )
         if noisy.shape != clean.shape:
             raise FringelineError(f"{path}: noisy is {noisy.shape}, but clean is {clean.shape}.")

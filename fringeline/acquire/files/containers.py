@@ -1,13 +1,13 @@
 """HDF5 and MATLAB files."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from fringeline.acquire.formats.layout import (
+from fringeline.acquire.files.layout import (
     MOST_COMPRESSION,
     Images,
     Layout,
@@ -70,10 +70,10 @@ def hdf5(path: Path, options: ReadOptions, from_matlab: bool = False) -> Images:
         else lay_out(*arrays[name], options.frame_axis)
     )
 
-    def read() -> Iterator[np.ndarray]:
+    def read(indexes: Sequence[int]) -> Iterator[np.ndarray]:
         with h5py.File(path, "r") as file:
             array = _Reversed(file[name]) if from_matlab else file[name]
-            yield from (layout.take(array, index) for index in range(layout.count))
+            yield from (layout.take(array, index) for index in indexes)
 
     return Images(layout.count, read)
 
@@ -98,10 +98,10 @@ def matlab(path: Path, options: ReadOptions) -> Images:
     if math.prod(arrays[name][0]) > MOST_COMPRESSION * path.stat().st_size:
         raise FringelineError("It is cut short or damaged.")
 
-    def read() -> Iterator[np.ndarray]:
+    def read(indexes: Sequence[int]) -> Iterator[np.ndarray]:
         array = io.loadmat(path, variable_names=[name])[name]
         if array.dtype.kind != "c":  # MATLAB stores whole-numbered doubles in a smaller type
             array = array.astype(arrays[name][1], copy=False)
-        yield from (layout.take(array, index) for index in range(layout.count))
+        yield from (layout.take(array, index) for index in indexes)
 
     return Images(layout.count, read)

@@ -4,14 +4,14 @@ import json
 import math
 import struct
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 
-from fringeline.acquire.formats.layout import MOST_COMPRESSION, Images, Sides, choose_array, lay_out
+from fringeline.acquire.files.layout import MOST_COMPRESSION, Images, Sides, choose_array, lay_out
 from fringeline.acquire.options import ReadOptions
 from fringeline.errors import FringelineError
 from fringeline.messages import check_layout
@@ -20,12 +20,15 @@ Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 _HOLO_HEADER = struct.Struct("<4sHHIIIQBB34x")
 
 
-def _consecutive(opened: Opener, start: int, count: int, one: Sides, dtype: np.dtype) -> Images:
-    def read() -> Iterator[np.ndarray]:
+def consecutive(opened: Opener, start: int, count: int, one: Sides, dtype: np.dtype) -> Images:
+    """Return `count` images of shape `one` that follow one another from the byte `start`."""
+    size = math.prod(one) * dtype.itemsize
+
+    def read(indexes: Sequence[int]) -> Iterator[np.ndarray]:
         with opened() as file:
-            file.seek(start)
-            for _ in range(count):
-                data = bytearray(file.read(math.prod(one) * dtype.itemsize))
+            for index in indexes:
+                file.seek(start + index * size)
+                data = bytearray(file.read(size))
                 yield np.frombuffer(data, dtype).reshape(one)
 
     return Images(count, read)
@@ -46,11 +49,11 @@ def _npy_images(
     if math.prod(shape) * dtype.itemsize > size:
         raise FringelineError(f"It is cut short: {size} bytes cannot hold {shape} of {dtype}.")
     if not by_column and options.frame_axis != "last":
-        return _consecutive(opened, start, layout.count, layout.one, dtype)
+        return consecutive(opened, start, layout.count, layout.one, dtype)
 
-    def interleaved() -> Iterator[np.ndarray]:
+    def interleaved(indexes: Sequence[int]) -> Iterator[np.ndarray]:
         array = whole()
-        yield from (layout.take(array, index) for index in range(layout.count))
+        yield from (layout.take(array, index) for index in indexes)
 
     return Images(layout.count, interleaved)
 
@@ -101,7 +104,7 @@ def holo(path: Path, options: ReadOptions) -> Images:
                 if file.read(1) == b"{" and _is_json(b"{" + file.read(1 << 20)):
                     count = frames
                     break
-    return _consecutive(lambda: path.open("rb"), _HOLO_HEADER.size, count, (rows, columns), dtype)
+    return consecutive(lambda: path.open("rb"), _HOLO_HEADER.size, count, (rows, columns), dtype)
 
 
 def _is_json(text: bytes) -> bool:
@@ -123,4 +126,4 @@ def headerless(path: Path, options: ReadOptions) -> Images:
             f"Its {size} bytes are no whole number of {options.shape} frames of {dtype}."
             " Check --shape and --dtype."
         )
-    return _consecutive(lambda: path.open("rb"), 0, count, options.shape, dtype)
+    return consecutive(lambda: path.open("rb"), 0, count, options.shape, dtype)

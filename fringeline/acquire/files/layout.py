@@ -1,25 +1,33 @@
 """Which array of a file is the image, and which of its axes count the frames."""
 
+import logging
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from fringeline.acquire.files.planes import Place
 from fringeline.errors import FringelineError
 from fringeline.messages import check_layout
 
+log = logging.getLogger(__name__)
 Sides = tuple[int, ...]
+Spacing = tuple[float, float]  # um between rows, and between columns
+_SMALLEST_IMAGE = 16  # px: a shorter axis is unlikely to be a side of an image
 MOST_COMPRESSION = 2000  # a header that promises more than this times the file's size is damaged
 
 
 @dataclass(frozen=True)
 class Images:
-    """`read` gives (rows, columns) or (rows, columns, channels) arrays, and opens the file anew."""
+    """What one file holds. `read` opens it anew, and gives the images with the given indexes."""
 
     count: int
-    read: Callable[[], Iterator[np.ndarray]]
+    read: Callable[[Sequence[int]], Iterator[np.ndarray]]  # (rows, columns), perhaps with colours
+    places: Sequence[Place] | None = None
+    acquisition: str | None = None  # the same for files whose places are numbered together
+    pixel_um: Callable[[int], Spacing | None] | None = None
 
 
 @dataclass(frozen=True)
@@ -45,13 +53,25 @@ def lay_out(shape: Sides, dtype: np.dtype, frame_axis: str | None = None) -> Lay
         coloured = shape[-1] in (1, 3, 4) and (len(shape) > 3 or frame_axis is None)
         one = shape[-3:] if coloured else shape[-2:]
         stacked = range(len(shape) - len(one))
-        if frame_axis is None and not coloured and shape[-1] < 16 <= min(shape[:-1]):
-            raise ambiguous(shape)
+        if frame_axis is None and not coloured:
+            _check_frames_first(shape)
     check_layout(one[:2], dtype)
     axes = [axis for axis in stacked if shape[axis] != 1]
     if len(axes) > 1:
         raise FringelineError(f"Its shape {shape} is more than one stack of frames.")
     return Layout(math.prod(shape[axis] for axis in axes), one, axes[0] if axes else None)
+
+
+def _check_frames_first(shape: Sides) -> None:
+    """Refuse a shape whose first two axes look more like an image than its last two."""
+    if min(shape[:-1]) < _SMALLEST_IMAGE:
+        return
+    first, middle, last = shape[-3:]
+    squarer = max(first, middle) * min(middle, last) < max(middle, last) * min(first, middle)
+    if last < _SMALLEST_IMAGE or (squarer and last < min(first, middle)):
+        raise ambiguous(shape)
+    if first == middle != last:  # also the usual shape of a volume of OCT spectra
+        log.warning("Took %s for %d frames. If they count last, give --frame-axis.", shape, first)
 
 
 def ambiguous(shape: Sides) -> FringelineError:

@@ -1,0 +1,64 @@
+"""DICOM files, classic and enhanced."""
+
+import mmap
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fringeline.acquire.files.layout import Images, Spacing
+from fringeline.acquire.options import ReadOptions
+from fringeline.errors import FringelineError
+from fringeline.messages import check_layout
+
+_UM_PER_MM = 1000
+
+
+def dicom(path: Path, options: ReadOptions) -> Images:
+    """Read a DICOM header. Frames come with their palette or rescaling applied."""
+    import pydicom
+    from pydicom.pixels.processing import apply_color_lut, apply_modality_lut
+    from pydicom.pixels.utils import iter_pixels
+
+    # A mapping, since reading from a file would allocate whatever a damaged length asks for.
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        mapped: Any = data
+        header = pydicom.dcmread(mapped, stop_before_pixels=True)
+    if "Rows" not in header:
+        raise FringelineError("It holds no image.")
+    check_layout((header.Rows, header.Columns), np.dtype(np.uint16))
+    if header.SamplesPerPixel > 4 or header.BitsAllocated > 64:
+        raise FringelineError("Its pixels are no grey or colour values.")
+    deflated = header.file_meta.TransferSyntaxUID == pydicom.uid.DeflatedExplicitVRLittleEndian
+
+    def read(indexes: Sequence[int]) -> Iterator[np.ndarray]:
+        # DICOM frames have no places, so all of them are read, in order.
+        frames = iter_pixels(pydicom.dcmread(path) if deflated else path)
+        for index, frame in zip(indexes, frames, strict=False):
+            if header.PhotometricInterpretation == "PALETTE COLOR":
+                yield apply_color_lut(frame, header)
+            else:
+                rescaling = _group(header, index, "PixelValueTransformationSequence")
+                yield apply_modality_lut(frame, rescaling)
+
+    count = int(header.get("NumberOfFrames") or 1)
+    return Images(count, read, pixel_um=lambda index: _spacing(header, index))
+
+
+def _group(header: Any, index: int, name: str) -> Any:
+    """Return a functional group: the frame's own, the shared one, or else the classic header."""
+    own = (header.get("PerFrameFunctionalGroupsSequence") or [])[index : index + 1]
+    for groups in (*own, *(header.get("SharedFunctionalGroupsSequence") or [])):
+        if groups.get(name):
+            return groups.get(name)[0]
+    return header
+
+
+def _spacing(header: Any, index: int) -> Spacing | None:
+    stated = _group(header, index, "PixelMeasuresSequence").get("PixelSpacing")
+    try:
+        down, across = (round(float(mm) * _UM_PER_MM, 9) for mm in stated)
+    except (TypeError, ValueError):  # scanners leave it empty where they know no scale
+        return None
+    return (down, across) if 0 < down < np.inf and 0 < across < np.inf else None
