@@ -139,7 +139,7 @@ def test_only_the_single_frames_of_a_series_are_joined(tmp_path):
 )
 def test_separate_images_keep_their_channels_apart(form, tmp_path):
     planes = [(t, c, name) for t in range(3) for c, name in enumerate(["Phase 2", "GFP"])][:-1]
-    paths = save(tmp_path, *(form.format(t=t, c=c, name=n, from_1=c + 1) for t, c, n in planes))
+    save(tmp_path, *(form.format(t=t, c=c, name=n, from_1=c + 1) for t, c, n in planes))
     summary = json.dumps({"Summary": {"ChNames": ["Phase 2", "GFP"]}})
     (tmp_path / "metadata.txt").write_text(summary[:-1] + ', "FrameKey-0-0-0": {')
     with pytest.raises(FringelineError, match="2 channels; pick one with --channel"):
@@ -147,7 +147,7 @@ def test_separate_images_keep_their_channels_apart(form, tmp_path):
     with pytest.raises(FringelineError, match="no channel 2"):
         open_stack(tmp_path, ReadOptions(channel=2))
     for channel, expected in enumerate([[0, 2, 4], [1, 3]]):
-        for inputs in ([tmp_path], sorted(paths)):
+        for inputs in ([tmp_path], sorted(tmp_path.iterdir())):
             (stack,) = open_sources(inputs, ReadOptions(channel=channel))
             assert values(stack) == expected
 
@@ -158,9 +158,16 @@ def test_separate_images_of_two_positions_are_two_streams(tmp_path):
     assert [values(stack) for stack in open_sources([tmp_path])] == [[0, 2], [1, 3]]
 
 
-def test_a_label_that_alone_changes_counts_frames(tmp_path):
-    save(tmp_path, "c1.tif", "c2.tif", "c3.tif")
-    assert values(open_stack(tmp_path)) == [0, 1, 2]
+@pytest.mark.parametrize("names", ["c1 c2 c3 c4", "25C_1 25C_2 30C_1 30C_2"])
+def test_not_every_c_is_a_channel(names, tmp_path):
+    save(tmp_path, *(f"{name}.tif" for name in names.split()))
+    assert values(open_stack(tmp_path)) == [0, 1, 2, 3]
+
+
+def test_a_folder_of_results_can_be_read_in_spite_of_notes(tmp_path):
+    np.savez(tmp_path / "out.npz", denoised=np.full((2, 6, 8), 3), metadata="{}")
+    (tmp_path / "notes.txt").write_text("laser at 5 mW")
+    assert values(open_stack(tmp_path, ReadOptions(key="denoised"))) == [3, 3]
 
 
 def test_origins_name_the_file_and_the_page(tmp_path):

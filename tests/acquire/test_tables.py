@@ -38,6 +38,7 @@ FORMS = {
     "padded title": "Exposure;5;;;\n;;;;\n" + text(separator=";") + ";;;;\nEnd;;;;\n",
     "comments": "# made by savetxt, 6 5\n" + text(separator=" "),
     "column names": "X0,X1,X2,X3,X4\n" + text(),
+    "units row": "a,b,c,d,e\n-,-,-,-,-\n" + text(),
     "ImageJ": labelled(" ,X0,X1,X2,X3,X4\n", "Y{},"),
     "pandas": labelled(",0,1,2,3,4\n", "{},"),
     "pandas without index": "0,1,2,3,4\n" + text(),

@@ -1,3 +1,5 @@
+import struct
+
 import av
 import numpy as np
 import pytest
@@ -19,7 +21,7 @@ def read(path, **options):
 
 def film(path, frames, codec, stored, given=None, start=0):
     with av.open(str(path), "w") as container:
-        stream = container.add_stream(codec, 25)
+        stream = container.add_stream(codec, 25, {"qmax": "2"} if codec == "mpeg4" else {})
         (stream.height, stream.width), stream.pix_fmt = frames[0].shape[:2], stored
         for number, pixels in enumerate(frames, start):
             frame = av.VideoFrame.from_ndarray(pixels, given or stored)
@@ -48,8 +50,31 @@ def test_grey_stored_as_colour_keeps_its_values(tmp_path):
     np.testing.assert_array_equal(read(path), GREY)
 
 
+def chunk(name, *contents):
+    data = b"".join(contents)
+    return name + struct.pack("<I", len(data)) + data
+
+
+def test_an_avi_as_fiji_saves_it_with_a_palette_and_from_the_bottom_up(tmp_path):
+    main = struct.pack("<14I", 40000, 0, 0, 0, 14, 0, 1, 0, 30, 22, 0, 0, 0, 0)
+    stream = b"vidsDIB " + struct.pack("<12I", 0, 0, 0, 1, 25, 0, 14, 0, 0, 0, 0, 0)
+    bitmap = struct.pack("<IiiHH6I", 40, 30, 22, 1, 8, 0, 0, 0, 0, 256, 0)
+    palette = b"".join(bytes([n, n, n, 0]) for n in range(256))
+    track = chunk(b"LIST", b"strl", chunk(b"strh", stream), chunk(b"strf", bitmap, palette))
+    frames = (chunk(b"00db", np.pad(frame[::-1], ((0, 0), (0, 2))).tobytes()) for frame in GREY)
+    header = chunk(b"LIST", b"hdrl", chunk(b"avih", main), track)
+    content = chunk(b"RIFF", b"AVI ", header, chunk(b"LIST", b"movi", *frames))
+    (tmp_path / "a.avi").write_bytes(content)
+    np.testing.assert_array_equal(read(tmp_path / "a.avi"), GREY)
+
+
 @pytest.mark.parametrize(
-    ("name", "codec", "stored"), [("a.mp4", "libx264", "yuv420p"), ("a.avi", "mjpeg", "yuvj420p")]
+    ("name", "codec", "stored"),
+    [
+        ("a.mp4", "libx264", "yuv420p"),
+        ("a.avi", "mpeg4", "yuv420p"),
+        ("a.avi", "mjpeg", "yuvj420p"),
+    ],
 )
 def test_lossy_video_spans_black_to_white(name, codec, stored, tmp_path):
     levels = np.linspace(0, 255, 18).astype(np.uint8)

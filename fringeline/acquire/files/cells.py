@@ -9,7 +9,7 @@ from fringeline.errors import FringelineError
 
 Rows = dict[int, str]  # by line number
 _NUMBER = re.compile(r"[-+\u2212]?([.,]?\d[\d.,'\xa0\u202f]*(e[-+]?\d+)?|nan|inf|infinity)", re.I)
-_MISSING = {"", "na", "n/a", "#n/a", "null", "none", "-"}
+_MISSING = {"", "na", "n/a", "#n/a", "null", "none"}
 _PLAIN = str.maketrans({"\u2212": "-", "'": None, "\xa0": None, "\u202f": None})
 _MARKS = {"point": ".", "comma": ","}
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from fringeline.acquire.files.micromanager import is_sidecar
 from fringeline.acquire.files.names import in_order, series_of
 from fringeline.acquire.files.readers import IMAGES, NETPBM, READERS, TABLES, VIDEOS, kind_of
 from fringeline.acquire.files.tiff import open_tiff
@@ -25,20 +26,29 @@ def frames_in(folder: Path, background: Path | None = None) -> list[Path]:
         inner = next((path for path in entries if path.is_dir()), None)
         hint = f" Name the folders inside it, such as {inner}." if inner else ""
         raise FringelineError(f"{folder} holds no images ({', '.join(READERS)}).{hint}")
-    files = without_outputs(without_background(files, background))
+    files = without_sidecars(without_background(files, background))
+    files = without_outputs(_without(files, _lone_tables(files), "taken for notes"))
     rank = next(rank for rank in _RANKS if any(kind_of(path) in rank for path in files))
-    others = [path for path in files if kind_of(path) not in rank]
-    if rank is TABLES:  # logs and notes are tables too, but they are not numbered
-        series = list(zip(map(kind_of, files), series_of(files), strict=True))
-        sizes = Counter(series)
-        others = [path for path, name in zip(files, series, strict=True) if sizes[name] == 1]
-    files = _without(files, others, "not of the frames' kind")
+    files = _without(files, [p for p in files if kind_of(p) not in rank], "not of the frames' kind")
     if len(kinds := sorted(set(map(kind_of, files)))) > 1:
         raise FringelineError(
             f"{folder} mixes {' and '.join(kinds)} files; a stack is of one kind."
             f" Name the files instead, as in {folder / f'*{files[0].suffix}'}."
         )
     return in_order(files)
+
+
+def _lone_tables(files: list[Path]) -> list[Path]:
+    """Return the tables that are in no numbered series, as logs and notes are."""
+    tables = [path for path in files if kind_of(path) in TABLES]
+    series = list(zip(map(kind_of, tables), series_of(tables), strict=True))
+    sizes = Counter(series)
+    return [path for path, name in zip(tables, series, strict=True) if sizes[name] == 1]
+
+
+def without_sidecars(paths: Sequence[Path]) -> list[Path]:
+    """Return `paths` without Micro-Manager's own notes, which `folder/*` matches."""
+    return _without(paths, list(filter(is_sidecar, paths)), "Micro-Manager's metadata")
 
 
 def without_background(paths: Sequence[Path], background: Path | None) -> list[Path]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from fringeline.acquire.files.planes import Place
 
-_CHANNEL = re.compile(r"(?<![a-z])(?:c|ch|channel)[-_]?(\d+)", re.IGNORECASE)
+_CHANNEL = re.compile(r"(?<![a-z])(?:c|ch[-_]?|channel[-_]?)(\d+)", re.IGNORECASE)
 _POSITION = re.compile(r"(?<![a-z])(?:xy|pos|position)[-_]?(\d+)", re.IGNORECASE)
 
 

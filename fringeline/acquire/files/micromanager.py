@@ -11,6 +11,9 @@ from fringeline.acquire.files.planes import Place
 
 _NAME_1 = re.compile(r"img_(?P<time>\d{9})_(?P<channel_name>.*)_(?P<z_plane>\d{3})\.tiff?")
 _NAME_2 = re.compile(r"img(_(channel|position|time|z)\d{3,})+\.tiff?")
+_SIDECAR = re.compile(
+    r"(.*_)?metadata\.txt|(comments|display_and_comments)\.txt|DisplaySettings\.json"
+)
 _SUMMARY_CHARACTERS = 1 << 20  # the summary opens metadata.txt, and is far shorter than this
 _INDEXES = "PositionIndex", "FrameIndex", "SliceIndex", "ChannelIndex"
 
@@ -18,6 +21,11 @@ _INDEXES = "PositionIndex", "FrameIndex", "SliceIndex", "ChannelIndex"
 def is_separate_image(path: Path) -> bool:
     """Return whether a file is named as Micro-Manager 1.4 or 2 names its separate images."""
     return bool(_NAME_1.fullmatch(path.name) or _NAME_2.fullmatch(path.name))
+
+
+def is_sidecar(path: Path) -> bool:
+    """Return whether a file is one of those that Micro-Manager saves beside its images."""
+    return bool(_SIDECAR.fullmatch(path.name))
 
 
 def places_from_names(paths: Sequence[Path]) -> dict[Path, list[Place]]:

@@ -4,7 +4,12 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from fringeline.acquire.files.folders import frames_in, without_background, without_outputs
+from fringeline.acquire.files.folders import (
+    frames_in,
+    without_background,
+    without_outputs,
+    without_sidecars,
+)
 from fringeline.acquire.files.micromanager import is_separate_image
 from fringeline.acquire.files.names import in_order, series_of
 from fringeline.acquire.files.readers import kind_of, open_images
@@ -108,7 +113,7 @@ def open_sources(
         If a file is damaged or ambiguous. The message names the file.
     """
     options = options or ReadOptions()
-    paths = without_background(paths, background)
+    paths = without_sidecars(without_background(paths, background))
     if options.key is None and options.channel is None:  # these would pick one of a result's arrays
         paths = without_outputs(paths)
     files = {path: open_images(path, options) for path in paths if not path.is_dir()}

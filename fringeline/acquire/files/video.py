@@ -57,11 +57,15 @@ def _decoded(path: Path) -> Iterator[Any]:
 def video(path: Path, options: ReadOptions) -> Images:
     """Count a video's frames. The count in its header may be stale or missing."""
     with _opened(path) as (container, stream):
-        packets = [(p.is_keyframe, p.is_discard) for p in _packets(container, stream)]
+        packets = [(p.is_keyframe, p.pts, p.is_discard) for p in _packets(container, stream)]
         stated, codec = stream.frames, stream.codec_context.name
-    count = sum(not discarded for _, discarded in packets)
-    # Where frames are predicted from others, a packet may give none, and only decoding tells.
-    if codec != "ffv1" and not all(key for key, _ in packets):
+        timed = container.format.name != "avi" and all(pts is not None for _, pts, _ in packets)
+    # A packet gives no frame if it is predicted from one that was cut off. That is ruled out
+    # where the first frame shown is a key frame; otherwise only decoding tells.
+    whole = timed and packets and packets[0][0] and packets[0][1] == min(p[1] for p in packets)
+    if whole or codec == "ffv1" or all(key for key, _, _ in packets):
+        count = sum(not discarded for _, _, discarded in packets)
+    else:
         count = sum(1 for _ in _decoded(path))
     if len(packets) < stated:
         log.warning("%s holds %d of the %d frames that its header states.", path, count, stated)
