@@ -121,7 +121,7 @@ def _has_wraps(values: Float) -> bool:
     """Return whether enough neighbours lie a turn apart to make a fringe's edge."""
     with np.errstate(invalid="ignore"):
         steps = (np.abs(np.diff(values, axis=axis)) > _WRAP_RAD for axis in (0, 1))
-        return sum(map(np.count_nonzero, steps)) > min(values.shape) / 2
+        return int(sum(map(np.count_nonzero, steps))) > min(values.shape) / 2
 
 
 def _wraps_at(frame: np.ndarray, spread: float) -> bool:
