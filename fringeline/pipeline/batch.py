@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from fringeline.acquire.files import Origin, Stack
-from fringeline.acquire.files.stack import text_of
 from fringeline.errors import FringelineError
 from fringeline.messages import Frame, Stamp
 from fringeline.pipeline.core import Pipeline
@@ -46,8 +45,7 @@ def begin_all(
             if isinstance(source, Recording)
             else _read(pipeline, source, given)
         )
-        origins = _recorded(source) if isinstance(source, Recording) else source.origins()
-        for (frame, altered), origin in zip(frames, origins, strict=False):
+        for frame, origin, altered in frames:
             snapshot = pipeline.snapshot() if altered else None
             try:
                 work = pipeline.begin(frame, origin.pixel_um)
@@ -65,14 +63,9 @@ def finish_here(jobs: Iterable[Job]) -> Iterator[Entry]:
         yield job.finish()
 
 
-def _recorded(recording: Recording) -> Iterator[Origin]:
-    """Yield each frame's origin. A scale that came from a file is only in the recording's log."""
-    for place in range(len(recording)):
-        scale = recording.line(place).info.get("raw_pixel_um")
-        yield Origin(text_of(recording.folder), place, (scale[0], scale[1]) if scale else None)
-
-
-def _read(pipeline: Pipeline, stack: Stack, given: dict[str, Any]) -> Iterator[tuple[Frame, bool]]:
+def _read(
+    pipeline: Pipeline, stack: Stack, given: dict[str, Any]
+) -> Iterator[tuple[Frame, Origin, bool]]:
     if given.get("reference") == "first" and len(stack) == 1:
         raise FringelineError(
             f"{stack.name} is one frame, which would be its own reference."
@@ -82,5 +75,5 @@ def _read(pipeline: Pipeline, stack: Stack, given: dict[str, Any]) -> Iterator[t
     if pipeline.settings != Settings.parse(given):
         pipeline.configure(**_DEFAULTS | given)
         pipeline.reset()
-    for index, pixels in enumerate(stack):
-        yield Frame(pixels, Stamp(stack.name, index)), index == 0
+    for index, (pixels, origin) in enumerate(zip(stack, stack.origins(), strict=False)):
+        yield Frame(pixels, Stamp(stack.name, index)), origin, index == 0

@@ -7,6 +7,7 @@ from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
+from fringeline.acquire.files import Origin
 from fringeline.engine.model import shipped_models
 from fringeline.errors import FringelineError
 from fringeline.messages import Frame, Result
@@ -15,6 +16,7 @@ from fringeline.pipeline.settings import Settings
 from fringeline.pipeline.state_file import load_state
 from fringeline.recording.format import Snapshot
 from fringeline.recording.reader import Recording
+from fringeline.text import storable
 
 log = logging.getLogger(__name__)
 _DEFAULTS = Settings().model_dump()
@@ -53,7 +55,7 @@ def recorded_settings(snapshot: Snapshot, files: dict[str, Path]) -> dict[str, A
 
 def replay(
     pipeline: Pipeline, recording: Recording, given: dict[str, Any]
-) -> Iterator[tuple[Frame, bool]]:
+) -> Iterator[tuple[Frame, Origin, bool]]:
     """Yield each intact frame, with the pipeline made ready for it.
 
     Parameters
@@ -69,6 +71,8 @@ def replay(
     ------
     frame : Frame
         Pass it to `annotate` together with its result.
+    origin : Origin
+        The frame's place in the recording, and its scale, which may have come from a file.
     altered : bool
         Whether the pipeline's settings or state were set just before this frame.
     """
@@ -98,7 +102,13 @@ def replay(
         warnings = [f"{recording.folder} is damaged. {loss}" for loss in recording.damage[told:]]
         warnings += filter(None, [other_model, _UNSURE if unsure else None])
         expected, told = place + 1, len(recording.damage)
-        yield _Replayed(frame.pixels, frame.stamp, frozenset(flags), tuple(warnings)), altered
+        scale = line.info.get("raw_pixel_um")
+        origin = Origin(storable(str(recording.folder)), place, scale and (scale[0], scale[1]))
+        yield (
+            _Replayed(frame.pixels, frame.stamp, frozenset(flags), tuple(warnings)),
+            origin,
+            altered,
+        )
 
 
 def annotate(frame: Frame, result: Result) -> None:

@@ -1,6 +1,5 @@
 """Turn opened files into stacks of grey frames that know where they came from."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -16,6 +15,7 @@ from fringeline.acquire.files.planes import Place, choose_planes
 from fringeline.acquire.files.readers import ARRAYS, kind_of, naming
 from fringeline.acquire.options import ReadOptions
 from fringeline.errors import FringelineError
+from fringeline.text import storable
 
 Files = dict[Path, Images]
 
@@ -57,7 +57,7 @@ class _Run:
 
 def text_of(path: Path | str) -> str:
     """Return a path as text that any output can hold, even if its bytes are not UTF-8."""
-    return os.fsencode(path).decode(errors="backslashreplace")
+    return storable(str(path))
 
 
 def chain_stacks(name: str, stacks: Sequence[Stack]) -> Stack:
