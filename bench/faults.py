@@ -1,7 +1,9 @@
-"""Overload, restarts and Ctrl-C, with real processes on loopback."""
+"""Overload, restarts, Ctrl-C and random kills, with real processes on loopback."""
 
+import argparse
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import ExitStack
@@ -17,6 +19,13 @@ from fringeline.acquire.endpoints import free_endpoint
 from fringeline.benchmark.session import open_session
 from fringeline.simulate.streams import simulated_frames
 
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from chaos import FRAMES, lost_in_a_round
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--rounds", type=int, default=100, help="of random kills; each takes 20 s")
+parser.add_argument("--seed", type=int, default=100, help="of the first round")
+given = parser.parse_args()
 targets, frames = Targets(), simulated_frames("phase", (512, 512), 2)
 
 with open_session("phase", {}, frames, viewer=False, record=False) as (session, _):
@@ -93,4 +102,11 @@ with ExitStack() as stack:
             time.sleep(0.02)
         targets.at_most(f"Ctrl-C until no process is left: {name} (s)", time.monotonic() - began, 1)
     targets.at_least("Frames in the interrupted recording", len(Recording(folder / "a.zarr")), 1)
+
+lost = 0
+for seed in range(given.seed, given.seed + given.rounds):
+    with tempfile.TemporaryDirectory() as name:
+        lost += lost_in_a_round(seed, Path(name))
+    print(f"After round {seed}: {lost} frames lost.", flush=True)
+targets.at_most(f"Lost in {given.rounds} rounds of {FRAMES} lossless frames", lost, 0)
 targets.finish()

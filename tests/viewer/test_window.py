@@ -267,6 +267,17 @@ def test_the_spectrum_marks_the_sideband_and_banners_tell_of_trouble(live):
         until(lambda: text in window.banner.text() and window.banner.isVisible())  # noqa: B023
 
 
+def test_results_go_on_while_the_spectrum_is_opened_and_closed(live):
+    window, _ = live("holo", hologram(BUMP))
+    for _ in range(3):
+        QTest.keyClick(window, Qt.Key.Key_F)
+        until(lambda: "spectrum" in window.result)
+        window.extras[extras.SpectrumWindow].close()
+        window.activateWindow()
+        until(lambda: "spectrum" not in window.result and window.isActiveWindow())
+    assert not window.meter.waiting()
+
+
 @pytest.mark.parametrize("with_opengl", [True, False])
 def test_odd_frames_and_the_surface_with_or_without_opengl(with_opengl, live, monkeypatch):
     if not with_opengl:
