@@ -20,10 +20,10 @@ from fringeline.benchmark.session import open_session
 from fringeline.simulate.streams import simulated_frames
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from chaos import FRAMES, lost_in_a_round
+from chaos import FRAMES, losses
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--rounds", type=int, default=100, help="of random kills; each takes 20 s")
+parser.add_argument("--rounds", type=int, default=100, help="of random kills")
 parser.add_argument("--seed", type=int, default=100, help="of the first round")
 given = parser.parse_args()
 targets, frames = Targets(), simulated_frames("phase", (512, 512), 2)
@@ -104,9 +104,8 @@ with ExitStack() as stack:
     targets.at_least("Frames in the interrupted recording", len(Recording(folder / "a.zarr")), 1)
 
 lost = 0
-for seed in range(given.seed, given.seed + given.rounds):
-    with tempfile.TemporaryDirectory() as name:
-        lost += lost_in_a_round(seed, Path(name))
-    print(f"After round {seed}: {lost} frames lost.", flush=True)
+for done, count in enumerate(losses(range(given.seed, given.seed + given.rounds)), 1):
+    lost += count
+    print(f"After {done} rounds: {lost} frames lost.", flush=True)
 targets.at_most(f"Lost in {given.rounds} rounds of {FRAMES} lossless frames", lost, 0)
 targets.finish()

@@ -1,4 +1,4 @@
-"""One round of a lossless, recorded stream whose two ends are killed and paused at random."""
+"""Rounds of a lossless, recorded stream whose two ends are killed and paused at random."""
 
 import random
 import signal
@@ -6,8 +6,11 @@ import subprocess
 import sys
 import time
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 from support import COMMAND, wait_until
@@ -19,7 +22,22 @@ from fringeline.recording.reader import is_recording
 FRAMES = 400
 
 
-def lost_in_a_round(seed, folder, blows=4):
+def losses(seeds):
+    """Yields each round's lost frames. Three run at a time, beside a process that never rests."""
+
+    def play(seed):
+        with TemporaryDirectory() as folder:
+            return _lost_in_a_round(seed, Path(folder))
+
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
+        try:
+            with ThreadPoolExecutor(3) as pool:
+                yield from pool.map(play, seeds)
+        finally:
+            busy.kill()
+
+
+def _lost_in_a_round(seed, folder, blows=4):
     """How many frames are in no recording, or are wrong there."""
     chance, endpoint, names = random.Random(seed), free_endpoint(), count()
     frames = np.random.default_rng(seed).uniform(-3, 3, (FRAMES, 48, 64)).astype(np.float32)
@@ -48,8 +66,6 @@ def lost_in_a_round(seed, folder, blows=4):
             assert not any(status.values()), (folder / "log").read_text()
             return status["send"] == 0
 
-        for _ in range(2):
-            launch(sys.executable, "-c", "while True: pass")
         ends = {end: start(end) for end in ("send", "run")}
         for _ in range(blows):
             goal = lines() + chance.randrange(1, FRAMES // (blows + 1))

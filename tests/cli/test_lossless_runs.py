@@ -9,7 +9,7 @@ import imagezmq
 import numpy as np
 import pytest
 import zmq
-from chaos import lost_in_a_round
+from chaos import losses
 from support import bump, cli, wait_until
 
 from fringeline import Pipeline, Recording
@@ -40,9 +40,8 @@ def lines(path):
     return log.read_bytes().count(b"\n") if log.exists() else 0
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-def test_every_frame_is_stored_through_kills_pauses_and_restarts(seed, tmp_path):
-    assert lost_in_a_round(seed, tmp_path) == 0
+def test_every_frame_is_stored_through_kills_pauses_and_restarts():
+    assert list(losses(range(3))) == [0, 0, 0]
 
 
 def test_what_a_full_disk_could_not_take_goes_to_the_next_run(sending, tmp_path):
