@@ -29,6 +29,8 @@ def send(
     frames: options.Count = None,
     exposure_ms: options.Positive = None,
     roi: tuple[int, int, int, int] | None = None,
+    gain: float | None = None,
+    trigger: str | None = None,
     keys: options.KeyFile = None,
     insecure: options.Insecure = False,
     reading: options.FileOptions = None,
@@ -38,8 +40,9 @@ def send(
     Parameters
     ----------
     source
-        A file, folder or recording; simulator:MODE; micromanager:FILE.cfg; or basler, with
-        :SERIAL or :ADDRESS to choose. Either camera with :demo is its maker's simulation.
+        A file, folder or recording; simulator:MODE; micromanager:FILE.cfg; basler, with :SERIAL
+        or :ADDRESS to choose; or genicam:PRODUCER.cti, with :SERIAL to choose. Any camera with
+        :demo is its maker's simulation.
     to
         The endpoint to bind.
     fps
@@ -52,15 +55,19 @@ def send(
         The camera's exposure.
     roi
         The camera's region of interest: left, top, width, height.
+    gain
+        The camera's gain in its own unit, which is dB on most.
+    trigger
+        The camera's input that starts each frame, such as Line1; or off, to run freely.
     """
-    from fringeline.acquire.cameras import CameraSettings, open_camera
+    from fringeline.acquire.cameras import KINDS, CameraSettings, open_camera
     from fringeline.acquire.pacing import send_paced, stream_by_stream, thinned
     from fringeline.acquire.sender import Sender
 
     kind, _, which = source.partition(":")
-    camera = kind in ("micromanager", "basler") and not Path(source).exists()
-    if not camera and (exposure_ms or roi):
-        raise FringelineError("--exposure-ms and --roi are for cameras.")
+    camera = kind in KINDS and not Path(source).exists()
+    if not camera and (exposure_ms or roi or trigger or gain is not None):
+        raise FringelineError("--exposure-ms, --roi, --gain and --trigger are for cameras.")
     stored = () if camera else _stored_frames(source, loop, reading)
     sender = Sender(to, lossless=lossless, keys=keys, insecure=insecure)
     with suppress(KeyboardInterrupt), sender, ExitStack() as stack:
@@ -69,7 +76,8 @@ def send(
             log.info("Waiting for a receiver on %s.", sender.endpoint)
             sender.wait_for_receiver()
         if camera:
-            wanted = CameraSettings(exposure_ms, roi, reading.channel if reading else None)
+            channel = reading.channel if reading else None
+            wanted = CameraSettings(exposure_ms, roi, channel, gain, trigger)
             with options.needs_extra(kind):
                 live = stack.enter_context(open_camera(kind, which, wanted))
             send_paced(sender, islice(thinned(sender, live, fps or 0), frames), 0)
