@@ -8,15 +8,9 @@ from fringeline.hardware import describe_cpu
 
 _PACKAGES = (
     *("fringeline", "numpy", "scipy", "numba", "pyzmq", "openvino", "pyside6-essentials"),
-    *(
-        "torch",
-        "tensorrt",
-        "tensorrt-cu12",
-        "tensorrt-cu13",
-        "tensorrt-rtx",
-        "pycuda",
-        "cuda-bindings",
-    ),
+    *("torch", "tensorrt", "tensorrt-cu12", "tensorrt-cu13", "pycuda", "cuda-bindings"),
+    *("tensorrt-rtx", "tensorrt-rtx-cu12", "tensorrt-rtx-cu13"),
+    *("pypylon", "harvesters", "pymmcore-plus"),
 )
 
 
@@ -26,7 +20,7 @@ def doctor() -> None:
     from fringeline.engine.checkup import examine
     from fringeline.engine.model import load_model, shipped_models
     from fringeline.engine.nvidia import find_gpu
-    from fringeline.engine.select import OPENERS
+    from fringeline.engine.select import OPENERS, TORCH_CPU, try_out
 
     found = {name: next(iter(metadata.distributions(name=name)), None) for name in _PACKAGES}
     print(f"System: {platform.platform()}, Python {platform.python_version()}")
@@ -43,6 +37,8 @@ def doctor() -> None:
         said = set()
         for model in models:
             try:
+                if backend == TORCH_CPU:  # the report must outlive a crash, even with no driver
+                    try_out(backend)
                 finding = examine(backend, model)
             except Unavailable as error:
                 lines = [f"unavailable: {error}"]

@@ -1,11 +1,12 @@
 """Make Ctrl-C and SIGTERM end every command promptly."""
 
+import inspect
 import os
 import signal
 import socket
 import sys
 import threading
-from typing import NoReturn
+from typing import Any, NoReturn
 
 _GRACE_S = 0.6
 
@@ -26,7 +27,8 @@ def handle_interrupts() -> None:
 
     def watch(keep_open: socket.socket) -> None:
         while number := woken.recv(1):
-            if signal.getsignal(number[0]) is interrupt and not noticed.wait(_GRACE_S):
+            handler: Any = signal.getsignal(number[0])
+            if inspect.unwrap(handler) is interrupt and not noticed.wait(_GRACE_S):
                 leave(130)
 
     signal.set_wakeup_fd(waker.fileno(), warn_on_full_buffer=False)

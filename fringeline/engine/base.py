@@ -1,7 +1,8 @@
 """What every back end offers, and the check that each has to pass."""
 
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Generic, Protocol, TypeVar
 
 import numpy as np
@@ -16,6 +17,18 @@ _Plan = TypeVar("_Plan")
 
 class Unavailable(FringelineError):
     """A back end cannot serve on this machine; the message says what is missing."""
+
+
+@contextmanager
+def starting(subject: str) -> Iterator[None]:
+    """Turn whatever a GPU library raises as it starts into `Unavailable`. They raise all sorts."""
+    try:
+        yield
+    except Unavailable:
+        raise
+    except Exception as error:
+        reason = str(error).strip().partition("\n")[0].rstrip(".")
+        raise Unavailable(f"{subject} cannot start: {type(error).__name__}: {reason}.") from error
 
 
 class Engine(Protocol):

@@ -13,10 +13,15 @@ log = logging.getLogger(__name__)
 FORMAT = 1
 
 
-def default_folder() -> Path:
+def default_folder() -> Path | None:
+    """Return the user's own folder for plans, or None for a user with no home."""
     from platformdirs import user_cache_path
 
-    return user_cache_path("fringeline", appauthor=False) / "plans"
+    try:
+        folder = user_cache_path("fringeline", appauthor=False) / "plans"
+    except RuntimeError:
+        return None
+    return folder if folder.is_absolute() else None  # older platformdirs leave the "~" in
 
 
 def _private(status: os.stat_result) -> bool:
@@ -36,6 +41,8 @@ class PlanCache:
         return hashlib.sha256(json.dumps(everything, sort_keys=True).encode()).hexdigest()
 
     def load(self, key: str) -> bytes | None:
+        if self._folder is None:
+            return None
         try:
             with (self._folder / f"{key}.plan").open("rb") as file:
                 if not (_private(self._folder.stat()) and _private(os.fstat(file.fileno()))):
@@ -46,6 +53,9 @@ class PlanCache:
         return plan if checksum == _checksum(key, plan) else None
 
     def store(self, key: str, plan: bytes) -> None:
+        if self._folder is None:
+            log.warning("The TensorRT plan is not cached: this user has no home folder.")
+            return
         try:
             self._folder.mkdir(0o700, parents=True, exist_ok=True)
             if not _private(self._folder.stat()):

@@ -39,8 +39,10 @@ class TorchEngine:
         pass
 
 
-def has_cuda() -> bool:
-    return torch.cuda.is_available()
+def require_cuda() -> None:
+    """Raise `Unavailable` unless this build of PyTorch can use the GPU."""
+    if not torch.cuda.is_available():
+        raise Unavailable(f"PyTorch {torch.__version__} cannot use CUDA.")
 
 
 @contextmanager
@@ -85,8 +87,7 @@ class TorchCudaEngine:
     backend = "torch"
 
     def __init__(self, model: Model, precision: str | None = None) -> None:
-        if not has_cuda():
-            raise Unavailable(f"PyTorch {torch.__version__} cannot use CUDA.")
+        require_cuda()
         self.precision = precision or "fp16"
         dtype = torch.float16 if self.precision == "fp16" else torch.float32
         with _explaining():

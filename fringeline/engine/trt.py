@@ -3,6 +3,7 @@
 from typing import Any
 
 from fringeline.arrays import Float
+from fringeline.engine import interrupts
 from fringeline.engine.base import PerShape, TensorShape, Unavailable
 from fringeline.engine.cuda import Device, Replay
 from fringeline.engine.model import Model
@@ -16,11 +17,11 @@ class TensorRtEngine:
 
     def __init__(self, model: Model, gpu: Gpu, precision: str | None = None) -> None:
         self._model, self._gpu, self.precision = model, gpu, precision or "fp16"
-        self._trt = import_tensorrt()
+        self._trt = import_tensorrt(gpu.driver)
         self.device = f"{gpu.name} with {self._trt.__name__} {self._trt.__version__}"
         self._cuda, self._cache = Device(), PlanCache()
         self._replays = PerShape(self._prepare, Replay.close)
-        with self._cuda.current():
+        with self._cuda.current(), interrupts.deferred():
             self._runtime = self._trt.Runtime(logger_for(self._trt))
 
     def _check(self, outcome: Any, doing: str) -> Any:
@@ -28,6 +29,10 @@ class TensorRtEngine:
         if outcome is None or outcome is False:
             raise Unavailable(f"TensorRT failed to {doing}: {logger_for(self._trt).last_error}.")
         return outcome
+
+    def _deserialise(self, plan: bytes) -> Any:
+        with interrupts.deferred():  # any call that logs could swallow Ctrl-C
+            return self._runtime.deserialize_cuda_engine(plan)
 
     def _load(self, shape: TensorShape) -> Any:
         key = self._cache.key(
@@ -38,10 +43,10 @@ class TensorRtEngine:
             precision=self.precision,
         )
         cached = self._cache.load(key)
-        engine = self._runtime.deserialize_cuda_engine(cached) if cached else None
+        engine = self._deserialise(cached) if cached else None
         if engine is None:
-            plan = build_plan(self._trt, self._model, shape, self.precision)
-            engine = self._check(self._runtime.deserialize_cuda_engine(plan), "load its own plan")
+            plan = build_plan(self._trt, self._model, shape, self.precision, self._gpu.capability)
+            engine = self._check(self._deserialise(plan), "load its own plan")
             self._cache.store(key, plan)
         return engine
 
@@ -49,20 +54,24 @@ class TensorRtEngine:
         engine = self._load(shape)
         replay = Replay(self._cuda, shape, (1, 1, *shape[2:]))
         try:
-            strategy = self._trt.ExecutionContextAllocationStrategy.USER_MANAGED
-            context = self._check(engine.create_execution_context(strategy), "make a context")
-            # The graph points into both. A list lets go of its last item first, as TensorRT needs.
-            replay.cleanup.callback([engine, context].clear)
-            scratch = max(engine.device_memory_size_v2, 256)
-            context.set_device_memory(replay.allocate(scratch), scratch)
-            for name, address in (("input", replay.input), ("output", replay.output)):
-                self._check(context.set_tensor_address(name, address), f"bind its {name}")
-            stream = self._cuda.stream.handle
-            replay.record(lambda: self._check(context.execute_async_v3(stream), "run"))
+            with interrupts.deferred():
+                self._record(engine, replay)
         except BaseException:
             replay.close()
             raise
         return replay
+
+    def _record(self, engine: Any, replay: Replay) -> None:
+        strategy = self._trt.ExecutionContextAllocationStrategy.USER_MANAGED
+        context = self._check(engine.create_execution_context(strategy), "make a context")
+        # The graph points into both. A list lets go of its last item first, as TensorRT needs.
+        replay.cleanup.callback([engine, context].clear)
+        scratch = max(engine.device_memory_size_v2, 256)
+        context.set_device_memory(replay.allocate(scratch), scratch)
+        for name, address in (("input", replay.input), ("output", replay.output)):
+            self._check(context.set_tensor_address(name, address), f"bind its {name}")
+        stream = self._cuda.stream.handle
+        replay.record(lambda: self._check(context.execute_async_v3(stream), "run"))
 
     def run(self, batch: Float) -> Float:
         with self._cuda.current():

@@ -2,20 +2,45 @@
 
 import logging
 import time
+from collections.abc import Callable
 from functools import cache
-from importlib import import_module
+from importlib import import_module, metadata
 from typing import Any
 
+from fringeline.engine import interrupts
 from fringeline.engine.base import TensorShape, Unavailable
 from fringeline.engine.model import Model
 
 log = logging.getLogger(__name__)
+_CUDA_RELEASES = 11, 12, 13  # those for which TensorRT has wheels
+_RTX_20 = "7.5"  # its compute capability
 
 
-def import_tensorrt() -> Any:
-    """TensorRT 10.1 or later, or else TensorRT-RTX."""
-    reasons = []
+def _wheel_cuda(name: str) -> int:
+    """Return the oldest CUDA release that an installed wheel is for, or 0 if there is no wheel."""
+    wheels = ((cuda, f"{name}_cu{cuda}_bindings") for cuda in _CUDA_RELEASES)
+    return next((cuda for cuda, wheel in wheels if list(metadata.distributions(name=wheel))), 0)
+
+
+def import_tensorrt(driver: int) -> Any:
+    """Import TensorRT 10.1 or later, or else TensorRT-RTX.
+
+    Parameters
+    ----------
+    driver
+        The newest CUDA that the driver runs, as in `Gpu.driver`.
+
+    Raises
+    ------
+    Unavailable
+        If neither is installed in a build that suits the driver.
+    """
+    reasons, advice, runs = [], 'pip install ".[gpu]"', driver // 1000
     for name in ("tensorrt", "tensorrt_rtx"):
+        if (needs := _wheel_cuda(name)) > runs:
+            reasons.append(f"{name} is built for CUDA {needs}, and the driver runs CUDA {runs}")
+            advice = f"update the driver, or install {name.replace('_', '-')}-cu{runs} in its place"
+            continue
         try:
             trt = import_module(name)
         except (ImportError, OSError) as error:
@@ -24,7 +49,7 @@ def import_tensorrt() -> Any:
         if hasattr(trt.ICudaEngine, "device_memory_size_v2"):
             return trt
         reasons.append(f"{name} {trt.__version__} is older than 10.1")
-    raise Unavailable(f'TensorRT cannot be loaded ({"; ".join(reasons)}): pip install ".[gpu]".')
+    raise Unavailable(f"TensorRT cannot be loaded ({'; '.join(reasons)}): {advice}.")
 
 
 @cache
@@ -42,7 +67,7 @@ def logger_for(trt: Any) -> Any:
     return Logger()
 
 
-def _progress_monitor(trt: Any) -> Any:
+def _progress_monitor(trt: Any, interrupted: Callable[[], bool]) -> Any:
     class Monitor(trt.IProgressMonitor):  # type: ignore[misc]
         def __init__(self) -> None:
             super().__init__()
@@ -56,7 +81,7 @@ def _progress_monitor(trt: Any) -> Any:
             if (now := time.monotonic()) - self._told > 2:
                 self._told, steps = now, self._steps.get(phase_name, "?")
                 log.info("  %.0f s: %s, %d of %s", now - self._began, phase_name, step + 1, steps)
-            return True
+            return not interrupted()
 
         def phase_finish(self, phase_name: str) -> None:
             self._steps.pop(phase_name, None)
@@ -64,24 +89,62 @@ def _progress_monitor(trt: Any) -> Any:
     return Monitor()
 
 
-def build_plan(trt: Any, model: Model, shape: TensorShape, precision: str) -> bytes:
+def build_plan(
+    trt: Any, model: Model, shape: TensorShape, precision: str, capability: str | None = None
+) -> bytes:
+    """Build a model's plan. Ctrl-C ends the build at its next step.
+
+    Parameters
+    ----------
+    trt
+        The module from `import_tensorrt`.
+    model
+        The network.
+    shape
+        Its input: (1, channels, rows, columns).
+    precision
+        `fp16` or `fp32`.
+    capability
+        The card's compute capability, such as `7.5`.
+
+    Returns
+    -------
+    bytes
+        The serialised plan.
+
+    Raises
+    ------
+    Unavailable
+        If TensorRT refuses the model.
+    """
     from fringeline.engine.graphs import specialise  # onnx is slow to load
 
+    graph = specialise(model, shape, precision).SerializeToString()
     log.info("Building %s for %dx%d in TensorRT; this is done once.", model.name, *shape[2:])
+    with interrupts.deferred() as interrupted:
+        return _build(trt, model.name, graph, capability, _progress_monitor(trt, interrupted))
+
+
+def _build(trt: Any, name: str, graph: bytes, capability: str | None, monitor: Any) -> bytes:
     logger = logger_for(trt)
     builder = trt.Builder(logger)
     network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = trt.OnnxParser(network, logger)
-    if not parser.parse(specialise(model, shape, precision).SerializeToString()):
+    if not parser.parse(graph):
         errors = "; ".join(parser.get_error(n).desc() for n in range(parser.num_errors))
-        raise Unavailable(f"TensorRT cannot read {model.name}: {errors}.")
+        raise Unavailable(f"TensorRT cannot read {name}: {errors}.")
     config = builder.create_builder_config()
     config.clear_flag(trt.BuilderFlag.TF32)  # so that fp32 means fp32
     if hasattr(trt.BuilderFlag, "REQUIRE_USER_ALLOCATION"):  # RTX cannot be captured without it
         config.set_flag(trt.BuilderFlag.REQUIRE_USER_ALLOCATION)
-    monitor = config.progress_monitor = _progress_monitor(trt)
+    # RTX builds for every card from the 30 series on, unless it is asked for the 20 series.
+    if capability == _RTX_20 and hasattr(config, "set_compute_capability"):
+        config.num_compute_capabilities = 1
+        if not config.set_compute_capability(trt.ComputeCapability.SM75, 0):
+            raise Unavailable(f"TensorRT cannot build for this card: {logger.last_error}.")
+    config.progress_monitor = monitor
     plan = builder.build_serialized_network(network, config)
-    del config, monitor  # in this order: the monitor must outlive its user
+    del config  # the monitor must outlive its user
     if plan is None:
-        raise Unavailable(f"TensorRT cannot build {model.name}: {logger.last_error}.")
+        raise Unavailable(f"TensorRT cannot build {name}: {logger.last_error}.")
     return bytes(plan)

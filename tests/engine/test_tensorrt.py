@@ -2,6 +2,7 @@ import inspect
 import json
 import logging
 import os
+import signal
 import sys
 
 import gpu_doubles
@@ -10,7 +11,7 @@ import pytest
 from support import cli, rms
 
 from fringeline import Pipeline
-from fringeline.engine import nvidia, plans, trt, trt_build
+from fringeline.engine import nvidia, plans, select, trt, trt_build
 from fringeline.engine.base import Unavailable
 from fringeline.engine.model import load_model, shipped_models
 from fringeline.engine.select import OPENERS, open_engine
@@ -24,7 +25,8 @@ def gpu(monkeypatch, tmp_path):
     machine = gpu_doubles.Machine(MODEL)
     machine.built = []
 
-    def build(module, model, shape, precision):
+    def build(module, model, shape, precision, capability):
+        machine.capability = capability
         machine.built.append(shape)
         return json.dumps(shape).encode()
 
@@ -33,6 +35,7 @@ def gpu(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "tensorrt", gpu_doubles.tensorrt(machine))
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)
     monkeypatch.setattr(nvidia, "find_gpu", lambda: nvidia.Gpu("Pretend", "9.0", 13000))
+    monkeypatch.setattr(select, "try_out", lambda *_: None)  # a child would not have the doubles
     monkeypatch.setattr(plans, "default_folder", lambda: tmp_path / "plans")
     monkeypatch.setattr(trt, "build_plan", build)
     yield machine
@@ -46,6 +49,55 @@ def test_the_real_builder_takes_every_shipped_model(name, precision):
     real, model = pytest.importorskip("tensorrt_rtx"), load_model(name)
     shape = (1, model.card.channels, 192, 320)
     assert len(trt_build.build_plan(real, model, shape, precision)) > 100_000
+
+
+@pytest.mark.parametrize("name", shipped_models())
+def test_the_real_builder_is_asked_for_an_rtx_20_card(name, monkeypatch):
+    real, model, asked = pytest.importorskip("tensorrt_rtx"), load_model(name), []
+    build = real.Builder.build_serialized_network
+
+    def spy(builder, network, config):
+        asked.extend(map(config.get_compute_capability, range(config.num_compute_capabilities)))
+        return build(builder, network, config)
+
+    monkeypatch.setattr(real.Builder, "build_serialized_network", spy)
+    assert trt_build.build_plan(real, model, (1, model.card.channels, 64, 64), "fp16", "7.5")
+    assert asked == [real.ComputeCapability.SM75]
+
+
+def test_a_plan_is_built_for_the_card_that_is_there(gpu, monkeypatch):
+    monkeypatch.setattr(nvidia, "find_gpu", lambda: nvidia.Gpu("RTX 2080", "7.5", 13000))
+    open_engine(MODEL, "tensorrt").close()
+    assert gpu.capability == "7.5"
+
+
+def test_ctrl_c_inside_the_real_builder_ends_it_and_leaves_no_plan(gpu, monkeypatch, tmp_path):
+    real, plans_made = pytest.importorskip("tensorrt_rtx"), []
+    build = real.Builder.build_serialized_network
+
+    def interrupted(*arguments):
+        # The handler runs inside the logger, as it does when the key is pressed during a build.
+        with monkeypatch.context() as patch:
+            patch.setattr(trt_build.log, "debug", lambda *_: signal.raise_signal(signal.SIGINT))
+            plans_made.append(build(*arguments))
+        return plans_made[-1]
+
+    monkeypatch.setattr(real.Builder, "build_serialized_network", interrupted)
+    monkeypatch.setattr(trt, "build_plan", lambda _, *rest: trt_build.build_plan(real, *rest))
+    handler = signal.getsignal(signal.SIGINT)
+    with pytest.raises(KeyboardInterrupt):
+        open_engine(MODEL)
+    assert plans_made == [None]
+    assert not (tmp_path / "plans").exists()
+    assert signal.getsignal(signal.SIGINT) is handler
+
+
+def test_with_no_folder_for_plans_the_engine_still_runs(gpu, monkeypatch, tmp_path, caplog):
+    (tmp_path / "file").touch()
+    for folder in (tmp_path / "file" / "plans", None):
+        monkeypatch.setattr(plans, "default_folder", lambda folder=folder: folder)
+        open_engine(MODEL, "tensorrt").close()
+    assert caplog.text.count("plan is not cached") == 2
 
 
 def test_the_real_builders_refusal_is_passed_on():

@@ -15,7 +15,7 @@ import torch
 from support import rms
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from fringeline.engine import nvidia
+from fringeline.engine import isolated, nvidia, select
 from fringeline.engine.base import Unavailable
 from fringeline.engine.model import load_model
 from fringeline.engine.select import OPENERS, open_engine
@@ -88,6 +88,9 @@ def gpu(monkeypatch):
     monkeypatch.setattr(torch.Tensor, "cuda", lambda tensor, *_, **how: upload(tensor, **how))
     monkeypatch.setattr(torch.Tensor, "pin_memory", lambda tensor: tensor)
     monkeypatch.setattr(nvidia, "find_gpu", lambda: nvidia.Gpu("Pretend", "9.0", 13000))
+    # A child would not have the pretend GPU.
+    monkeypatch.setattr(select, "try_out", lambda *_: None)
+    monkeypatch.setattr(isolated, "call", lambda subject, function: function())
     return state
 
 
