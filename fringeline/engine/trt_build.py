@@ -39,7 +39,7 @@ def import_tensorrt(driver: int) -> Any:
     for name in ("tensorrt", "tensorrt_rtx"):
         if (needs := _wheel_cuda(name)) > runs:
             reasons.append(f"{name} is built for CUDA {needs}, and the driver runs CUDA {runs}")
-            advice = f"update the driver, or install {name.replace('_', '-')}-cu{runs} in its place"
+            advice = f"update the driver, or for CUDA 12 install {name.replace('_', '-')}-cu12"
             continue
         try:
             trt = import_module(name)

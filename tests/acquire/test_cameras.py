@@ -291,7 +291,8 @@ def test_frames_that_overflow_micro_managers_buffer_are_counted(core):
     core.setCircularBufferMemoryFootprint(2)  # megabytes: four frames
     with camera("micromanager:demo", exposure_ms=1) as stream:
         next(stream)
-        wait_until(lambda: time.sleep(0.1) or newest_number(core) > 20)
+        since = wait_until(lambda: newest_number(core))
+        wait_until(lambda: newest_number(core) > since + 20)
         assert next(stream)[1] >= 16
         core.stopSequenceAcquisition()
         with pytest.raises(FringelineError, match="has stopped"):
@@ -305,7 +306,7 @@ def newest_number(core):
         return 0
 
 
-GENICAM_LIKE = {"Trigger Mode": ("Off", "On"), "Trigger Source": ("Line0", "Software")}
+GENICAM_LIKE = {"Trigger Mode": ("Off", "On"), "Trigger Source": ("Line0", "Off", "Software")}
 
 
 @pytest.mark.parametrize(

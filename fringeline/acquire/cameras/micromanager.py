@@ -115,7 +115,7 @@ def _set_trigger(core: Any, wanted: str) -> None:
     camera = core.getCameraDevice()
     owners = {
         value: name
-        for name in _properties(core, "Trigger", "TriggerMode", "TriggerSource")
+        for name in _properties(core, "Trigger", "TriggerSource", "TriggerMode")
         for value in core.getAllowedPropertyValues(camera, name)
     }
     if wanted.lower() == "off":

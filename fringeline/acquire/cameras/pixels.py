@@ -130,17 +130,21 @@ def decode(buffer: bytes | memoryview, layout: Layout, channel: int | None) -> n
 def _unpack(data: np.ndarray, form: Format) -> np.ndarray:
     """Return packed samples as uint16, with zeros to fill up the last group."""
     group = 3 if form.packing == "Packed" else math.lcm(form.bits, 8) // 8
-    octets = np.pad(data, (0, -len(data) % group)).reshape(-1, group).T.astype(np.uint32)
+    groups = math.ceil(len(data) / group)
+    padded = np.pad(data, (0, 2 * group))
+
+    def words(offset: int, dtype: str) -> np.ndarray:
+        return np.ndarray(groups, dtype, padded, offset, (group,))
+
     if form.packing == "Packed":  # the middle byte has the low bits of both its neighbours
+        first, second = words(0, ">u2").astype(np.uint16), words(1, "<u2").astype(np.uint16)
         low = form.bits - 8
         mask = (1 << low) - 1
-        samples = [octets[0] << low | octets[1] & mask, octets[2] << low | octets[1] >> 4 & mask]
+        samples = [first >> 8 << low | first & mask, second >> 8 << low | second >> 4 & mask]
     else:
-        samples = []
-        for start in range(0, 8 * group, form.bits):
-            spanned = octets[start // 8 : math.ceil((start + form.bits) / 8)]
-            word = sum(octet << 8 * n for n, octet in enumerate(spanned))
-            samples.append(word >> start % 8 & (1 << form.bits) - 1)
+        wide = "<u2" if form.bits <= 12 else "<u4"  # 14 bits can span three bytes
+        starts = range(0, 8 * group, form.bits)
+        samples = [words(bit // 8, wide) >> bit % 8 & (1 << form.bits) - 1 for bit in starts]
     return np.stack(samples, axis=1, dtype=np.uint16, casting="unsafe").ravel()
 
 
