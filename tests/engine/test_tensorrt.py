@@ -30,10 +30,11 @@ def gpu(monkeypatch, tmp_path):
         machine.built.append(shape)
         return json.dumps(shape).encode()
 
+    # First, since torch imports cuda-bindings and must get the real one.
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
     monkeypatch.setitem(sys.modules, "pycuda.driver", gpu_doubles.pycuda(machine))
     monkeypatch.setitem(sys.modules, "cuda.bindings.driver", gpu_doubles.cuda_bindings(machine))
     monkeypatch.setitem(sys.modules, "tensorrt", gpu_doubles.tensorrt(machine))
-    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
     monkeypatch.setattr(nvidia, "find_gpu", lambda: nvidia.Gpu("Pretend", "9.0", 13000))
     monkeypatch.setattr(select, "try_out", lambda *_: None)  # a child would not have the doubles
     monkeypatch.setattr(plans, "default_folder", lambda: tmp_path / "plans")
@@ -84,12 +85,15 @@ def test_ctrl_c_inside_the_real_builder_ends_it_and_leaves_no_plan(gpu, monkeypa
 
     monkeypatch.setattr(real.Builder, "build_serialized_network", interrupted)
     monkeypatch.setattr(trt, "build_plan", lambda _, *rest: trt_build.build_plan(real, *rest))
-    handler = signal.getsignal(signal.SIGINT)
-    with pytest.raises(KeyboardInterrupt):
-        open_engine(MODEL)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs have none
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            open_engine(MODEL)
+    finally:
+        left = signal.signal(signal.SIGINT, before)
     assert plans_made == [None]
     assert not (tmp_path / "plans").exists()
-    assert signal.getsignal(signal.SIGINT) is handler
+    assert left is signal.default_int_handler
 
 
 def test_with_no_folder_for_plans_the_engine_still_runs(gpu, monkeypatch, tmp_path, caplog):
