@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fringeline.hardware import describe_cpu
+from fringeline.common.hardware import describe_cpu
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
 OUT = Path(__file__).parent / "out"

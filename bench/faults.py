@@ -15,8 +15,8 @@ from common import Targets
 from streaming import COMMAND
 
 from fringeline import Receiver, Recording, Sender
-from fringeline.acquire.endpoints import free_endpoint
-from fringeline.benchmark.session import open_session
+from fringeline.acquire.stream.endpoints import free_endpoint
+from fringeline.run.bench.session import open_session
 from fringeline.simulate.streams import simulated_frames
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))

@@ -9,7 +9,7 @@ from scipy import fft
 from torch.utils.flop_counter import FlopCounterMode
 
 from fringeline import Pipeline
-from fringeline.arrays import round_up
+from fringeline.common.arrays import round_up
 from fringeline.engine.pytorch import module_of
 from fringeline.simulate.streams import simulated_frames
 

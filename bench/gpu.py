@@ -12,14 +12,14 @@ import numpy as np
 from common import Targets, table
 
 from fringeline import Pipeline, Receiver, Sender
-from fringeline.acquire.endpoints import ANY_PORT
-from fringeline.acquire.pacing import repeat, send_paced
+from fringeline.acquire.stream.endpoints import ANY_PORT
+from fringeline.acquire.stream.pacing import repeat, send_paced
 from fringeline.engine.base import Unavailable
 from fringeline.engine.checkup import examine, median_ms, typical_input
 from fringeline.engine.cuda import Device, Replay
 from fringeline.engine.model import load_model, shipped_models
 from fringeline.engine.nvidia import find_gpu
-from fringeline.pipeline.live import LiveRun
+from fringeline.run.live import LiveRun
 from fringeline.simulate.streams import simulated_frames
 
 H100_MS = {"wpdnet-fast": 0.5, "wpdnet": 4, "fen2n-fast": 1}

@@ -17,7 +17,7 @@ from PySide6.QtWidgets import QApplication
 from streaming import COMMAND
 
 from fringeline import Recording
-from fringeline.acquire.endpoints import free_endpoint
+from fringeline.acquire.stream.endpoints import free_endpoint
 from fringeline.viewer.extras import SpectrumWindow
 from fringeline.viewer.sources import LiveSource
 from fringeline.viewer.window import Window

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import fft
 
-from fringeline.angles import phasor, polar, wrap
-from fringeline.preprocess.sincos import sincos_filter
+from fringeline.common.angles import phasor, polar, wrap
+from fringeline.preprocess.holography.sincos import sincos_filter
 from fringeline.simulate.fields import grid
 from fringeline.simulate.phase_scores import circular_rmse
 

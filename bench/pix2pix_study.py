@@ -14,7 +14,7 @@ from scipy import stats
 from skimage.metrics import structural_similarity
 
 from fringeline import Pipeline
-from fringeline.preprocess.sincos import sincos_filter
+from fringeline.preprocess.holography.sincos import sincos_filter
 from fringeline.simulate import dosimeter, surfaces
 from fringeline.simulate.fields import grid
 from fringeline.unwrap import unwrap_costantini, unwrap_herraez

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from fringeline.acquire.endpoints import free_endpoint
+from fringeline.acquire.stream.endpoints import free_endpoint
 
 COMMAND = [sys.executable, "-m", "fringeline"]
 

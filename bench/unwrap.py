@@ -7,7 +7,7 @@ from common import Targets, median_ms, table
 from skimage.restoration import unwrap_phase
 
 from fringeline import Pipeline
-from fringeline.angles import wrap
+from fringeline.common.angles import wrap
 from fringeline.simulate import noise, surfaces
 from fringeline.unwrap import UNWRAPPERS, unwrap_herraez
 

@@ -8,8 +8,8 @@ from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication
 
 from fringeline import Pipeline
-from fringeline.acquire.endpoints import ANY_PORT
-from fringeline.acquire.sender import Publisher
+from fringeline.acquire.stream.endpoints import ANY_PORT
+from fringeline.acquire.stream.sender import Publisher
 from fringeline.simulate.streams import simulated_frames
 from fringeline.viewer.sources import LiveSource
 from fringeline.viewer.window import Window

@@ -12,7 +12,7 @@ from common import table
 from phase_baselines import paper_measures
 
 from fringeline.networks.wpdnet import PRESETS
-from fringeline.preprocess.bands import phase_bands
+from fringeline.preprocess.holography.bands import phase_bands
 from fringeline.simulate import noise, surfaces
 from fringeline.simulate.phase_scores import unseen_pairs
 from fringeline.train.loop import Budget, fit

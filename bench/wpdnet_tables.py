@@ -14,7 +14,7 @@ from scipy import ndimage
 from torch.utils.flop_counter import FlopCounterMode
 
 from fringeline import Pipeline
-from fringeline.angles import wrap
+from fringeline.common.angles import wrap
 from fringeline.engine.model import load_model
 from fringeline.engine.pytorch import module_of
 from fringeline.simulate import noise, surfaces

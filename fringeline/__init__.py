@@ -4,24 +4,24 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fringeline.acquire.receiver import Receiver
-    from fringeline.acquire.sender import Sender
-    from fringeline.errors import FringelineError
-    from fringeline.messages import Frame, Result
+    from fringeline.acquire.stream.receiver import Receiver
+    from fringeline.acquire.stream.sender import Sender
+    from fringeline.common.errors import FringelineError
+    from fringeline.common.messages import Frame, Result
     from fringeline.pipeline.core import Pipeline
-    from fringeline.recording.reader import Recording
+    from fringeline.store.recording.reader import Recording
 
 __all__ = ["Frame", "FringelineError", "Pipeline", "Receiver", "Recording", "Result", "Sender"]
 
 # Loaded on first use: a camera script that only sends should not wait for numba.
 _HOMES = {
-    "Frame": "messages",
-    "FringelineError": "errors",
+    "Frame": "common.messages",
+    "FringelineError": "common.errors",
     "Pipeline": "pipeline.core",
-    "Receiver": "acquire.receiver",
-    "Recording": "recording.reader",
-    "Result": "messages",
-    "Sender": "acquire.sender",
+    "Receiver": "acquire.stream.receiver",
+    "Recording": "store.recording.reader",
+    "Result": "common.messages",
+    "Sender": "acquire.stream.sender",
 }
 
 

@@ -16,8 +16,8 @@ import numpy as np
 from support import COMMAND, wait_until
 
 from fringeline import Recording
-from fringeline.acquire.endpoints import free_endpoint
-from fringeline.recording.reader import is_recording
+from fringeline.acquire.stream.endpoints import free_endpoint
+from fringeline.store.recording.reader import is_recording
 
 FRAMES = 400
 

@@ -4,7 +4,7 @@ import pytest
 from support import ROOT
 
 from fringeline.cli.app import app
-from fringeline.messages import FLAGS
+from fringeline.common.messages import FLAGS
 from fringeline.pipeline.settings import Settings
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -3,7 +3,7 @@ import sys
 
 from support import ROOT
 
-from fringeline.acquire.endpoints import free_endpoint
+from fringeline.acquire.stream.endpoints import free_endpoint
 
 
 def example(name, *arguments):

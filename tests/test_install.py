@@ -92,7 +92,7 @@ Figure().savefig(io.BytesIO())
     ids=["full disk", "no home"],
 )
 def test_a_kernel_runs_and_caches_nothing_where_it_cannot_do_so_safely(trouble, tmp_path):
-    program = f"{trouble}\nfrom fringeline.compiled import kernel\n"
+    program = f"{trouble}\nfrom fringeline.common.compiled import kernel\n"
     (tmp_path / "loop.py").write_text(program + "@kernel\ndef one(): return 1\nprint(one())")
     kept = {k: v for k, v in os.environ.items() if not k.startswith(("XDG_", "NUMBA_"))}
     command = [sys.executable, "-B", "loop.py"]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fringeline.errors import FrameError
+from fringeline.common.errors import FrameError
 
 
 def to_grey(image: np.ndarray, channel: int | None) -> np.ndarray:

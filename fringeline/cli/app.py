@@ -8,9 +8,9 @@ from cyclopts import App, CycloptsError, Parameter
 from pydantic import ValidationError
 
 from fringeline.cli import bench, demo, doctor, process, run, send, train
-from fringeline.errors import FringelineError
+from fringeline.common.errors import FringelineError
 from fringeline.pipeline.settings import explain
-from fringeline.recording.format import DAMAGE_LOGGER
+from fringeline.store.recording.format import DAMAGE_LOGGER
 
 EXIT_DAMAGED = 3  # the command finished, but with only what was left of a damaged recording
 

@@ -10,11 +10,11 @@ from typing import Annotated, Any
 from cyclopts import Parameter, validators
 
 from fringeline.acquire.options import ReadOptions
-from fringeline.atomic import check_writable, saving
 from fringeline.cli import options
 from fringeline.cli.run import write_report
-from fringeline.errors import FringelineError
-from fringeline.hardware import describe_cpu
+from fringeline.common.atomic import check_writable, saving
+from fringeline.common.errors import FringelineError
+from fringeline.common.hardware import describe_cpu
 from fringeline.pipeline.settings import Mode, Settings
 
 _Above0 = Annotated[float, Parameter(validator=validators.Number(gt=0))]
@@ -60,8 +60,8 @@ def bench(
     report
         Write the figures to this JSON file, and a plot beside it as .png.
     """
-    from fringeline.benchmark import summary
-    from fringeline.benchmark.session import open_session
+    from fringeline.run.bench import summary
+    from fringeline.run.bench.session import open_session
     from fringeline.viewer.launch import has_display
 
     if report and report.suffix.lower() == ".png":
@@ -123,7 +123,7 @@ def _frames(
     mode: str, source: Path | None, size: tuple[int, int] | None, reading: ReadOptions | None
 ) -> list[Any]:
     from fringeline.acquire.files import open_stack
-    from fringeline.messages import MAX_SIDE
+    from fringeline.common.messages import MAX_SIDE
     from fringeline.simulate.streams import simulated_frames
 
     if source and size:

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
-from fringeline.atomic import check_writable
 from fringeline.cli import options
 from fringeline.cli.run import conclude
-from fringeline.errors import FringelineError
+from fringeline.common.atomic import check_writable
+from fringeline.common.errors import FringelineError
 from fringeline.pipeline.settings import Mode
 from fringeline.viewer.launch import has_display
 
@@ -47,13 +47,13 @@ def demo(
     report
         Write the run's counts and latencies to this JSON file.
     """
-    from fringeline.acquire.access import Access
-    from fringeline.acquire.control import ControlServer
-    from fringeline.acquire.endpoints import ANY_PORT
-    from fringeline.acquire.receiver import Receiver
-    from fringeline.acquire.sender import Publisher
+    from fringeline.acquire.stream.access import Access
+    from fringeline.acquire.stream.control import ControlServer
+    from fringeline.acquire.stream.endpoints import ANY_PORT
+    from fringeline.acquire.stream.receiver import Receiver
+    from fringeline.acquire.stream.sender import Publisher
     from fringeline.pipeline.core import Pipeline
-    from fringeline.pipeline.live import LiveRun
+    from fringeline.run.live import LiveRun
 
     for path in filter(None, (screenshot, report)):
         check_writable(path, overwrite)
@@ -88,9 +88,9 @@ def demo(
 
 @contextmanager
 def _simulator(mode: str) -> Iterator[str]:
-    from fringeline.acquire.endpoints import ANY_PORT
-    from fringeline.acquire.pacing import repeat, send_paced
-    from fringeline.acquire.sender import Sender
+    from fringeline.acquire.stream.endpoints import ANY_PORT
+    from fringeline.acquire.stream.pacing import repeat, send_paced
+    from fringeline.acquire.stream.sender import Sender
     from fringeline.simulate.streams import simulated_frames
 
     stop = threading.Event()

@@ -3,8 +3,8 @@
 import platform
 from importlib import metadata
 
-from fringeline.errors import FringelineError
-from fringeline.hardware import describe_cpu
+from fringeline.common.errors import FringelineError
+from fringeline.common.hardware import describe_cpu
 
 _PACKAGES = (
     *("fringeline", "numpy", "scipy", "numba", "pyzmq", "openvino", "pyside6-essentials"),

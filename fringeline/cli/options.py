@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter, validators
 
 from fringeline.acquire.options import ReadOptions
-from fringeline.errors import FringelineError
+from fringeline.common.errors import FringelineError
 from fringeline.pipeline.settings import Settings, read_config
 
 if TYPE_CHECKING:

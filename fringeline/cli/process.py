@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from fringeline.cli import options
-from fringeline.errors import FringelineError
+from fringeline.common.errors import FringelineError
 from fringeline.pipeline.settings import Mode, Settings
 
 log = logging.getLogger(__name__)
@@ -45,11 +45,11 @@ def process(
         Make each file a stream of its own, even if it is one of a numbered series.
     """
     from fringeline.acquire.files import open_sources
-    from fringeline.pipeline import batch, cluster, replay
+    from fringeline.common.scratch import discard, resume_folder
     from fringeline.pipeline.core import Pipeline
-    from fringeline.pipeline.output import check_output, write_results
-    from fringeline.recording.reader import Recording
-    from fringeline.scratch import discard, resume_folder
+    from fringeline.run import batch, cluster, replay
+    from fringeline.store.output import check_output, write_results
+    from fringeline.store.recording.reader import Recording
 
     if not inputs:
         raise FringelineError("Name at least one file or folder to process.")

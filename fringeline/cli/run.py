@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 from fringeline.acquire.options import ReadOptions
-from fringeline.atomic import check_writable, saving
 from fringeline.cli import options
-from fringeline.errors import FringelineError
+from fringeline.common.atomic import check_writable, saving
+from fringeline.common.errors import FringelineError
 from fringeline.pipeline.settings import Mode
 
 log = logging.getLogger(__name__)
@@ -59,12 +59,12 @@ def run(
     report
         Write the run's counts and latencies to this JSON file.
     """
-    from fringeline.acquire.access import Access
-    from fringeline.acquire.control import ControlServer
-    from fringeline.acquire.receiver import Receiver
-    from fringeline.acquire.sender import Publisher
+    from fringeline.acquire.stream.access import Access
+    from fringeline.acquire.stream.control import ControlServer
+    from fringeline.acquire.stream.receiver import Receiver
+    from fringeline.acquire.stream.sender import Publisher
     from fringeline.pipeline.core import Pipeline
-    from fringeline.pipeline.live import LiveRun
+    from fringeline.run.live import LiveRun
 
     if record and record.exists():
         raise FringelineError(f"{record} exists, and a live recording never replaces anything.")

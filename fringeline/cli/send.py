@@ -11,7 +11,7 @@ from cyclopts import Parameter, validators
 
 from fringeline.acquire.options import ReadOptions
 from fringeline.cli import options
-from fringeline.errors import FringelineError
+from fringeline.common.errors import FringelineError
 from fringeline.pipeline.settings import MODES
 
 log = logging.getLogger(__name__)
@@ -61,8 +61,8 @@ def send(
         The camera's input that starts each frame, such as Line1; or off, to run freely.
     """
     from fringeline.acquire.cameras import KINDS, CameraSettings, open_camera
-    from fringeline.acquire.pacing import send_paced, stream_by_stream, thinned
-    from fringeline.acquire.sender import Sender
+    from fringeline.acquire.stream.pacing import send_paced, stream_by_stream, thinned
+    from fringeline.acquire.stream.sender import Sender
 
     kind, _, which = source.partition(":")
     camera = kind in KINDS and not Path(source).exists()
@@ -89,7 +89,7 @@ def send(
 
 def _stored_frames(source: str, loop: bool, reading: ReadOptions | None) -> Iterable[Any]:
     from fringeline.acquire.files import open_source
-    from fringeline.acquire.pacing import repeat
+    from fringeline.acquire.stream.pacing import repeat
 
     kind, _, mode = source.partition(":")
     if kind == "simulator":
@@ -111,7 +111,7 @@ def keys(path: Path, /) -> None:
     path
         The file to write; it is never replaced.
     """
-    from fringeline.acquire.access import Keys
+    from fringeline.acquire.stream.access import Keys
 
     Keys.create(path)
     print(f"Wrote {path}. Anyone who has it can read and steer your streams.")

@@ -4,7 +4,7 @@ import io
 import sys
 from typing import Any, TextIO
 
-from fringeline.text import printable
+from fringeline.common.text import printable
 
 
 class _Escaping:

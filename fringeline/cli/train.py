@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter, validators
 
-from fringeline.atomic import check_writable
 from fringeline.cli import options
+from fringeline.common.atomic import check_writable
 
 if TYPE_CHECKING:
     from fringeline.train.loop import Budget

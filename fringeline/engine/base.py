@@ -7,9 +7,9 @@ from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
-from fringeline.arrays import Float
+from fringeline.common.arrays import Float
+from fringeline.common.errors import FringelineError
 from fringeline.engine.model import Model
-from fringeline.errors import FringelineError
 
 TensorShape = tuple[int, ...]
 _Plan = TypeVar("_Plan")

@@ -4,7 +4,7 @@ import sys
 from functools import cache
 from typing import Any
 
-from fringeline.arrays import Float
+from fringeline.common.arrays import Float
 from fringeline.engine.base import PerShape, TensorShape, Unavailable, probe_error
 from fringeline.engine.model import Model
 

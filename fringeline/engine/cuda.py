@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fringeline.arrays import Float
+from fringeline.common.arrays import Float
 from fringeline.engine.base import TensorShape, Unavailable
 
 
@@ -18,7 +18,7 @@ def _import(name: str) -> Any:
         raise Unavailable(f'{name} cannot be loaded ({error}): pip install ".[gpu]".') from error
 
 
-class Device:
+class CudaContext:
     """The first GPU's primary context, which torch and TensorRT share, and one stream on it."""
 
     def __init__(self) -> None:
@@ -62,12 +62,12 @@ class Device:
 
 
 class Replay:
-    """Upload, work and download for one shape, as one CUDA graph. Use it in `Device.current`.
+    """Upload, work and download for one shape, as one CUDA graph. Use it in `CudaContext.current`.
 
     Construct it, point the work at `input` and `output`, `record` the work, then `run` and `close`.
     """
 
-    def __init__(self, device: Device, in_shape: TensorShape, out_shape: TensorShape) -> None:
+    def __init__(self, device: CudaContext, in_shape: TensorShape, out_shape: TensorShape) -> None:
         self._device, self.cleanup = device, ExitStack()
         try:
             self._host_in, self._host_out = self._pinned(in_shape), self._pinned(out_shape)

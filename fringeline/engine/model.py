@@ -12,8 +12,8 @@ from google.protobuf import empty_pb2, unknown_fields
 from google.protobuf.message import DecodeError
 from pydantic import BaseModel, ValidationError
 
-from fringeline.arrays import Float
-from fringeline.errors import FringelineError
+from fringeline.common.arrays import Float
+from fringeline.common.errors import FringelineError
 
 if TYPE_CHECKING:
     import onnx

@@ -7,7 +7,7 @@ import os
 import platform
 from pathlib import Path
 
-from fringeline.atomic import replacing
+from fringeline.common.atomic import replacing
 
 log = logging.getLogger(__name__)
 FORMAT = 1

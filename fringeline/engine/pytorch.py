@@ -7,7 +7,7 @@ import torch
 from onnx import numpy_helper
 
 from fringeline import networks
-from fringeline.arrays import Float
+from fringeline.common.arrays import Float
 from fringeline.engine.base import PerShape, TensorShape, Unavailable
 from fringeline.engine.model import Model
 

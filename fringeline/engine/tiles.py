@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from fringeline.arrays import Float
+from fringeline.common.arrays import Float
 from fringeline.engine.base import Engine
 
 _MARGIN = 48  # px of context on each side of the part of a tile that is kept

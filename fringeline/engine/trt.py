@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from fringeline.arrays import Float
+from fringeline.common.arrays import Float
 from fringeline.engine import interrupts
 from fringeline.engine.base import PerShape, TensorShape, Unavailable
-from fringeline.engine.cuda import Device, Replay
+from fringeline.engine.cuda import CudaContext, Replay
 from fringeline.engine.model import Model
 from fringeline.engine.nvidia import Gpu
 from fringeline.engine.plans import PlanCache
@@ -19,7 +19,7 @@ class TensorRtEngine:
         self._model, self._gpu, self.precision = model, gpu, precision or "fp16"
         self._trt = import_tensorrt(gpu.driver)
         self.device = f"{gpu.name} with {self._trt.__name__} {self._trt.__version__}"
-        self._cuda, self._cache = Device(), PlanCache()
+        self._cuda, self._cache = CudaContext(), PlanCache()
         self._replays = PerShape(self._prepare, Replay.close)
         with self._cuda.current(), interrupts.deferred():
             self._runtime = self._trt.Runtime(logger_for(self._trt))

@@ -1,6 +1,6 @@
 """WPD-Net: shallow features, residual dense attention blocks and dense feature fusion.
 
-The network reads the bands of `fringeline.preprocess.bands` and returns the angle to add to the
+The network reads the bands of `preprocess.holography.bands` and returns the angle to add to the
 noisy phase. Equation numbers are the paper's.
 """
 
@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from fringeline.preprocess.bands import BANDS, CHANNELS
+from fringeline.preprocess.holography.bands import BANDS, CHANNELS
 
 
 @dataclass(frozen=True)

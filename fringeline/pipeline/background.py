@@ -3,7 +3,7 @@
 import numpy as np
 
 from fringeline.acquire.options import ReadOptions
-from fringeline.errors import FringelineError
+from fringeline.common.errors import FringelineError
 from fringeline.pipeline.settings import Settings
 
 

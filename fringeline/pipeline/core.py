@@ -8,18 +8,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fringeline.acquire.options import ReadOptions
+from fringeline.common.errors import FringelineError
+from fringeline.common.messages import Frame, Result, check_layout, pixels_of
 from fringeline.engine.model import shipped_models
-from fringeline.errors import FringelineError
-from fringeline.messages import Frame, Result, check_layout, pixels_of
+from fringeline.engine.network import Network
+from fringeline.modes.oct import Reconstruct
 from fringeline.pipeline.background import read_background
 from fringeline.pipeline.modes import build_stages, model_for
-from fringeline.pipeline.network import Network
-from fringeline.pipeline.oct import Reconstruct
 from fringeline.pipeline.rehearsal import rehearse
 from fringeline.pipeline.settings import Settings
 from fringeline.pipeline.stage import StreamState, Work, run_stages
 from fringeline.pipeline.state_file import dump_state
-from fringeline.recording.format import Snapshot
+from fringeline.store.recording.format import Snapshot
 
 log = logging.getLogger(__name__)
 

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fringeline.common.errors import FringelineError
 from fringeline.engine.model import Model, load_model
-from fringeline.errors import FringelineError
-from fringeline.pipeline import oct as oct_stages
-from fringeline.pipeline.holo import Demodulate
-from fringeline.pipeline.network import Network
-from fringeline.pipeline.phase import Anchor, DenoisePhase, Flatten, Unwrap
-from fringeline.pipeline.phase_input import ReadPhase
-from fringeline.pipeline.pix2pix import Pix2Pix
+from fringeline.engine.network import Network
+from fringeline.modes import oct as oct_stages
+from fringeline.modes.holo import Demodulate
+from fringeline.modes.phase import ReadPhase
+from fringeline.modes.pix2pix import Pix2Pix
+from fringeline.modes.unwrapping import Anchor, DenoisePhase, Flatten, Unwrap
 from fringeline.pipeline.settings import OCT, Settings
 from fringeline.pipeline.stage import Stage
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fringeline.messages import Result
+from fringeline.common.messages import Result
 from fringeline.pipeline.modes import Stages, build_stages
 from fringeline.pipeline.settings import OCT, Settings
 from fringeline.pipeline.stage import StreamState, Work, run_stages

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from fringeline.choices import Unwrapper
-from fringeline.errors import FringelineError
+from fringeline.common.errors import FringelineError
 
 Mode = Literal["holo", "phase", "oct", "spectra"]
 MODES: tuple[Mode, ...] = get_args(Mode)

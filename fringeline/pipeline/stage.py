@@ -7,10 +7,10 @@ from typing import Protocol
 
 import numpy as np
 
-from fringeline.arrays import Float, Mask, Shape
-from fringeline.messages import Result
+from fringeline.common.arrays import Float, Mask, Shape
+from fringeline.common.messages import Result
 from fringeline.pipeline.settings import Settings
-from fringeline.preprocess.stripes import Stack
+from fringeline.preprocess.oct.stripes import BlockHistory
 
 _PHASE_SOURCE = {"carrier", "phase_range", "phase_unit"}  # these decide how a frame becomes phase
 
@@ -40,7 +40,7 @@ class StreamState:
     bits_confirmed: bool = False  # integer phase has been seen to use its type's top bits
     range_confirmed: bool = False  # the values have been seen to span their range
     unit_confirmed: bool = False  # float phase has been seen to wrap at 2 pi
-    stack: Stack | None = None  # recent B-scans, to tell stripes from tissue
+    stack: BlockHistory | None = None  # recent B-scans, to tell stripes from tissue
     patterns: list[tuple[float, float]] = field(default_factory=list)  # frequencies to notch
     frames_to_search: int = 0
     dispersion_sign: int | None = None

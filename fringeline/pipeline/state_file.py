@@ -7,9 +7,9 @@ from dataclasses import asdict
 
 import numpy as np
 
-from fringeline.errors import FringelineError
+from fringeline.common.errors import FringelineError
 from fringeline.pipeline.stage import Lock, StreamState
-from fringeline.preprocess.stripes import Stack
+from fringeline.preprocess.oct.stripes import BlockHistory
 
 
 def dump_state(state: StreamState) -> bytes:
@@ -33,7 +33,7 @@ def load_state(data: bytes) -> StreamState:
         if lock := values["lock"]:
             values["lock"] = Lock(**lock | {key: tuple(lock[key]) for key in ("carrier", "offset")})
         if values["stack"]:
-            values["stack"] = Stack(values.pop("stack_blocks"), values["stack"])
+            values["stack"] = BlockHistory(values.pop("stack_blocks"), values["stack"])
         values["frame_shape"] = values["frame_shape"] and tuple(values["frame_shape"])
         values["patterns"] = [tuple(frequency) for frequency in values["patterns"]]
         return StreamState(**values)

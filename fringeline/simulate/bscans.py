@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy import fft, ndimage
 
-from fringeline.arrays import Float
+from fringeline.common.arrays import Float
 from fringeline.simulate.fields import log_uniform, white_field
 
 # Evenly likely powers of fully developed speckle, over their mean, in dB.

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.random import Generator
 
-from fringeline.angles import wrap
-from fringeline.arrays import Float, Shape
+from fringeline.common.angles import wrap
+from fringeline.common.arrays import Float, Shape
 from fringeline.simulate.fields import speckle_field
 from fringeline.simulate.noise import decorrelation
 

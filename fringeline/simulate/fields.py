@@ -4,7 +4,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy import fft
 
-from fringeline.arrays import Complex, Float, Shape
+from fringeline.common.arrays import Complex, Float, Shape
 
 
 def log_uniform(rng: Generator, low: float, high: float) -> float:

@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 from numpy.random import Generator
 
-from fringeline.angles import phasor, polar, wrap
-from fringeline.arrays import Float
+from fringeline.common.angles import phasor, polar, wrap
+from fringeline.common.arrays import Float
 from fringeline.simulate.fields import speckle_field
 
 Noise = Callable[[Generator, Float], Float]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from scipy import ndimage
 
-from fringeline.arrays import Float, Shape
+from fringeline.common.arrays import Float, Shape
 from fringeline.simulate import tissue
 from fringeline.simulate.bscans import Device, bscan
 

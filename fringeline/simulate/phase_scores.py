@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from fringeline.angles import wrap
-from fringeline.arrays import Float
+from fringeline.common.angles import wrap
+from fringeline.common.arrays import Float
 from fringeline.simulate import noise, surfaces
 
 Denoiser = Callable[[Float], Float]

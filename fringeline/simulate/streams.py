@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.random import Generator
 
-from fringeline.arrays import Float, Shape
+from fringeline.common.arrays import Float, Shape
 from fringeline.simulate import noise, tissue
 from fringeline.simulate.bscans import Device, bscan, spectra
 from fringeline.simulate.holograms import drifting_cells, hologram

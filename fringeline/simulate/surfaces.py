@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy import ndimage
 
-from fringeline.arrays import Float, Shape
+from fringeline.common.arrays import Float, Shape
 from fringeline.simulate.fields import (
     frequency_radius,
     grid,

@@ -7,10 +7,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from fringeline.acquire.options import ReadOptions
-from fringeline.arrays import Float
+from fringeline.common.arrays import Float
+from fringeline.common.errors import FringelineError
 from fringeline.engine.model import load_model
 from fringeline.engine.pytorch import module_of
-from fringeline.errors import FringelineError
 from fringeline.networks.fen2n import FEN2N
 from fringeline.train.oct_task import ADAPT, OctTask
 from fringeline.train.presets import origin

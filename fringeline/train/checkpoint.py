@@ -11,8 +11,8 @@ import safetensors.torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from fringeline.atomic import replacing
-from fringeline.errors import FringelineError
+from fringeline.common.atomic import replacing
+from fringeline.common.errors import FringelineError
 
 log = logging.getLogger(__name__)
 FORMAT = 1

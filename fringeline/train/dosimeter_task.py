@@ -8,8 +8,8 @@ from numpy.random import Generator
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-from fringeline.arrays import Float
-from fringeline.errors import FringelineError
+from fringeline.common.arrays import Float
+from fringeline.common.errors import FringelineError
 from fringeline.networks import pix2pix
 from fringeline.simulate import dosimeter
 from fringeline.simulate.fields import log_uniform

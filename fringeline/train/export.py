@@ -12,9 +12,9 @@ import torch
 from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from fringeline.atomic import saving
+from fringeline.common.atomic import saving
+from fringeline.common.text import storable
 from fringeline.engine.model import FORMAT, METADATA_KEY, Card, pack
-from fringeline.text import storable
 from fringeline.train.task import Task
 
 OPSET = 18  # TensorRT reads 9 to 25

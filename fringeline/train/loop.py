@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.optim import Optimizer
 from torch.utils.data import DataLoader, Dataset
 
-from fringeline.errors import FringelineError
+from fringeline.common.errors import FringelineError
 from fringeline.train import checkpoint
 from fringeline.train.checkpoint import History
 from fringeline.train.muon import Muon

@@ -7,9 +7,9 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
-from fringeline.arrays import Float, Mask, Shape
+from fringeline.common.arrays import Float, Mask, Shape
 from fringeline.networks.fen2n import FEN2N
-from fringeline.preprocess.speckle import choose_spacing, correlation, measure_scale
+from fringeline.preprocess.oct.speckle import choose_spacing, correlation, measure_scale
 from fringeline.simulate import tissue
 from fringeline.simulate.bscans import bscan, random_device
 from fringeline.simulate.fields import grid, log_uniform

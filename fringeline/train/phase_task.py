@@ -8,21 +8,21 @@ import torch
 from numpy.random import Generator
 from torch import Tensor, nn
 
-from fringeline.arrays import Float
+from fringeline.common.arrays import Float
 from fringeline.networks.wpdnet import WPDNet, WPDNetConfig
-from fringeline.preprocess.bands import phase_bands
+from fringeline.preprocess.holography.bands import phase_bands
 from fringeline.simulate import noise, surfaces
 from fringeline.simulate.phase_mix import broad_pair, cell_pair, paper_pair
 from fringeline.simulate.phase_scores import standard_scores
 from fringeline.train.losses import circular_mse, hybrid_loss
 from fringeline.train.task import Batch, Schedule
 
-Pairs = Callable[[Generator, int], tuple[Float, Float]]
+PairSource = Callable[[Generator, int], tuple[Float, Float]]
 
 
 @dataclass(frozen=True)
 class PhaseRecipe:
-    pairs: Pairs
+    pairs: PairSource
     data: str
     schedule: Schedule
     batches: tuple[tuple[int, int], ...]  # (patches, side), taken in turn
@@ -70,7 +70,9 @@ class PhaseTask:
     family = "wpdnet"
     tolerance = 0.01
 
-    def __init__(self, config: WPDNetConfig, recipe: PhaseRecipe, held_out: Pairs | None = None):
+    def __init__(
+        self, config: WPDNetConfig, recipe: PhaseRecipe, held_out: PairSource | None = None
+    ):
         self.network = self.trained = WPDNet(config)
         self.recipe, self.schedule, self.data = recipe, recipe.schedule, recipe.data
         self._held_out = held_out or recipe.pairs

@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from fringeline.acquire.options import ReadOptions
+from fringeline.common.errors import FringelineError
 from fringeline.engine.model import Model, load_model
 from fringeline.engine.pytorch import module_of
-from fringeline.errors import FringelineError
 from fringeline.networks import fen2n, wpdnet
 from fringeline.train import oct_task, phase_task
 from fringeline.train.dosimeter_task import DosimeterTask

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from matplotlib.figure import Figure
 
-from fringeline.atomic import check_writable, saving
-from fringeline.hardware import describe_cpu
+from fringeline.common.atomic import check_writable, saving
+from fringeline.common.hardware import describe_cpu
 from fringeline.train.checkpoint import History, discard
 from fringeline.train.export import export
 from fringeline.train.loop import Budget, default_device, fit

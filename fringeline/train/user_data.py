@@ -11,8 +11,8 @@ from numpy.random import Generator
 
 from fringeline.acquire.files import open_stack
 from fringeline.acquire.options import ReadOptions
-from fringeline.arrays import Float
-from fringeline.errors import FringelineError
+from fringeline.common.arrays import Float
+from fringeline.common.errors import FringelineError
 
 _MOST_PIXELS = 100_000_000
 _SMALLEST_SIDE = 32

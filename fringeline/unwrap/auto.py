@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fringeline.arrays import Float
+from fringeline.common.arrays import Float
 from fringeline.unwrap.costantini import unwrap_costantini
 from fringeline.unwrap.herraez import unwrap_herraez
 

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy import ndimage
 
-from fringeline.angles import PI, wrap_scalar
-from fringeline.arrays import Float, Mask
-from fringeline.compiled import kernel
+from fringeline.common.angles import PI, wrap_scalar
+from fringeline.common.arrays import Float, Mask
+from fringeline.common.compiled import kernel
 
 _REACH = 3  # px on each side over which doubt is averaged
 _SHARP_BEND = 0.8  # rad, as a second difference over 3 px

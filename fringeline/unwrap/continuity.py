@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import ndimage
 
-from fringeline.angles import TURN
-from fringeline.arrays import Float
+from fringeline.common.angles import TURN
+from fringeline.common.arrays import Float
 
 
 def anchor(unwrapped: Float, confidence: Float, previous: Float | None) -> Float:

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fringeline.angles import wrap
-from fringeline.arrays import Float
-from fringeline.errors import FringelineError
+from fringeline.common.angles import wrap
+from fringeline.common.arrays import Float
+from fringeline.common.errors import FringelineError
 from fringeline.unwrap.jumps import Jumps, checked_phase, find_jumps, find_residues, integrate
 from fringeline.unwrap.quality import roughness
 

@@ -8,9 +8,9 @@ second touches few pixels when residues are few or close together, so it is trie
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fringeline.angles import TURN
-from fringeline.arrays import Float, Index
-from fringeline.compiled import kernel
+from fringeline.common.angles import TURN
+from fringeline.common.arrays import Float, Index
+from fringeline.common.compiled import kernel
 from fringeline.unwrap.jumps import Jumps, checked_phase, find_jumps, find_residues, integrate
 from fringeline.unwrap.quality import Ranks, edge_ranks
 

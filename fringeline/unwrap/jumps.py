@@ -9,10 +9,10 @@ Large arrays are made by numpy, not in the kernels: its huge pages halve the tim
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fringeline.angles import TURN, turns
-from fringeline.arrays import Float
-from fringeline.compiled import kernel, leaf
-from fringeline.errors import FringelineError
+from fringeline.common.angles import TURN, turns
+from fringeline.common.arrays import Float
+from fringeline.common.compiled import inner_loop, kernel
+from fringeline.common.errors import FringelineError
 
 Jumps = NDArray[np.int16]
 
@@ -60,7 +60,7 @@ def _jumps(phase: Float, jumps: Jumps) -> Jumps:
     return jumps
 
 
-@leaf
+@inner_loop
 def _row_jumps(start: Float, end: Float, out: Jumps) -> None:
     for x in range(start.size):
         step = start[x] - end[x]

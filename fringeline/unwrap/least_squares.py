@@ -5,8 +5,8 @@ from numpy.typing import ArrayLike
 from scipy import fft, ndimage
 from scipy.sparse.linalg import LinearOperator, cg
 
-from fringeline.angles import TURN, phasor, wrap
-from fringeline.arrays import Float
+from fringeline.common.angles import TURN, phasor, wrap
+from fringeline.common.arrays import Float
 from fringeline.unwrap.jumps import checked_phase
 
 

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from fringeline.angles import wrap_scalar
-from fringeline.arrays import Float
-from fringeline.compiled import kernel, leaf
+from fringeline.common.angles import wrap_scalar
+from fringeline.common.arrays import Float
+from fringeline.common.compiled import inner_loop, kernel
 
 Ranks = NDArray[np.uint8]
 MISSING = 255  # the rank of an edge that touches a NaN
@@ -61,7 +61,7 @@ def _ranks(phase: Float, rough: Float, ranks: Ranks) -> Ranks:
     return ranks
 
 
-@leaf
+@inner_loop
 def _rank(a: Float, b: Float, rough_a: Float, rough_b: Float, cost: Float, out: Ranks) -> None:
     for x in range(a.size):
         step = wrap_scalar(a[x] - b[x])

@@ -10,8 +10,8 @@ from functools import lru_cache
 import numpy as np
 from scipy import ndimage, special
 
-from fringeline.arrays import Float, Shape
-from fringeline.compiled import kernel
+from fringeline.common.arrays import Float, Shape
+from fringeline.common.compiled import kernel
 
 CELLS = 32
 SMALLEST_SIDE = 4 * CELLS

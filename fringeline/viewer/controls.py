@@ -7,9 +7,9 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QComboBox, QDoubleSpinBox, QLabel, QToolBar, QWidget
 
-from fringeline.acquire.control import Action, Command, Configure
+from fringeline.acquire.stream.control import Action, Command, Configure
 from fringeline.choices import OctDenoiser, PhaseDenoiser, Unwrapper
-from fringeline.messages import Result
+from fringeline.common.messages import Result
 
 
 def add_action(

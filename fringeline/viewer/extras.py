@@ -6,7 +6,7 @@ from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QOpenGLContext
 from PySide6.QtWidgets import QGraphicsEllipseItem, QLabel, QVBoxLayout, QWidget
 
-from fringeline.messages import Result
+from fringeline.common.messages import Result
 from fringeline.viewer.panel import Panel
 from fringeline.viewer.state import TRUSTED, Levels, pitch
 

@@ -6,8 +6,8 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
-from fringeline.atomic import saving
-from fringeline.errors import FringelineError
+from fringeline.common.atomic import saving
+from fringeline.common.errors import FringelineError
 
 _FRAMES_BEFORE_SCREENSHOT = 40
 

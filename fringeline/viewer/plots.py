@@ -5,7 +5,7 @@ from collections import deque
 import numpy as np
 import pyqtgraph as pg
 
-from fringeline.messages import Result
+from fringeline.common.messages import Result
 from fringeline.viewer.state import Unit
 from fringeline.viewer.trace import Trace
 from fringeline.viewer.views import Curves

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from fringeline.acquire.access import Access
-from fringeline.acquire.control import Command, ControlClient
-from fringeline.acquire.receiver import Receiver
-from fringeline.errors import FringelineError
-from fringeline.messages import FLAGS, Result
-from fringeline.recording.format import RESULTS_OF
-from fringeline.recording.reader import open_recording
+from fringeline.acquire.stream.access import Access
+from fringeline.acquire.stream.control import Command, ControlClient
+from fringeline.acquire.stream.receiver import Receiver
+from fringeline.common.errors import FringelineError
+from fringeline.common.messages import FLAGS, Result
+from fringeline.store.recording.format import RESULTS_OF
+from fringeline.store.recording.reader import open_recording
 
 DAMAGED = "damaged"  # the viewer's own flag, for a recorded frame of which something is lost
 _LOSSES_SHOWN = 3  # more lines would cover the images

@@ -7,7 +7,7 @@ from statistics import median
 
 import numpy as np
 
-from fringeline.messages import FLAGS, Result
+from fringeline.common.messages import FLAGS, Result
 
 _QUIET_S = 1.5
 TRUSTED = 0.5  # the confidence under which a pixel is veiled and left out of means

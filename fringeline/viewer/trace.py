@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from fringeline.atomic import saving
-from fringeline.messages import Result
-from fringeline.text import csv_text
+from fringeline.common.atomic import saving
+from fringeline.common.messages import Result
+from fringeline.common.text import csv_text
 from fringeline.viewer.state import TRUSTED, Unit, measured, pitch
 
 Region = tuple[float, float, float, float]  # left, top, width, height, in camera pixels

@@ -7,7 +7,7 @@ import pyqtgraph as pg
 from PySide6.QtCore import QPointF, QRectF, Signal
 from PySide6.QtGui import QResizeEvent
 
-from fringeline.messages import Result
+from fringeline.common.messages import Result
 from fringeline.viewer.panel import Panel
 from fringeline.viewer.state import TRUSTED, Levels, Unit, line_profile, measured, pitch
 from fringeline.viewer.trace import Region

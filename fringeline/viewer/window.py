@@ -21,11 +21,11 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from fringeline.acquire.control import Action, Command
-from fringeline.atomic import saving, unused_name
-from fringeline.errors import FringelineError
-from fringeline.messages import Result
-from fringeline.text import printable
+from fringeline.acquire.stream.control import Action, Command
+from fringeline.common.atomic import saving, unused_name
+from fringeline.common.errors import FringelineError
+from fringeline.common.messages import Result
+from fringeline.common.text import printable
 from fringeline.viewer.controls import Controls, add_action, add_labelled, number_box, set_quietly
 from fringeline.viewer.extras import SpectrumWindow, SurfaceWindow
 from fringeline.viewer.plots import Plots

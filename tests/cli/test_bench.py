@@ -3,8 +3,8 @@ import json
 import pytest
 from support import cli
 
-from fringeline.benchmark.session import Outcome
-from fringeline.benchmark.summary import latencies_ms, sustained_fps
+from fringeline.run.bench.session import Outcome
+from fringeline.run.bench.summary import latencies_ms, sustained_fps
 
 
 def test_a_stall_counts_against_every_frame_that_it_delays():

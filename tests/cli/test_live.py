@@ -10,9 +10,9 @@ from PIL import Image
 from support import bump, cli, wait_until
 
 from fringeline import Pipeline, Receiver, Recording, Sender
-from fringeline.acquire.access import Access
-from fringeline.acquire.control import ControlServer
-from fringeline.acquire.endpoints import ANY_PORT, free_endpoint
+from fringeline.acquire.stream.access import Access
+from fringeline.acquire.stream.control import ControlServer
+from fringeline.acquire.stream.endpoints import ANY_PORT, free_endpoint
 from fringeline.simulate.holograms import hologram
 
 FRAME = hologram(bump((200, 240)))

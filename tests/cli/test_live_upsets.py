@@ -9,9 +9,9 @@ import zmq
 from support import bump, wait_until
 
 from fringeline import Receiver, Sender
-from fringeline.acquire.access import Access
-from fringeline.acquire.control import Action, Configure, ControlClient
-from fringeline.acquire.endpoints import ANY_PORT, free_endpoint
+from fringeline.acquire.stream.access import Access
+from fringeline.acquire.stream.control import Action, Configure, ControlClient
+from fringeline.acquire.stream.endpoints import ANY_PORT, free_endpoint
 from fringeline.simulate.holograms import hologram
 
 SHAPES = (64, 80), (256, 256), (200, 640), (1024, 1024)

@@ -13,8 +13,8 @@ from chaos import losses
 from support import bump, cli, wait_until
 
 from fringeline import Pipeline, Recording
-from fringeline.acquire.endpoints import free_endpoint
-from fringeline.angles import wrap
+from fringeline.acquire.stream.endpoints import free_endpoint
+from fringeline.common.angles import wrap
 
 PLAIN = "--lossless", "--denoise", "none"
 FRAMES = np.array([wrap(bump((96, 96)) + 0.9 * step) for step in range(150)], np.float32)

@@ -12,7 +12,7 @@ import tifffile
 from support import COMMAND, cli, wait_until
 
 from fringeline import Recording, Sender
-from fringeline.acquire.endpoints import ANY_PORT
+from fringeline.acquire.stream.endpoints import ANY_PORT
 
 PHASE = "process", "phase", "--denoise", "none"
 ODD = os.fsdecode(b"caf\xe9\x1b]0;x\x07")

@@ -6,7 +6,7 @@ import tifffile
 from support import bump, cli
 
 from fringeline import Pipeline, Receiver
-from fringeline.acquire.endpoints import free_endpoint
+from fringeline.acquire.stream.endpoints import free_endpoint
 from fringeline.simulate.holograms import hologram
 
 FRAME = hologram(bump((128, 160)))

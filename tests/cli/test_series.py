@@ -6,7 +6,7 @@ import tifffile
 from support import cli
 
 from fringeline import Recording
-from fringeline.angles import wrap
+from fringeline.common.angles import wrap
 
 NAMES = [f"run_{n}.tif" for n in range(1, 13)]
 

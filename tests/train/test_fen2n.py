@@ -7,7 +7,7 @@ from support import cli
 
 from fringeline import Pipeline
 from fringeline.networks.fen2n import HALF_BAND, LAMBDA, WSPM, SpectralPooling
-from fringeline.preprocess.speckle import choose_spacing, correlation
+from fringeline.preprocess.oct.speckle import choose_spacing, correlation
 from fringeline.simulate.bscans import Device, bscan
 from fringeline.simulate.oct_scores import DEVICES, psnr, unseen_scans
 from fringeline.train.neighbours import neighbour_loss, neighbour_pair

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 import torch
 
-from fringeline.atomic import NameTaken
+from fringeline.common.atomic import NameTaken
 from fringeline.engine.model import load_model
 from fringeline.networks.wpdnet import PRESETS
 from fringeline.train import checkpoint, export, session

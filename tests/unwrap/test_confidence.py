@@ -3,7 +3,7 @@ import pytest
 from support import real_frame, wrong_pixels
 
 from fringeline import Pipeline
-from fringeline.angles import wrap
+from fringeline.common.angles import wrap
 from fringeline.simulate.fields import grid
 from fringeline.unwrap.confidence import confidence_map
 

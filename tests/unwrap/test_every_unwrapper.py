@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from support import bump
 
 from fringeline import FringelineError
-from fringeline.angles import wrap
+from fringeline.common.angles import wrap
 from fringeline.simulate import noise
 from fringeline.unwrap import UNWRAPPERS
 

@@ -18,14 +18,14 @@ from PySide6.QtWidgets import QApplication, QLabel
 from support import bump, cli, wait_until
 
 from fringeline import Pipeline, Receiver, Recording, Sender
-from fringeline.acquire.access import Access
-from fringeline.acquire.control import ControlServer
-from fringeline.acquire.endpoints import ANY_PORT
-from fringeline.acquire.pacing import send_paced
-from fringeline.acquire.sender import Publisher
-from fringeline.angles import wrap
-from fringeline.messages import Stamp
-from fringeline.pipeline.live import LiveRun
+from fringeline.acquire.stream.access import Access
+from fringeline.acquire.stream.control import ControlServer
+from fringeline.acquire.stream.endpoints import ANY_PORT
+from fringeline.acquire.stream.pacing import send_paced
+from fringeline.acquire.stream.sender import Publisher
+from fringeline.common.angles import wrap
+from fringeline.common.messages import Stamp
+from fringeline.run.live import LiveRun
 from fringeline.simulate.holograms import hologram
 from fringeline.simulate.streams import simulated_frames
 from fringeline.viewer import extras

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from fringeline.errors import FringelineError
+from fringeline.common.errors import FringelineError
 
 Region = tuple[int, int, int, int]  # left, top, width, height
 

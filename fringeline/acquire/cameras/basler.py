@@ -11,7 +11,7 @@ from fringeline.acquire.cameras.base import CameraSettings, explaining
 from fringeline.acquire.cameras.features import Features, configured
 from fringeline.acquire.cameras.frames import POLL_S, Frames, Grab, counted, wrapping_gap
 from fringeline.acquire.cameras.pixels import Layout, decode
-from fringeline.errors import FringelineError
+from fringeline.common.errors import FringelineError
 
 _GIGE = "BaslerGigE"
 _NO_BLOCK_ID = 2**64 - 1  # pylon's mark for a frame number that is not valid

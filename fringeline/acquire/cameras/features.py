@@ -14,7 +14,7 @@ from fringeline.acquire.cameras.base import (
     explaining,
 )
 from fringeline.acquire.cameras.frames import Timing
-from fringeline.errors import FringelineError
+from fringeline.common.errors import FringelineError
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fringeline.acquire.colour import to_grey
-from fringeline.errors import FringelineError
+from fringeline.common.errors import FringelineError
 
 log = logging.getLogger(__name__)
 

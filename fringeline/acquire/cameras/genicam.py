@@ -14,7 +14,7 @@ from fringeline.acquire.cameras.base import CameraSettings, explaining
 from fringeline.acquire.cameras.features import Features, configured
 from fringeline.acquire.cameras.frames import POLL_S, Frames, Grab, counted, wrapping_gap
 from fringeline.acquire.cameras.pixels import Layout, decode
-from fringeline.errors import FringelineError
+from fringeline.common.errors import FringelineError
 
 _BUFFERS = 10  # as in pylon; harvesters' 3 would lose frames at every short stall
 _KEPT_WARNINGS = 100  # enough for opening a producer, and a bound for a long run

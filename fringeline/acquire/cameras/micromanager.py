@@ -18,7 +18,7 @@ from fringeline.acquire.cameras.base import (
     explaining,
 )
 from fringeline.acquire.cameras.frames import Frames, Grab, Timing, counted
-from fringeline.errors import FringelineError
+from fringeline.common.errors import FringelineError
 
 log = logging.getLogger(__name__)
 _IDLE_S = 0.0005  # Micro-Manager has no call that waits for a frame; this adds little latency

@@ -12,7 +12,7 @@ from typing import Literal
 
 import numpy as np
 
-from fringeline.errors import FringelineError
+from fringeline.common.errors import FringelineError
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from fringeline.errors import FringelineError
+from fringeline.common.errors import FringelineError
 
 Rows = dict[int, str]  # by line number
 _NUMBER = re.compile(r"[-+\u2212]?([.,]?\d[\d.,'\xa0\u202f]*(e[-+]?\d+)?|nan|inf|infinity)", re.I)

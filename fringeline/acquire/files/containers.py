@@ -17,7 +17,7 @@ from fringeline.acquire.files.layout import (
     lay_out,
 )
 from fringeline.acquire.options import ReadOptions
-from fringeline.errors import FringelineError
+from fringeline.common.errors import FringelineError
 
 _NUMERIC = {
     "double",

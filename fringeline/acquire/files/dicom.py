@@ -9,8 +9,8 @@ import numpy as np
 
 from fringeline.acquire.files.layout import Images, Spacing
 from fringeline.acquire.options import ReadOptions
-from fringeline.errors import FringelineError
-from fringeline.messages import check_layout
+from fringeline.common.errors import FringelineError
+from fringeline.common.messages import check_layout
 
 _UM_PER_MM = 1000
 

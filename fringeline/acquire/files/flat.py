@@ -13,8 +13,8 @@ import numpy as np
 
 from fringeline.acquire.files.layout import MOST_COMPRESSION, Images, Sides, choose_array, lay_out
 from fringeline.acquire.options import ReadOptions
-from fringeline.errors import FringelineError
-from fringeline.messages import check_layout
+from fringeline.common.errors import FringelineError
+from fringeline.common.messages import check_layout
 
 Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 _HOLO_HEADER = struct.Struct("<4sHHIIIQBB34x")

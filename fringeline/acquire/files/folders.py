@@ -11,7 +11,7 @@ from fringeline.acquire.files.micromanager import is_sidecar
 from fringeline.acquire.files.names import in_order, series_of
 from fringeline.acquire.files.readers import IMAGES, NETPBM, READERS, TABLES, VIDEOS, kind_of
 from fringeline.acquire.files.tiff import open_tiff
-from fringeline.errors import FringelineError
+from fringeline.common.errors import FringelineError
 
 log = logging.getLogger(__name__)
 _RANKS = IMAGES, NETPBM, VIDEOS, TABLES  # beside an earlier kind, a later one is a preview or notes

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from fringeline.acquire.files.planes import Place
-from fringeline.errors import FringelineError
-from fringeline.messages import check_layout
+from fringeline.common.errors import FringelineError
+from fringeline.common.messages import check_layout
 
 log = logging.getLogger(__name__)
 Sides = tuple[int, ...]

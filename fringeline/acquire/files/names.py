@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from decimal import Decimal
 from pathlib import Path
 
-from fringeline.errors import FringelineError
+from fringeline.common.errors import FringelineError
 
 _PREFIXES = {"p": -12, "n": -9, "u": -6, "\xb5": -6, "\u03bc": -6, "m": -3, "": 0, "k": 3, "M": 6}
 _UNITS = {

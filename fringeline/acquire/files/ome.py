@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import tifffile
 
 from fringeline.acquire.files.planes import Place
-from fringeline.errors import FringelineError
+from fringeline.common.errors import FringelineError
 
 _OWN_UUID = re.compile(r"""(<(?:\w+:)?OME\b[^>]*?)\sUUID=["']([^"']*)["']""")
 

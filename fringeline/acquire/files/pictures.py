@@ -10,8 +10,8 @@ from PIL import Image
 from fringeline.acquire.files.flat import consecutive
 from fringeline.acquire.files.layout import Images
 from fringeline.acquire.options import ReadOptions
-from fringeline.errors import FringelineError
-from fringeline.messages import check_layout
+from fringeline.common.errors import FringelineError
+from fringeline.common.messages import check_layout
 
 _KINDS = ["PNG", "JPEG", "BMP"]
 _PGM_HEADER = re.compile(rb"P([25])" + rb"(?:\s|#[^\r\n]*+)++(\d+)" * 3 + rb"\s")

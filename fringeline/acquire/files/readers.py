@@ -7,7 +7,7 @@ from pathlib import Path
 from fringeline.acquire.files import containers, dicom, flat, pictures, tables, tiff, video
 from fringeline.acquire.files.layout import Images
 from fringeline.acquire.options import ReadOptions
-from fringeline.errors import FringelineError
+from fringeline.common.errors import FringelineError
 
 _Readers = dict[str, Callable[[Path, ReadOptions], Images]]
 ARRAYS: _Readers = {  # these do not say what their axes mean

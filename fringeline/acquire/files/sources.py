@@ -15,8 +15,8 @@ from fringeline.acquire.files.names import in_order, series_of
 from fringeline.acquire.files.readers import kind_of, open_images
 from fringeline.acquire.files.stack import Files, Origin, Stack, chain_stacks, stacks_of, text_of
 from fringeline.acquire.options import ReadOptions
-from fringeline.errors import FringelineError
-from fringeline.recording.reader import Recording, is_recording, open_recording
+from fringeline.common.errors import FringelineError
+from fringeline.store.recording.reader import Recording, is_recording, open_recording
 
 log = logging.getLogger(__name__)
 

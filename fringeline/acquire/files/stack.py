@@ -14,8 +14,8 @@ from fringeline.acquire.files.micromanager import places_from_names
 from fringeline.acquire.files.planes import Place, choose_planes
 from fringeline.acquire.files.readers import ARRAYS, kind_of, naming
 from fringeline.acquire.options import ReadOptions
-from fringeline.errors import FringelineError
-from fringeline.text import storable
+from fringeline.common.errors import FringelineError
+from fringeline.common.text import storable
 
 Files = dict[Path, Images]
 

@@ -18,8 +18,8 @@ from fringeline.acquire.files.cells import (
 )
 from fringeline.acquire.files.layout import Images
 from fringeline.acquire.options import ReadOptions
-from fringeline.errors import FringelineError
-from fringeline.messages import MAX_SIDE, check_layout
+from fringeline.common.errors import FringelineError
+from fringeline.common.messages import MAX_SIDE, check_layout
 
 log = logging.getLogger(__name__)
 _LONGEST_LINE = 64 * MAX_SIDE  # characters: no number needs 64

@@ -17,8 +17,8 @@ from fringeline.acquire.files.micromanager import place_from_tag
 from fringeline.acquire.files.ome import ome_places
 from fringeline.acquire.files.planes import Place
 from fringeline.acquire.options import ReadOptions
-from fringeline.errors import FringelineError
-from fringeline.messages import MAX_SIDE, check_layout
+from fringeline.common.errors import FringelineError
+from fringeline.common.messages import MAX_SIDE, check_layout
 
 log = logging.getLogger(__name__)
 _Axes = list[tuple[str, int]]  # what the pages run along, the slowest axis first

@@ -11,8 +11,8 @@ import numpy as np
 
 from fringeline.acquire.files.layout import Images
 from fringeline.acquire.options import ReadOptions
-from fringeline.errors import FringelineError
-from fringeline.messages import check_layout
+from fringeline.common.errors import FringelineError
+from fringeline.common.messages import check_layout
 
 log = logging.getLogger(__name__)
 # FFmpeg goes by a file's content, and a playlist would send it to other files or to the network.

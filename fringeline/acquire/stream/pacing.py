@@ -1,0 +1,58 @@
+"""Send stored frames at a camera's steady rate."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
+
+import numpy as np
+
+from fringeline.acquire.stream.sender import Sender
+from fringeline.common.messages import Frame
+
+_Item = TypeVar("_Item")
+
+
+def repeat(frames: Iterable[_Item]) -> Iterator[_Item]:
+    """Go through `frames` again and again, without keeping them as itertools.cycle would."""
+    while True:
+        yield from frames
+
+
+def send_paced(
+    sender: Sender,
+    frames: Iterable[np.ndarray],
+    fps: float,
+    stop: Callable[[], bool] = lambda: False,
+) -> None:
+    """The frames must never change. An `fps` of 0 is no limit; lateness causes no burst."""
+    due = time.perf_counter()
+    for frame in frames:
+        if stop():
+            return
+        time.sleep(max(due - time.perf_counter(), 0))
+        sender.send(frame, copy=False)
+        if fps:
+            due = max(due + 1 / fps, time.perf_counter() + 0.5 / fps)
+
+
+def stream_by_stream(sender: Sender, frames: Iterable[np.ndarray | Frame]) -> Iterator[np.ndarray]:
+    """The pixels. Where recorded frames go on to another stream, so does the sender."""
+    stream = None
+    for frame in frames:
+        if isinstance(frame, Frame):
+            if stream not in (None, frame.stamp.stream):
+                sender.restart()
+            stream = frame.stamp.stream
+        yield np.asarray(frame)
+
+
+def thinned(
+    sender: Sender, camera: Iterable[tuple[np.ndarray, int]], fps: float
+) -> Iterator[np.ndarray]:
+    """A camera sets its own pace; an `fps` under it leaves frames out, which counts as no loss."""
+    due = 0.0
+    for frame, lost in camera:
+        sender.skip(lost)
+        if (now := time.perf_counter()) >= due:
+            due = max(due + 1 / fps, now + 0.5 / fps) if fps else 0
+            yield frame

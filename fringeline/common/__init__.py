@@ -1,0 +1,1 @@
+"""What every package shares: errors, arrays, messages, threads and safe files."""

@@ -1,0 +1,1 @@
+"""The modes. Every module here is imported, and may register one."""

@@ -1,0 +1,158 @@
+"""Recover the complex field of an off-axis hologram, on its sideband's own grid."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy import fft
+
+from fringeline.common.arrays import Complex, Float, Shape
+from fringeline.common.compiled import inner_loop
+from fringeline.common.parallel import in_two
+from fringeline.preprocess.holography.carrier import Sideband
+from fringeline.preprocess.holography.pruned_dft import PrunedDft
+
+_BLOCK = 48  # rows transformed at a time, so that they stay in the cache
+_SMALLEST_GRID = 96  # a narrow band is interpolated, or its fringes would be 2 px wide
+_SOFT_EDGE = 0.12  # share of the aperture's radius that fades out; a hard edge rings
+
+
+@dataclass(frozen=True)
+class _Axis:
+    padded: int  # length of the forward transform
+    band: int  # length of the inverse transform
+    used: int  # camera pixels that go in
+    kept: int  # result pixels that lie on the frame, not on its padding
+    bins: np.ndarray  # the sideband's bins, in the order that the inverse transform wants
+    frequencies: Float  # theirs, in cycles per camera pixel from the carrier
+    ramp: Complex  # takes out the fraction of a bin by which the crop misses the carrier
+
+
+def _fast_lengths(least: int, most: float) -> list[int]:
+    lengths = [fft.next_fast_len(least, real=True)]
+    while (following := fft.next_fast_len(lengths[-1] + 1, real=True)) <= most:
+        lengths.append(following)
+    return lengths
+
+
+def _plan_axis(length: int, carrier: float, width: float) -> _Axis:
+    def cost(pair: tuple[int, int]) -> float:
+        # Prefer a grid whose last pixel ends where the frame does, then a small one.
+        kept = length * pair[1] / pair[0]
+        return abs(kept - round(kept)) + 2 * pair[0] / length + 2 * math.log(kept)
+
+    pairs = []
+    for padded in _fast_lengths(length, 1.1 * length):
+        least = min(math.ceil(width * padded), padded)
+        pairs += [(padded, band) for band in _fast_lengths(least, min(1.12 * least, padded))]
+    padded, band = min(pairs, key=cost)
+    kept, centre = round(length * band / padded), round(carrier * padded)
+    offsets = np.rint(fft.fftfreq(band) * band).astype(np.int64)
+    miss = carrier * padded - centre
+    frequencies = ((offsets - miss) / padded).astype(np.float32)
+    ramp = np.exp(-2j * np.pi * miss * np.arange(kept) / band).astype(np.complex64)
+    # The transform is periodic: a gap keeps the far edge's phase out of the first result pixel.
+    used = min(length, padded + 1 - round(padded / band))
+    return _Axis(padded, band, used, kept, (centre + offsets) % padded, frequencies, ramp)
+
+
+@dataclass(frozen=True)
+class Demodulated:
+    field: Complex
+    variance: float  # what the fringes add to the frame's
+    offset: tuple[float, float]  # of the band's power from the carrier, in cycles per pixel
+    rim: float  # the share of that power in the outer quarter of the radius
+
+
+class Demodulator:
+    """For a + b cos(2 pi (f_row y + f_column x) + phase), gives the field b exp(i phase).
+
+    Result pixel (i, j) lies on camera pixel (i x pitch[0], j x pitch[1]).
+    """
+
+    def __init__(self, frame_shape: Shape, sideband: Sideband) -> None:
+        self.frame_shape, self.sideband = frame_shape, sideband
+        # One width for both axes, so that round things stay round.
+        width = max(2 * sideband.radius, min(_SMALLEST_GRID / min(frame_shape), 1 / 3))
+        self._rows, self._columns = rows, columns = [
+            _plan_axis(n, f, width) for n, f in zip(frame_shape, sideband.carrier, strict=True)
+        ]
+        self.shape = rows.kept, columns.kept
+        self.pitch = rows.padded / rows.band, columns.padded / columns.band
+        distance = np.hypot(rows.frequencies[:, None], columns.frequencies) / sideband.radius
+        fade = np.sin(np.pi / 2 * np.clip((1 - distance) / _SOFT_EDGE, 0, 1)) ** 2
+        self._aperture = (fade * 2 / (rows.padded * columns.padded)).astype(np.float32)
+        self._rim = (distance > 0.75).astype(np.float32)
+        self._down_columns = PrunedDft(rows.padded, rows.bins)
+        self._strip = np.zeros((rows.band, columns.padded), np.complex64)
+
+    def __call__(self, hologram: np.ndarray, mean: float) -> Demodulated:
+        """`hologram` is finite and C-ordered; `mean` need only be near its mean."""
+        rows, columns = self._rows, self._columns
+        down = np.empty((rows.band, 2), np.float32)  # all power, and that at the rim
+        across = np.zeros((2, columns.band), np.float32)
+        lines = np.empty(self._aperture.shape, np.complex64)
+        field = np.empty(self.shape, np.complex64)
+
+        def along_rows(first: int, last: int) -> None:
+            for top in range(first, last, _BLOCK):
+                part = slice(top, min(top + _BLOCK, last))
+                whole, power = fft.fft(self._strip[part]), across[int(first > 0)]
+                _crop(
+                    whole,
+                    columns.bins,
+                    self._aperture[part],
+                    self._rim[part],
+                    lines[part],
+                    down[part],
+                    power,
+                )
+            lines[first:last] = fft.ifft(lines[first:last], norm="forward", overwrite_x=True)
+
+        def back_along_columns(first: int, last: int) -> None:
+            whole = fft.ifft(lines[:, first:last], axis=0, norm="forward")
+            _untilt(whole, rows.ramp, columns.ramp[first:last], field, first)
+
+        in_two(partial(self._down_columns, hologram[: rows.used], mean, self._strip), columns.used)
+        in_two(along_rows, rows.band)
+        in_two(back_along_columns, columns.kept)
+        total, outer = down.sum(0).tolist()
+        offset = np.array([down[:, 0] @ rows.frequencies, across.sum(0) @ columns.frequencies]) / (
+            total or 1
+        )
+        filled = rows.used * columns.used / (rows.padded * columns.padded)
+        return Demodulated(
+            field, total / 2 / filled, (float(offset[0]), float(offset[1])), outer / (total or 1)
+        )
+
+
+@inner_loop
+def _crop(
+    whole: Complex,
+    bins: np.ndarray,
+    aperture: Float,
+    rim: Float,
+    band: Complex,
+    down: Float,
+    across: Float,
+) -> None:
+    """Also adds up the power in each of the band's rows and columns."""
+    for y in range(band.shape[0]):
+        total = outer = np.float32(0)
+        for x in range(bins.size):
+            value = whole[y, np.uint64(bins[x])]
+            re, im = value.real * aperture[y, x], value.imag * aperture[y, x]
+            band[y, x] = complex(re, im)
+            across[x] += re * re + im * im
+            total += re * re + im * im
+            outer += rim[y, x] * (re * re + im * im)
+        down[y, 0], down[y, 1] = total, outer
+
+
+@inner_loop
+def _untilt(whole: Complex, down: Complex, across: Complex, field: Complex, left: int) -> None:
+    for y in range(field.shape[0]):
+        source, target, turn = whole[y], field[y, left:], down[y]
+        for x in range(across.size):
+            target[x] = source[x] * across[x] * turn

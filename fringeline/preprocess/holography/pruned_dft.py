@@ -1,0 +1,73 @@
+"""A few bins of the Fourier transform down a real image's columns.
+
+With the length split as A x B, the transform is two rounds of small matrix products, and the second
+is done only for the wanted bins. That beats an FFT, which has to compute them all.
+"""
+
+import math
+
+import numpy as np
+
+from fringeline.common.arrays import Complex, Float
+from fringeline.common.compiled import inner_loop
+
+_TILE = 96  # columns at a time: the products stay in the cache, and too small for BLAS to thread
+
+
+class PrunedDft:
+    def __init__(self, length: int, bins: np.ndarray) -> None:
+        a = max(d for d in range(1, math.isqrt(2 * length) + 1) if length % d == 0)
+        self._a, self._b = a, b = a, length // a
+        # A real input's first round needs only half of its outputs; the rest are their conjugates.
+        folded = np.minimum(bins % a, -bins % a)
+        turn = 2 * np.pi * np.outer(np.arange(a // 2 + 1), np.arange(a)) / a
+        self._first = np.stack([np.cos(turn), -np.sin(turn)], 1).reshape(-1, a).astype(np.float32)
+        self._groups = folded
+        self._places = np.array([np.count_nonzero(folded[:n] == f) for n, f in enumerate(folded)])
+        twiddle = np.exp(-2j * np.pi * np.outer(bins, np.arange(b)) / length)
+        sign = np.where(bins % a == folded, 1, -1)[:, None]
+        rows = np.concatenate([twiddle, 1j * sign * twiddle], 1)
+        second = np.zeros((a // 2 + 1, self._places.max() + 1, 2, 2 * b), np.float32)
+        second[folded, self._places] = np.stack([rows.real, rows.imag], 1)
+        self._second = second.reshape(len(second), -1, 2 * b)
+
+    def __call__(self, image: np.ndarray, mean: float, out: Complex, first: int, last: int) -> None:
+        """Fill `out[:, first:last]` from `image - mean`, which zeros extend to the length."""
+        tile = _aligned(self._b, self._a, _TILE)
+        half = _aligned(len(self._first), self._b, _TILE)
+        done = _aligned(*self._second.shape[:2], _TILE)
+        for left in range(first, last, _TILE):
+            width = min(_TILE, last - left)
+            _load(image, np.float32(mean), left, width, tile)
+            np.matmul(self._first, tile, out=half.transpose(1, 0, 2))
+            np.matmul(self._second, half.reshape(len(done), -1, _TILE), out=done)
+            _store(done, self._groups, self._places, left, width, out)
+
+
+def _aligned(*shape: int) -> Float:
+    """Zeros that start on a cache line, as wide vector loads want."""
+    block = np.zeros(math.prod(shape) + 16, np.float32)
+    return block[-block.ctypes.data % 64 // 4 :][: math.prod(shape)].reshape(shape)
+
+
+@inner_loop
+def _load(image: np.ndarray, mean: np.float32, left: int, width: int, tile: Float) -> None:
+    b = tile.shape[0]
+    for y in range(image.shape[0]):
+        source, target = image[y, left:], tile[y % b, y // b]
+        for x in range(width):
+            target[x] = np.float32(source[x]) - mean
+
+
+@inner_loop
+def _store(
+    done: Float, groups: np.ndarray, places: np.ndarray, left: int, width: int, out: Complex
+) -> None:
+    for k in range(groups.size):
+        re, im, target = (
+            done[groups[k], 2 * places[k]],
+            done[groups[k], 2 * places[k] + 1],
+            out[k, left:],
+        )
+        for x in range(width):
+            target[x] = complex(re[x], im[x])

@@ -1,0 +1,183 @@
+"""From raw OCT spectra to a B-scan in dB."""
+
+import difflib
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from scipy import fft, ndimage
+
+from fringeline.common.arrays import Complex, Float, Index
+from fringeline.common.compiled import kernel
+from fringeline.common.errors import FringelineError
+from fringeline.common.parallel import in_two
+
+_TAPS = 8
+_RUN = 8  # A-scans that share one estimate of their scatter
+_BLOCK = 32  # A-scans transformed at a time, so that they stay in the cache
+
+
+class Calibration(BaseModel):
+    """One value for each sample of a spectrum; whatever is left out is not corrected."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    format: int = 1
+    klinear: list[float] | None = None  # the pixel positions that lie evenly in wavenumber
+    dispersion: list[float] | None = None  # radians
+    dark_ref: list[float] | None = None  # the reference arm alone
+    dark_sample: list[float] | None = None  # the sample arm alone
+    dark_not: list[float] | None = None  # neither
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_misspelling(cls, given: Any) -> Any:
+        """Other keys are let be, since devices add their own."""
+        for key in given.keys() - cls.model_fields.keys() if isinstance(given, dict) else ():
+            absent = cls.model_fields.keys() - given.keys() - {"format"}
+            if meant := difflib.get_close_matches(key.casefold(), absent, 1, 0.85):
+                raise ValueError(f"it has {key!r}; did you mean {meant[0]!r}")
+        return given
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            calibration = cls.model_validate_json(path.read_text("utf-8-sig", errors="replace"))
+        except ValidationError as error:
+            first = error.errors()[0]
+            where = ".".join(map(str, first["loc"]))
+            why = f"{where} {first['msg'].removeprefix('Value error, ')}".strip()
+            raise FringelineError(f"{path} is no calibration: {why}.") from error
+        if calibration.format > 1:
+            raise FringelineError(f"{path} has format {calibration.format}; upgrade Fringeline.")
+        if not calibration.lengths():
+            keys = ", ".join(name for name in cls.model_fields if name != "format")
+            raise FringelineError(f"{path} has none of the keys {keys}.")
+        return calibration
+
+    def lengths(self) -> dict[str, int]:
+        return {name: len(value) for name, value in self if isinstance(value, list)}
+
+
+class Reconstructor:
+    """Background, k-linearisation, dispersion, Hann window, FFT. A unit fringe gives 0 dB."""
+
+    def __init__(self, samples: int, calibration: Calibration, background: Float | None) -> None:
+        for name, length in calibration.lengths().items():
+            if length != samples:
+                raise FringelineError(
+                    f"The spectra have {samples} samples, but the calibration's {name} has "
+                    f"{length}. Frames are A-scan x sample."
+                )
+        self._dark = None if background is None else background.mean(0, dtype=np.float32)
+        if self._dark is None and calibration.dark_ref:
+            neither = np.array(calibration.dark_not or 0)
+            sample = np.array(calibration.dark_sample or neither)
+            self._dark = (np.array(calibration.dark_ref) + sample - neither).astype(np.float32)
+        positions = np.array(calibration.klinear or range(samples), float)
+        if not (
+            positions.min() > -2
+            and positions.max() < samples + 1
+            and np.ptp(positions) > samples / 4
+        ):
+            raise FringelineError(f"klinear must be pixel positions from 0 to {samples - 1}.")
+        # Lanczos taps: linear interpolation would dim deep reflectors by several dB.
+        taps = np.floor(positions)[:, None] + np.arange(1 - _TAPS // 2, 1 + _TAPS // 2)
+        distance = taps - positions[:, None]
+        weights = np.sinc(distance) * np.sinc(distance / (_TAPS / 2))
+        self._taps = taps.clip(0, samples - 1).astype(np.int32)
+        self._weights = (weights / weights.sum(1, keepdims=True)).astype(np.float32)
+        window = np.hanning(samples)
+        turn = np.exp(1j * np.array(calibration.dispersion or 0.0))
+        self._factor = (2 * window / window.sum() * turn).astype(np.complex64)
+        self.dispersive = calibration.dispersion is not None
+
+    def __call__(
+        self, spectra: Float, dispersion_sign: int = 1, fixed_pattern: bool = True
+    ) -> Float:
+        """(A-scans, samples) to (samples / 2, A-scans)."""
+        count, samples = spectra.shape
+        sample = spectra[:: max(1, count // 128)]
+        sample = sample[np.isfinite(sample).all(1)]
+        dark = self._dark
+        if dark is None:
+            # Only the source's envelope: the whole mean spectrum would take a mirror with it.
+            dark = ndimage.gaussian_filter1d(sample.sum(0) / max(len(sample), 1), samples / 24)
+        factor = self._factor if dispersion_sign > 0 else self._factor.conj()
+
+        def depths(rows: Float) -> Complex:
+            fringes = np.ascontiguousarray((rows - dark).T)
+            return fft.fft(_resample(fringes, self._taps, self._weights, factor), axis=0)[
+                : samples // 2
+            ]
+
+        fixed = _fixed_pattern(depths(sample)) if fixed_pattern and len(sample) >= 16 else 0
+        out = np.empty((samples // 2, count), np.float32)
+
+        def transform(first: int, last: int) -> None:
+            for start in range(first, last, _BLOCK):
+                block = slice(start, min(start + _BLOCK, last))
+                with np.errstate(invalid="ignore", over="ignore"):
+                    power = np.abs(depths(spectra[block]) - fixed) ** 2
+                out[:, block] = 10 * np.log10(power + np.float32(1e-20))
+
+        in_two(transform, count)
+        return out
+
+    def sharper_sign(self, spectra: Float) -> int | None:
+        """The sign that focuses the scan better; None if it holds nothing that tells."""
+        sharpness = {}
+        for sign in (1, -1):
+            scan = self(spectra[:: max(1, len(spectra) // 128)], sign)
+            decibels = np.nan_to_num(scan[len(scan) // 25 :].astype(float), nan=-200)
+            sharpness[sign] = np.sum(10 ** (decibels / 5))
+        ratio = sharpness[1] / sharpness[-1]
+        return 1 if ratio > 1.05 else -1 if ratio < 1 / 1.05 else None
+
+
+def _fixed_pattern(field: Complex) -> Complex:
+    """What all A-scans share in amplitude and phase, as a sample that is being scanned does not.
+
+    A lone peak may be a real flat surface, and stays. So does everything if no A-scans differ, and
+    whatever is too weak to be told from the mean of the speckle.
+    """
+    varying = field.var(1)
+    brightest = ndimage.uniform_filter1d(varying, 5)[len(field) // 25 :].max()
+    scanned = brightest > 10 * np.median(varying)
+    shared, scatter = _quiet_mean(field)
+    power = np.abs(shared) ** 2
+    lone = ndimage.maximum_filter1d(power > 30 * ndimage.median_filter(power, 61), 7)
+    return np.where(scanned & ~lone & (power > scatter / 4), shared, 0)[:, None]
+
+
+def _quiet_mean(field: Complex) -> tuple[Complex, Float]:
+    """Each depth's mean and variance, with the A-scans weighted by how quiet they are there.
+
+    A plain mean keeps some of the tissue, and taking it out would draw that into the air beside.
+    """
+    runs = field[:, : field.shape[1] // _RUN * _RUN].reshape(len(field), -1, _RUN)
+    means = runs.mean(2)
+    spread = (np.abs(runs - means[..., None]) ** 2).mean(2)
+    shared = means.mean(1)
+    for _ in range(2):
+        scatter = spread + np.abs(means - shared[:, None]) ** 2
+        weights = 1 / (ndimage.correlate1d(scatter, [1 / 3] * 3, axis=0) + np.float32(1e-20))
+        shared = (means * weights).sum(1) / weights.sum(1)
+    return shared, 1 / weights.mean(1)
+
+
+@kernel
+def _resample(fringes: Float, taps: Index, weights: Float, factor: Complex) -> Complex:
+    """Samples run down the rows, so each step is a sum of whole rows."""
+    out = np.empty(fringes.shape, np.complex64)
+    total = np.empty(fringes.shape[1], np.float32)
+    for sample in range(len(fringes)):
+        total[:] = 0
+        for tap in range(taps.shape[1]):
+            row, weight = fringes[taps[sample, tap]], weights[sample, tap]
+            for x in range(total.size):
+                total[x] += weight * row[x]
+        for x in range(total.size):
+            out[sample, x] = total[x] * factor[sample]
+    return out

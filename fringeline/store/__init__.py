@@ -1,0 +1,1 @@
+"""Recordings, and results as NPZ and TIFF files."""

@@ -1,0 +1,128 @@
+"""Write results to a file without holding them in memory."""
+
+import json
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing
+from itertools import chain, count, takewhile
+from pathlib import Path
+from typing import Any
+
+from fringeline.common.atomic import check_writable, drafting, publish
+from fringeline.common.errors import FringelineError
+from fringeline.common.messages import Result
+from fringeline.common.scratch import in_use
+from fringeline.common.text import storable
+from fringeline.store.exports import write_npz, write_tiff
+from fringeline.store.recording.format import Entry
+from fringeline.store.recording.reader import is_recording
+from fringeline.store.recording.writer import Writer
+from fringeline.store.spool import Spool
+
+log = logging.getLogger(__name__)
+FORMAT = 1
+_SIZES_NAMED = 6  # in one message, which should stay a line or two
+
+
+def _later_parts(path: Path) -> Iterator[Path]:
+    return (path.with_stem(f"{path.stem}.part{n}") for n in count(2))
+
+
+def _written_parts(path: Path) -> list[Path]:
+    tiff = path.suffix.lower() in (".tif", ".tiff")
+    return list(takewhile(Path.exists, _later_parts(path))) if tiff else []
+
+
+def check_output(path: Path, overwrite: bool, inputs: Iterable[str | Path]) -> None:
+    """Refuse an output that cannot or must not be written, before any work is done."""
+    target = path.resolve()
+    for source in (Path(each).resolve() for each in inputs):
+        part = source.parent == target.parent and source.name.startswith(f"{target.stem}.part")
+        if source.is_relative_to(target) or target.parent == source or part:
+            raise FringelineError(f"{path} would get mixed up with the input {source.name}.")
+    if path.suffix.lower() not in (".npz", ".tif", ".tiff", ".zarr"):
+        raise FringelineError(f"The output must be .npz, .tif or .zarr, not {path.name}.")
+    for each in (path, *_written_parts(path)):
+        check_writable(each, overwrite)
+    if refusal := _why_kept(path):
+        raise FringelineError(f"{path} {refusal}, so it is not replaced.")
+
+
+def _why_kept(path: Path) -> str | None:
+    """Return why even --overwrite must leave `path` alone, if it must."""
+    if not path.is_dir():
+        return None
+    if in_use(path):
+        return "is still being written"
+    if not (is_recording(path) and path.suffix.lower() == ".zarr"):
+        return "is a folder, and no recording"
+    return None
+
+
+def write_results(
+    path: Path, entries: Iterable[Entry], about: dict[str, Any], overwrite: bool
+) -> None:
+    """Write results as .npz, .tif or .zarr, whole or not at all.
+
+    After a change of size, arrays end in _2, _3 and so on, and TIFF files in .part2.tif.
+
+    Parameters
+    ----------
+    path
+        The output, which `check_output` has accepted.
+    entries
+        The frames with their results.
+    about
+        The pipeline's description.
+    overwrite
+        Whether to replace an earlier output.
+
+    Raises
+    ------
+    NameTaken
+        If something that may not be replaced has taken the name. The output then has another.
+    """
+    with drafting(path) as draft:
+        if path.suffix.lower() == ".zarr":
+            with closing(Writer(draft, about)) as writer:
+                for entry in entries:
+                    writer.write(entry)
+            overwrite = overwrite and path.exists() and not _why_kept(path)
+        else:
+            _export(draft, entries, about)
+        publish(draft, path, overwrite, _written_parts)
+
+
+def _export(path: Path, entries: Iterable[Entry], about: dict[str, Any]) -> None:
+    npz = path.suffix.lower() == ".npz"
+    with ExitStack() as open_files:
+        spool = Spool(path.parent, open_files, one_scale=not npz)
+        changes: dict[int, dict[str, Any]] = {}
+        spool.fill(_noting_changes(entries, about, changes))
+        for place, changed in changes.items():
+            spool.frames[place]["from_here"] = changed
+        if len(spool.parts) > 1:
+            sizes = ["x".join(map(str, part.shape)) for part in spool.parts]
+            log.warning(
+                "The results differ in size or scale (%s), so they are in %d numbered parts.",
+                ", ".join(sizes[:_SIZES_NAMED] + ["..."] * (len(sizes) > _SIZES_NAMED)),
+                len(sizes),
+            )
+        told = (text for frame in spool.frames for text in frame["info"].get("warnings", ()))
+        notes = {"warnings": list(dict.fromkeys(told)), "frames": spool.frames}
+        metadata = json.dumps(storable({"format": FORMAT, **about, **notes}))
+        if npz:
+            write_npz(path, spool, metadata)
+        else:
+            for each, part in zip(chain([path], _later_parts(path)), spool.parts, strict=False):
+                write_tiff(each, spool, part, metadata)
+
+
+def _noting_changes(
+    entries: Iterable[Entry], about: dict[str, Any], changes: dict[int, dict[str, Any]]
+) -> Iterator[Result]:
+    """The results. A recording brings its own settings, and may change them on its way."""
+    for place, entry in enumerate(entries):
+        if entry.snapshot and entry.snapshot.about != about:
+            changes[place] = about = entry.snapshot.about
+        yield entry.result

@@ -1,0 +1,234 @@
+"""Read a recording, finished or not, and as much of a damaged one as is left."""
+
+import json
+import logging
+from bisect import bisect_right
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fringeline.common.errors import FringelineError
+from fringeline.common.messages import Frame, Result, Stamp, check_layout
+from fringeline.store.recording.format import (
+    DAMAGE_LOGGER,
+    EXTRAS,
+    FORMAT,
+    LOG,
+    PHASES,
+    RAW,
+    RESULTS,
+    Line,
+    Snapshot,
+    array_name,
+    checksum,
+    fill_value,
+)
+from fringeline.store.recording.shards import StoredArray
+from fringeline.store.recording.snapshots import Snapshots, Start
+from fringeline.store.recording.survey import Slot, lost_array, survey
+
+log = logging.getLogger(DAMAGE_LOGGER)
+_SCALES = "pitch_px", "pixel_um", "raw_pixel_um", "wavelength_nm"
+
+
+def is_recording(path: Path) -> bool:
+    """Return whether `path` is a recording. A damaged one may lack one of its telltale files."""
+    return sum((path / name).is_file() for name in ("zarr.json", LOG, f"{EXTRAS}/0.json")) >= 2
+
+
+class Recording:
+    """Frames and results by their place in the recording, from 0 to len() - 1.
+
+    Iterating gives every raw frame that is intact. A recording that is still being written gives
+    the frames that it had when it was opened.
+
+    Parameters
+    ----------
+    folder
+        The recording's .zarr folder.
+
+    Attributes
+    ----------
+    about : dict
+        The format, mode, settings, back end, precision and model at the recording's start.
+    damage : list of str
+        A sentence for each loss found so far; each is also logged as a warning. Missing and cut
+        files are found on opening, and altered content when it is read.
+
+    Raises
+    ------
+    FringelineError
+        If the folder is no recording, or has a newer format.
+    """
+
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = Path(folder)
+        if not is_recording(self.folder):
+            raise FringelineError(f"{folder} is not a Fringeline recording.")
+        self.damage: list[str] = []
+        self._snapshots = Snapshots(self.folder, self.report)
+        self._stored = cache(StoredArray)
+        self.about = self._read_about()
+        if self.about["format"] > FORMAT:
+            raise FringelineError(
+                f"{folder} has format {self.about['format']}; upgrade Fringeline."
+            )
+        self._survey = survey(self.folder, self.about["mode"])
+        for sentence in self._survey.damage:
+            self.report(sentence)
+        for number in sorted(self._survey.snapshots):
+            self._snapshots.check_present(number)
+
+    def _read_about(self) -> dict[str, Any]:
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            root = json.loads((self.folder / "zarr.json").read_bytes())
+            about = {"mode": None} | root["attributes"]["fringeline"]
+            if isinstance(about["format"], int):
+                return about
+        self.report("Its zarr.json is lost.")
+        first = self._snapshots.description(0)
+        return {"format": FORMAT, "mode": None} | (first[0] if first else {})
+
+    def report(self, sentence: str) -> None:
+        """Add a loss to `damage` and log it, unless it is known."""
+        if sentence not in self.damage:
+            self.damage.append(sentence)
+            log.warning("%s is damaged. %s", self.folder, sentence)
+
+    def __len__(self) -> int:
+        return len(self._survey.slots)
+
+    def __iter__(self) -> Iterator[Frame]:
+        return (frame for _, frame in self.intact_frames())
+
+    def intact_frames(self) -> Iterator[tuple[int, Frame]]:
+        """Yield the place and the raw frame of each that is intact; fail if all are lost."""
+        found = False
+        for place in range(len(self)):
+            with suppress(_Lost):
+                yield place, self.frame(place)
+                found = True
+        if len(self) and not found:
+            raise FringelineError(f"{self.folder} is damaged, and all its raw frames are lost.")
+
+    def follows_gap(self, place: int) -> bool:
+        """Return whether frames before this one are gone without keeping a place."""
+        return place in self._survey.after_gap
+
+    def line(self, place: int) -> Line:
+        """Return a frame's line in the log or, if that is lost, a stand-in with `lost` set."""
+        offset = self._survey.offsets[place]
+        if offset is None:
+            return self._stand_in(range(len(self))[place])
+        try:
+            with (self.folder / LOG).open("rb") as file:
+                file.seek(offset)
+                return Line.decode(file.readline())
+        except (OSError, ValueError) as error:
+            raise FringelineError(f"{self.folder} has changed since it was opened.") from error
+
+    @cached_property
+    def _logged(self) -> list[int]:
+        return [place for place, offset in enumerate(self._survey.offsets) if offset is not None]
+
+    @cached_property
+    def _starts(self) -> dict[int, tuple[int, Start | None]]:
+        """By place, the snapshots that name their own first frame. The first need not."""
+        starts: dict[int, tuple[int, Start | None]] = {0: (0, None)}
+        for number in self._snapshots.numbers():
+            if (described := self._snapshots.description(number)) and (start := described[2]):
+                slot = Slot(start.part, start.index)
+                place = bisect_right(self._survey.slots, slot) - 1
+                if place >= 0 and self._survey.slots[place] == slot:
+                    starts[place] = number, start
+        return starts
+
+    def _stand_in(self, place: int) -> Line:
+        """Make up a line that numbers the frame on from the last one known, with no time."""
+        slot, known = self._survey.slots[place], dict[int, Line | Start]()
+        if before := bisect_right(self._logged, place):
+            known[self._logged[before - 1]] = self.line(self._logged[before - 1])
+        same_part = (k for k in known.values() if isinstance(k, Line) and k.part == slot.part)
+        scales = {key: k.info[key] for k in same_part for key in _SCALES if key in k.info}
+        known |= {at: start for at, (_, start) in self._starts.items() if start and at <= place}
+        last = max(known, default=0)
+        return Line(
+            part=slot.part,
+            index=slot.number,
+            stream=known[last].stream if known else "",
+            sequence=place - last + (known[last].sequence if known else 0),
+            time_ns=0,
+            flags=[],
+            info=scales,
+            timings_ms={},
+            snapshot=self._starts[place][0] if place in self._starts else None,
+            lost=True,
+        )
+
+    def _array(self, name: str, place: int, line: Line) -> np.ndarray | None:
+        """Return one array of a frame, or None if it is not there as it was written."""
+        if place in self._survey.lost.get(name, ()):
+            return None
+        stored = self._stored(self.folder / array_name(name, line.part))
+        array = stored.read(line.index)
+        if array is None and name != RAW and name not in line.arrays(self.about["mode"]):
+            return None
+        if array is not None and name in line.crc32:
+            array = array if checksum(array) == line.crc32[name] else None
+        # Without a checksum, only zeros in the wrong place tell. Confidence may well be zero.
+        elif name != "confidence" and not line.blank and stored.ends_in_odd_zeros(line.index):
+            if line.lost:
+                array = None
+            else:
+                self.report(
+                    f"The array {name} of frame {place} ends in zeros, as after a power cut."
+                )
+        if array is None:
+            self.report(lost_array(name, [place]))
+        return array
+
+    def frame(self, place: int) -> Frame:
+        """Return the raw frame at a place.
+
+        Raises
+        ------
+        FringelineError
+            If that frame is lost.
+        """
+        place, line = range(len(self))[place], self.line(place)
+        if (pixels := self._array(RAW, place, line)) is None:
+            raise _Lost(f"{self.folder} is damaged. {lost_array(RAW, [place])}")
+        return Frame(pixels, Stamp(line.stream, line.sequence, line.time_ns))
+
+    def result(self, place: int) -> Result:
+        """Return the result at a place, without any arrays that are lost."""
+        place, line = range(len(self))[place], self.line(place)
+        if line.blank:
+            check_layout(line.blank, np.dtype(np.float32))
+            names = "amplitude", *PHASES, "confidence"
+            arrays = {name: np.full(line.blank, fill_value(name), np.float32) for name in names}
+        else:
+            stored = (name for name in RESULTS if name in line.crc32 or not line.crc32)
+            found = {name: self._array(name, place, line) for name in stored}
+            arrays = {name: array for name, array in found.items() if array is not None}
+        stamp = Stamp(line.stream, line.sequence, line.time_ns)
+        return Result(arrays, set(line.flags), line.info, line.timings_ms, stamp)
+
+    def snapshot(self, number: int) -> tuple[Snapshot, dict[str, Path]]:
+        """Return a snapshot and, for each setting that named a file, the recording's copy of it."""
+        return self._snapshots.read(number, self.about)
+
+
+class _Lost(FringelineError):
+    """A raw frame is not there as it was written."""
+
+
+def open_recording(folder: str | Path) -> Recording:
+    """Open a recording, and refuse one without frames."""
+    if not len(recording := Recording(folder)):
+        raise FringelineError(f"{folder} holds no frames.")
+    return recording

@@ -1,0 +1,107 @@
+"""Record from a thread of its own, so that the disk never holds up a measurement."""
+
+import logging
+import os
+import shutil
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from fringeline.common.messages import Frame
+from fringeline.store.recording.format import Entry
+from fringeline.store.recording.writer import ANNOUNCE_EVERY_S, Writer
+
+log = logging.getLogger(__name__)
+BACKLOG_BYTES = 128 << 20
+_MOST_UNSYNCED = 8  # frames; half a lossless window, so the sender never runs dry
+
+
+def _size(entry: Entry) -> int:
+    return entry.frame.pixels.nbytes + sum(array.nbytes for array in entry.result.values())
+
+
+class Recorder:
+    """Writes entries in order. `on_stored` hears of each frame once it is safe on the disk."""
+
+    def __init__(
+        self, folder: Path, about: dict[str, Any], on_stored: Callable[[Frame], None] | None = None
+    ) -> None:
+        self._writer, self._on_stored = Writer(folder, about), on_stored
+        self._unsynced: list[Frame] = []
+        self.folder, self.missed = folder, 0
+        self.failure: str | None = None
+        self._backlog: deque[Entry] = deque()
+        self._bytes, self._closing, self._changed = 0, False, threading.Condition()
+        self._thread = threading.Thread(target=self._drain, name="fringeline-record")
+        self._thread.start()
+
+    def has_room(self, wait: bool) -> bool:
+        with self._changed:
+            self._changed.wait_for(
+                lambda: self._bytes < BACKLOG_BYTES or self.failure, None if wait else 0
+            )
+            return self._bytes < BACKLOG_BYTES and not self.failure
+
+    def add(self, entry: Entry) -> None:
+        with self._changed:
+            self._backlog.append(entry)
+            self._bytes += _size(entry)
+            self._changed.notify_all()
+
+    def _drain(self) -> None:
+        # On Linux priority belongs to a thread. It stays up where a sender waits for this one.
+        if sys.platform == "linux" and not self._on_stored:
+            os.nice(10)
+        try:
+            while self._backlog or not self._closing:
+                with self._changed:
+                    self._changed.wait_for(lambda: self._backlog or self._closing, ANNOUNCE_EVERY_S)
+                if not self._backlog:
+                    self._writer.announce()
+                    continue
+                self._writer.write(self._backlog[0])
+                with self._changed:
+                    self._bytes -= _size(entry := self._backlog.popleft())
+                    self._changed.notify_all()
+                self._confirm(entry.frame)
+            self._writer.close()
+        except Exception as error:
+            with suppress(OSError):
+                self._writer.close()
+            reason = getattr(error, "strerror", None) or error
+            with self._changed:
+                self.failure = (
+                    f"Recording to {self.folder} stopped: {reason}."
+                    f" Its first {self._writer.count} frames are intact."
+                )
+                self._changed.notify_all()
+            log.error("%s", self.failure)
+
+    def _confirm(self, frame: Frame) -> None:
+        if not self._on_stored:
+            return
+        self._unsynced.append(frame)
+        if not self._backlog or len(self._unsynced) >= _MOST_UNSYNCED:
+            self._writer.sync()
+            while self._unsynced:
+                self._on_stored(self._unsynced.pop(0))
+
+    def close(self) -> dict[str, Any]:
+        """Write what is waiting, and say how it went."""
+        with self._changed:
+            self._closing = True
+            self._changed.notify_all()
+        self._thread.join()
+        if not self._writer.count:
+            shutil.rmtree(self.folder, ignore_errors=True)  # or its name would stay taken
+        missed = self.missed + len(self._backlog)
+        return {
+            "path": str(self.folder),
+            "frames": self._writer.count,
+            "missed": missed,
+            "failure": self.failure,
+        }

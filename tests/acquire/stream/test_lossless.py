@@ -1,0 +1,141 @@
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+from relay import Relay
+from support import wait_until
+
+from fringeline import FringelineError, Receiver, Sender
+from fringeline.acquire.stream import links, lossless
+from fringeline.acquire.stream.endpoints import free_endpoint
+from fringeline.acquire.stream.lossless import WINDOW
+
+
+@contextmanager
+def sending(sender, count):
+    def send_all():
+        with sender:
+            for value in range(count):
+                sender.send(np.full((50, 50), value))
+
+    with ThreadPoolExecutor() as pool:
+        done = pool.submit(send_all)
+        yield
+        done.result(30)
+
+
+def values(receiver, most=10**6):
+    taken = []
+    while len(taken) < most and (frame := receiver.receive(30)) is not None:
+        taken.append(int(frame.pixels[0, 0]))
+    return taken
+
+
+@pytest.mark.parametrize("receiver_first", [False, True])
+def test_every_frame_from_zero_in_either_start_order(receiver_first):
+    endpoint = free_endpoint()
+    early = Receiver(endpoint, lossless=True) if receiver_first else None
+    with (
+        sending(Sender(endpoint, lossless=True), 200),
+        early or Receiver(endpoint, lossless=True) as receiver,
+    ):
+        assert values(receiver) == list(range(200))
+        assert receiver.ended
+    assert receiver.counts.dropped == 0
+
+
+def test_a_slow_receiver_holds_the_sender_and_its_successor_carries_on():
+    sender = Sender(free_endpoint(), lossless=True)
+    with sending(sender, 60):
+        with Receiver(sender.endpoint, lossless=True) as first:
+            assert values(first, 11) == list(range(11))
+            wait_until(lambda: sender.sent == 10 + WINDOW)
+            first.abandon()
+        assert sender.sent == 10 + WINDOW
+        with Receiver(sender.endpoint, lossless=True) as second:
+            assert values(second) == list(range(10, 60))
+
+
+def test_a_cut_connection_loses_and_repeats_nothing():
+    sender = Sender(free_endpoint(), lossless=True)
+    with (
+        Relay(sender.endpoint, cut_after=310_000) as relay,
+        sending(sender, 100),
+        Receiver(relay.endpoint, lossless=True) as receiver,
+    ):
+        assert values(receiver) == list(range(100))
+
+
+def test_a_held_frame_stays_with_the_sender_until_it_is_acknowledged():
+    sender = Sender(free_endpoint(), lossless=True)
+    with sending(sender, 30):
+        with Receiver(sender.endpoint, lossless=True) as first:
+            held = [first.receive(30, hold=True) for _ in range(8)]
+            for frame in held[:3] + held[4:]:
+                first.acknowledge(frame)
+        with Receiver(sender.endpoint, lossless=True) as second:
+            assert values(second) == list(range(3, 30))
+
+
+def test_a_reader_that_fails_leaves_its_frame_to_the_next():
+    def fail_on_the_fifth():
+        with Receiver(sender.endpoint, lossless=True) as first:
+            values(first, 5)
+            raise OSError("the disk is full")
+
+    sender = Sender(free_endpoint(), lossless=True)
+    with sending(sender, 30):
+        with pytest.raises(OSError, match="full"):
+            fail_on_the_fifth()
+        with Receiver(sender.endpoint, lossless=True) as second:
+            assert values(second) == list(range(4, 30))
+
+
+def test_a_second_receiver_is_refused_and_takes_nothing():
+    sender = Sender(free_endpoint(), lossless=True)
+    with sending(sender, 40), Receiver(sender.endpoint, lossless=True) as first:
+        taken = values(first, 5)
+        with (
+            Receiver(sender.endpoint, lossless=True) as second,
+            pytest.raises(FringelineError, match="Another receiver has"),
+        ):
+            second.receive(30)
+        assert taken + values(first) == list(range(40))
+
+
+def test_a_link_that_goes_dark_is_dialled_again(monkeypatch):
+    monkeypatch.setattr(links, "SILENCE_S", 1)
+    sender = Sender(free_endpoint(), lossless=True)
+    with (
+        Relay(sender.endpoint) as relay,
+        sending(sender, 60),
+        Receiver(relay.endpoint, lossless=True) as receiver,
+    ):
+        taken = values(receiver, 5)
+        relay.go_dark()
+        assert taken + values(receiver) == list(range(60))
+
+
+def test_a_receiver_that_has_lost_its_power_is_succeeded(monkeypatch):
+    monkeypatch.setattr(lossless, "ABANDONED_S", 1)
+    sender = Sender(free_endpoint(), lossless=True)
+    with Relay(sender.endpoint) as relay, sending(sender, 60):
+        with Receiver(relay.endpoint, lossless=True) as first:
+            values(first, 6)
+            wait_until(lambda: sender.sent == 5 + WINDOW)
+            relay.go_dark()
+        with Receiver(sender.endpoint, lossless=True) as second:
+            assert values(second) == list(range(5, 60))
+
+
+def test_a_mask_arrives_as_nan():
+    def send():
+        with sender:
+            sender.send(np.ma.masked_equal([[1, 2]], 2))
+
+    sender = Sender(free_endpoint(), lossless=True)
+    with Receiver(sender.endpoint, lossless=True) as receiver, ThreadPoolExecutor() as pool:
+        pool.submit(send)
+        np.testing.assert_array_equal(receiver.receive(30), [[1, np.nan]])
+        assert receiver.receive(30) is None

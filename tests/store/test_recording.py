@@ -1,0 +1,224 @@
+import json
+import resource
+import shutil
+import signal
+import threading
+
+import numpy as np
+import pytest
+import tifffile
+import zarr
+from ome_zarr_models.v05.image import Image
+from support import ROOT, bump, cli, wait_until
+
+from fringeline import FringelineError, Pipeline, Receiver, Recording, Sender
+from fringeline.acquire.stream.control import Action, Configure
+from fringeline.acquire.stream.endpoints import ANY_PORT, free_endpoint
+from fringeline.run import batch
+from fringeline.run.live import LiveRun
+from fringeline.simulate.holograms import hologram
+from fringeline.simulate.streams import simulated_frames
+from fringeline.store.recording import recorder
+from fringeline.store.recording.writer import Writer
+
+SHAPE = (160, 192)
+FRAMES = [hologram(bump(SHAPE) + 0.8 * step) for step in range(70)]
+
+
+@pytest.fixture
+def live(tmp_path):
+    """Makes a live run, and a function that puts frames through it one at a time."""
+    with Sender(ANY_PORT) as sender, Receiver(sender.endpoint) as receiver:
+        sender.wait_for_receiver(10)
+
+        def make(mode="holo", **settings):
+            run = LiveRun(Pipeline(mode, **settings), receiver, record_folder=tmp_path)
+
+            def feed(frames):
+                for frame in frames:
+                    sender.send(frame)
+                    run._process(receiver.receive(10))
+
+            return run, feed
+
+        yield make
+
+
+def assert_replays_the_same(path, mode="holo"):
+    recording = Recording(path)
+    jobs = batch.begin_all(Pipeline(mode), [recording], {})
+    for place, entry in zip(range(len(recording)), batch.finish_here(jobs), strict=True):
+        np.testing.assert_equal(dict(entry.result), dict(recording.result(place)))
+    return recording
+
+
+def test_a_recording_begun_midway_replays_through_every_kind_of_change(live, tmp_path):
+    run, feed = live(wavelength_nm=633, pixel_um=2)
+    feed(FRAMES[:9])
+    run.taping.start(tmp_path / "a.zarr")
+    feed(FRAMES[9:12])
+    for command in (
+        Action(do="take_reference"),
+        Configure(refocus_um=300),
+        Action(do="find_carrier"),
+        Configure(denoise="sincos", unwrap="least-squares"),
+    ):
+        run._obey(command)
+        feed(FRAMES[12:14])
+    feed([0 * FRAMES[0], np.zeros((2, 2)), FRAMES[0][:100], hologram(bump(SHAPE), (0.1, 0.3))])
+    run.taping.stop()
+    recording = assert_replays_the_same(tmp_path / "a.zarr")
+    assert [recording.line(n).sequence for n in (0, -1)] == [9, 23]
+    assert recording.about["model"]["sha256"] == Pipeline("holo").network.model.sha256
+
+
+@pytest.mark.parametrize("mode", ["oct", "spectra", "phase"])
+def test_a_recording_carries_its_own_background_and_calibration(mode, live, tmp_path):
+    frames, extra = simulated_frames(mode, (128, 128), 7), {}
+    np.save(tmp_path / "b.npy", frames[0])
+    if mode == "spectra":
+        extra["calibration"] = tmp_path / "c.json"
+        extra["calibration"].write_text(
+            json.dumps({"dispersion": [n**2 / 900 for n in range(128)]})
+        )
+    run, feed = live(mode, background=tmp_path / "b.npy", **extra)
+    for path in list(tmp_path.iterdir()):
+        path.unlink()
+    feed(frames[:3])
+    run.taping.start(tmp_path / "a.zarr")
+    feed(frames[3:])
+    run.taping.stop()
+    assert_replays_the_same(tmp_path / "a.zarr", mode)
+
+
+def test_a_slow_disk_is_reported_and_what_is_written_still_replays(
+    live, tmp_path, monkeypatch, caplog
+):
+    disk, write = threading.Event(), Writer.write
+    monkeypatch.setattr(recorder, "BACKLOG_BYTES", 600_000)
+    monkeypatch.setattr(Writer, "write", lambda *arguments: disk.wait() and write(*arguments))
+    run, feed = live()
+    run.taping.start(tmp_path / "a.zarr")
+    feed(FRAMES[:12])
+    disk.set()
+    wait_until(lambda: run.taping.recorder.has_room(wait=False))
+    feed(FRAMES[12:13])
+    run.taping.stop()
+    (outcome,) = run.report()["recordings"]
+    assert "disk is too slow" in caplog.text
+    assert outcome["missed"] == 13 - len(assert_replays_the_same(tmp_path / "a.zarr")) > 5
+
+
+def test_lossless_recording_is_valid_ome_zarr_and_exports_to_a_scaled_tiff(start, tmp_path):
+    endpoint = free_endpoint()
+    np.save(tmp_path / "in.npy", FRAMES)
+    sender = start("send", tmp_path / "in.npy", "--to", endpoint, "--lossless")
+    cli(
+        "run",
+        "holo",
+        "--from",
+        endpoint,
+        "--lossless",
+        "--record",
+        "a.zarr",
+        "--pixel-um",
+        2,
+        cwd=tmp_path,
+        check=True,
+    )
+    assert sender.wait(10) == 0
+    root = zarr.open_group(tmp_path / "a.zarr", mode="r")
+    np.testing.assert_array_equal(root["raw/0"][:], FRAMES)
+    scale = Image.from_zarr(root["unwrapped"]).ome_attributes.multiscales[0].datasets[0]
+    cli("process", "holo", "a.zarr", "-o", "a.tif", cwd=tmp_path, check=True)
+    with tifffile.TiffFile(tmp_path / "a.tif") as tiff:
+        channel = tiff.imagej_metadata["Labels"].index("unwrapped")
+        np.testing.assert_array_equal(tiff.asarray()[:, channel], root["unwrapped/0"][:])
+        assert tiff.imagej_metadata["unit"] == "um"
+        pixel_um = [1 / per_um for per_um in tiff.pages[0].resolution[::-1]]
+    assert pixel_um == pytest.approx(2 * np.divide(SHAPE, root["unwrapped/0"].shape[1:]), rel=0.01)
+    assert scale.coordinateTransformations[0].scale[1:] == pytest.approx(pixel_um)
+    refused = cli("run", "holo", "--record", "a.zarr", "--overwrite", cwd=tmp_path)
+    assert "never replaces" in refused.stderr
+
+
+def test_after_sigkill_the_recording_opens_and_lacks_at_most_a_second(start, tmp_path):
+    frames, results = free_endpoint(), free_endpoint()
+    np.save(tmp_path / "in.npy", FRAMES[:8])
+    start("send", tmp_path / "in.npy", "--to", frames, "--loop")
+    run = start(
+        "run", "holo", "--from", frames, "--publish", results, "--record", tmp_path / "a.zarr"
+    )
+    with Receiver(results) as viewer:
+        while (last := viewer.receive(120)).info["processed"] < 80:
+            pass
+        run.send_signal(signal.SIGKILL)
+    run.wait()
+    recording = assert_replays_the_same(tmp_path / "a.zarr")
+    announced = zarr.open_array(tmp_path / "a.zarr/confidence/0", mode="r")[:]
+    assert announced.min() > 0.5
+    assert last.stamp.time_ns - recording.line(len(announced) - 1).time_ns < 1e9
+
+
+def test_a_full_disk_is_loud_and_spoils_nothing(start, tmp_path):
+    def small_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2_000_000, 2_000_000))
+
+    endpoint = free_endpoint()
+    np.save(tmp_path / "in.npy", FRAMES[:8])
+    start("send", tmp_path / "in.npy", "--to", endpoint, "--loop", "--fps", 100)
+    Pipeline("holo").warm_up()  # so that no compiler cache has to be written under the limit
+    done = cli(
+        "run",
+        "holo",
+        "--from",
+        endpoint,
+        "--frames",
+        40,
+        "--record",
+        "a.zarr",
+        cwd=tmp_path,
+        preexec_fn=small_disk,
+    )
+    assert done.returncode == 1
+    assert "first 16 frames are intact" in done.stderr
+    assert len(assert_replays_the_same(tmp_path / "a.zarr")) == 16
+
+
+def test_a_hundred_starts_and_stops_leave_nothing_running(tmp_path):
+    threads, pipeline = threading.active_count(), Pipeline("phase", denoise="none")
+    for _ in range(100):
+        with Receiver(free_endpoint()) as receiver:
+            run = LiveRun(pipeline, receiver, record_folder=tmp_path)
+            run.taping.start()
+            run.taping.stop()
+        assert [made["frames"] for made in run.taping.finished] == [0]
+    assert list(tmp_path.iterdir()) == []
+    wait_until(lambda: threading.active_count() <= threads)
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    Writer(tmp_path / "a.zarr", {"format": 2}).close()
+    with pytest.raises(FringelineError, match="upgrade"):
+        Recording(tmp_path / "a.zarr")
+
+
+def test_blank_frames_keep_their_place_in_one_stack(live, tmp_path):
+    run, feed = live()
+    run.taping.start(tmp_path / "a.zarr")
+    feed([0 * FRAMES[0]] * 65 + [FRAMES[0], 0 * FRAMES[0], FRAMES[1]])
+    run.taping.stop()
+    unwrapped = zarr.open_array(tmp_path / "a.zarr/unwrapped/0", mode="r")[:]
+    assert np.flatnonzero(np.isfinite(unwrapped).all((1, 2))).tolist() == [65, 67]
+    assert len(assert_replays_the_same(tmp_path / "a.zarr")) == len(unwrapped)
+
+
+def test_a_stored_recording_of_format_1_opens_and_replays(tmp_path):
+    """It began mid-stream, at 4 and 6 rad from a reference that only its stored state knows."""
+    shutil.unpack_archive(ROOT / "tests/data/recording-format-1.zip", tmp_path / "a.zarr")
+    recording = Recording(tmp_path / "a.zarr")
+    replayed = batch.finish_here(batch.begin_all(Pipeline("holo"), [recording], {}))
+    assert [np.median(entry.result["unwrapped"]) for entry in replayed] == pytest.approx(
+        [4, 6], abs=0.02
+    )
+    assert np.median(recording.result(1)["unwrapped"]) == pytest.approx(6, abs=0.02)
