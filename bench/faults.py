@@ -16,8 +16,8 @@ from streaming import COMMAND
 
 from fringeline import Receiver, Recording, Sender
 from fringeline.acquire.stream.endpoints import free_endpoint
+from fringeline.pipeline.mode import simulated_frames
 from fringeline.run.bench.session import open_session
-from fringeline.simulate.streams import simulated_frames
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from chaos import FRAMES, losses

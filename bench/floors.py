@@ -11,7 +11,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from fringeline import Pipeline
 from fringeline.common.arrays import round_up
 from fringeline.engine.pytorch import module_of
-from fringeline.simulate.streams import simulated_frames
+from fringeline.pipeline.mode import simulated_frames
 
 measured = []
 for mode in ("phase", "holo", "oct"):

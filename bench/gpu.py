@@ -16,11 +16,11 @@ from fringeline.acquire.stream.endpoints import ANY_PORT
 from fringeline.acquire.stream.pacing import repeat, send_paced
 from fringeline.engine.base import Unavailable
 from fringeline.engine.checkup import examine, median_ms, typical_input
-from fringeline.engine.cuda import Device, Replay
+from fringeline.engine.cuda import CudaContext, Replay
 from fringeline.engine.model import load_model, shipped_models
 from fringeline.engine.nvidia import find_gpu
+from fringeline.pipeline.mode import simulated_frames
 from fringeline.run.live import LiveRun
-from fringeline.simulate.streams import simulated_frames
 
 H100_MS = {"wpdnet-fast": 0.5, "wpdnet": 4, "fen2n-fast": 1}
 STREAMS = (
@@ -36,7 +36,7 @@ targets = Targets()
 
 def check_pycuda() -> None:
     """The buffers, stream and graph, with a copy on the device in the network's place."""
-    device, shape = Device(), (1, 1, 512, 512)
+    device, shape = CudaContext(), (1, 1, 512, 512)
     with device.current():
         replay = Replay(device, shape, shape)
         copy = device.driver.memcpy_dtod_async

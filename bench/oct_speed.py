@@ -7,7 +7,7 @@ from skimage.restoration import denoise_nl_means
 from streaming import stream
 
 from fringeline import Pipeline
-from fringeline.simulate.streams import simulated_frames
+from fringeline.pipeline.mode import simulated_frames
 
 targets = Targets()
 report, _ = stream("simulator:oct", "oct", 600)

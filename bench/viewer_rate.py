@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QApplication
 from fringeline import Pipeline
 from fringeline.acquire.stream.endpoints import ANY_PORT
 from fringeline.acquire.stream.sender import Publisher
-from fringeline.simulate.streams import simulated_frames
+from fringeline.pipeline.mode import simulated_frames
 from fringeline.viewer.sources import LiveSource
 from fringeline.viewer.window import Window
 

@@ -12,7 +12,6 @@ from common import table
 from phase_baselines import paper_measures
 
 from fringeline.networks.wpdnet import PRESETS
-from fringeline.preprocess.holography.bands import phase_bands
 from fringeline.simulate import noise, surfaces
 from fringeline.simulate.phase_scores import unseen_pairs
 from fringeline.train.loop import Budget, fit
@@ -32,9 +31,7 @@ def score(name, config, recipe, paper):
     fit(task, Budget(steps=STEPS))
     scores = []
     for noisy, truth in pairs:
-        with torch.no_grad():
-            correction = task.network(torch.from_numpy(phase_bands(noisy))[None])[0, 0].numpy()
-        scores.append(paper_measures(noisy + correction, truth))
+        scores.append(paper_measures(task.denoise(noisy), truth))
     return name, *np.mean(scores, axis=0).tolist(), paper
 
 

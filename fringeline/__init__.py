@@ -7,11 +7,20 @@ if TYPE_CHECKING:
     from fringeline.acquire.stream.receiver import Receiver
     from fringeline.acquire.stream.sender import Sender
     from fringeline.common.errors import FringelineError
-    from fringeline.common.messages import Frame, Result
+    from fringeline.common.messages import Frame, Result, Stamp
     from fringeline.pipeline.core import Pipeline
     from fringeline.store.recording.reader import Recording
 
-__all__ = ["Frame", "FringelineError", "Pipeline", "Receiver", "Recording", "Result", "Sender"]
+__all__ = [
+    "Frame",
+    "FringelineError",
+    "Pipeline",
+    "Receiver",
+    "Recording",
+    "Result",
+    "Sender",
+    "Stamp",
+]
 
 # Loaded on first use: a camera script that only sends should not wait for numba.
 _HOMES = {
@@ -22,7 +31,12 @@ _HOMES = {
     "Recording": "store.recording.reader",
     "Result": "common.messages",
     "Sender": "acquire.stream.sender",
+    "Stamp": "common.messages",
 }
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def __getattr__(name: str) -> Any:

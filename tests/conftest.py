@@ -2,12 +2,15 @@ import os
 import shutil
 import subprocess
 import tempfile
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
+from driving import DrivenRun
 from hypothesis import HealthCheck, settings
 from support import COMMAND
 
+from fringeline import Pipeline
 from fringeline.engine.base import Unavailable
 from fringeline.engine.nvidia import find_gpu
 
@@ -53,6 +56,13 @@ def start():
         process.kill()
         process.wait()
         log.close()
+
+
+@pytest.fixture
+def driven(tmp_path):
+    """Makes live runs that a test drives itself."""
+    with ExitStack() as stack:
+        yield lambda mode="holo", **settings: DrivenRun(stack, Pipeline(mode, **settings), tmp_path)
 
 
 @pytest.fixture(scope="session")

@@ -4,8 +4,7 @@ import pytest
 from support import ROOT
 
 from fringeline.cli.app import app
-from fringeline.common.messages import FLAGS
-from fringeline.pipeline.settings import Settings
+from fringeline.pipeline.mode import all_settings, modes
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -14,8 +13,11 @@ def test_every_setting_and_flag_is_in_the_manual():
     settings, holography = (
         (ROOT / "docs" / f"{name}.md").read_text() for name in ("settings", "holography")
     )
-    assert set(re.findall(r"^\| `(\w+)` \|", settings, re.MULTILINE)) == set(Settings.model_fields)
-    assert [flag for flag in FLAGS if f"`{flag}`" not in holography] == []
+    assert set(re.findall(r"^\| `(\w+)` \|", settings, re.MULTILINE)) == set(
+        all_settings().model_fields
+    )
+    flags = {flag.name for mode in modes().values() for flag in mode.layout.flags}
+    assert [flag for flag in flags if f"`{flag}`" not in holography] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

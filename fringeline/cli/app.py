@@ -2,12 +2,10 @@
 
 import logging
 import sys
-from collections.abc import Callable
 
 from cyclopts import App, CycloptsError, Parameter
 from pydantic import ValidationError
 
-from fringeline.cli import bench, demo, doctor, process, run, send, train
 from fringeline.common.errors import FringelineError
 from fringeline.pipeline.settings import explain
 from fringeline.store.recording.format import DAMAGE_LOGGER
@@ -21,20 +19,21 @@ app = App(
     suppress_keyboard_interrupt=False,
     default_parameter=Parameter(negative=()),
 )
-_COMMANDS: list[Callable[..., None]] = [
-    demo.demo,
-    send.send,
-    run.run,
-    run.view,
-    process.process,
-    bench.bench,
-    train.train,
-    train.adapt,
-    doctor.doctor,
-    send.keys,
-]
-for order, command in enumerate(_COMMANDS):
-    app.command(command, sort_key=order)
+# By command, its module. Those that make a pipeline load every mode, which the others are spared.
+_COMMANDS = {
+    "demo": "demo",
+    "send": "send",
+    "run": "run",
+    "view": "view",
+    "process": "process",
+    "bench": "bench",
+    "train": "train",
+    "adapt": "train",
+    "doctor": "doctor",
+    "keys": "send",
+}
+for order, (name, module) in enumerate(_COMMANDS.items()):
+    app.command(f"fringeline.cli.{module}:{name}", name=name, sort_key=order)
 
 
 class _DamageWatch(logging.Handler):
@@ -57,7 +56,9 @@ def dispatch() -> None:
         app(exit_on_error=False, print_error=False, result_action="return_value")
     except CycloptsError as error:
         cause = error.__cause__ or error.__context__
-        sys.exit(f"fringeline: {explain(cause) if isinstance(cause, ValidationError) else error}")
+        sys.exit(
+            f"fringeline: {explain(cause, ()) if isinstance(cause, ValidationError) else error}"
+        )
     except FringelineError as error:
         sys.exit(f"fringeline: {error}")
     except OSError as error:

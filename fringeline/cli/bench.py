@@ -11,11 +11,13 @@ from cyclopts import Parameter, validators
 
 from fringeline.acquire.options import ReadOptions
 from fringeline.cli import options
+from fringeline.cli.pipeline_options import Config, Mode, SettingOptions, Stages, gather
 from fringeline.cli.run import write_report
 from fringeline.common.atomic import check_writable, saving
 from fringeline.common.errors import FringelineError
 from fringeline.common.hardware import describe_cpu
-from fringeline.pipeline.settings import Mode, Settings
+from fringeline.pipeline.mode import mode_named, simulated_frames
+from fringeline.pipeline.settings import Settings
 
 _Above0 = Annotated[float, Parameter(validator=validators.Number(gt=0))]
 
@@ -33,9 +35,10 @@ def bench(
     record: bool = False,
     report: Path | None = None,
     overwrite: options.Overwrite = False,
-    config: options.Config = None,
+    stage: Stages = None,
+    config: Config = None,
     reading: options.FileOptions = None,
-    settings: options.SettingOptions = None,
+    settings: SettingOptions = None,
 ) -> None:
     """Time a pipeline over real sockets. Exits with 1 if p99 is over budget or over 1% are dropped.
 
@@ -70,12 +73,11 @@ def bench(
         check_writable(path, overwrite)
     if viewer and not has_display():
         raise FringelineError("--viewer needs a display.")
-    chosen = Settings.parse(options.gather(settings, config))
-    chosen.check(mode)
+    chosen = mode_named(mode).parse(gather(settings, config))
     images = _frames(mode, source, size, reading)
     with (
         _standalone(chosen, reading) as values,
-        open_session(mode, values, images, viewer, record) as (session, start_s),
+        open_session(mode, values, images, viewer, record, stage or ()) as (session, start_s),
     ):
         session.burst(min(frames, 10), fps)
         before, outcomes = session.rejected, session.burst(frames, fps)
@@ -124,7 +126,6 @@ def _frames(
 ) -> list[Any]:
     from fringeline.acquire.files import open_stack
     from fringeline.common.messages import MAX_SIDE
-    from fringeline.simulate.streams import simulated_frames
 
     if source and size:
         raise FringelineError("--size is for simulated frames; --source has its own.")
@@ -142,10 +143,10 @@ def _standalone(settings: Settings, reading: ReadOptions | None) -> Iterator[dic
     """The settings for a pipeline that works in another folder, and has no reading options."""
     import numpy as np
 
-    from fringeline.pipeline.background import read_background
+    from fringeline.pipeline.plan import read_background
 
     values = settings.chosen()
-    for key in ("calibration", "denoise"):
+    for key in (*settings.paths(), "denoise"):
         if Path(values.get(key, "")).is_file():
             values[key] = str(Path(values[key]).resolve())
     with TemporaryDirectory() as folder:

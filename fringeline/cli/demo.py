@@ -10,10 +10,18 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from fringeline.cli import options
+from fringeline.cli.pipeline_options import (
+    Config,
+    Mode,
+    SettingOptions,
+    Stages,
+    gather,
+    load_stages,
+)
 from fringeline.cli.run import conclude
 from fringeline.common.atomic import check_writable
 from fringeline.common.errors import FringelineError
-from fringeline.pipeline.settings import Mode
+from fringeline.modes import DEFAULT
 from fringeline.viewer.launch import has_display
 
 log = logging.getLogger(__name__)
@@ -21,7 +29,7 @@ _HEADLESS_FRAMES = 200
 
 
 def demo(
-    mode: Mode = "holo",
+    mode: Mode = DEFAULT,
     /,
     *,
     headless: bool = False,
@@ -29,8 +37,9 @@ def demo(
     screenshot: Path | None = None,
     report: Path | None = None,
     overwrite: options.Overwrite = False,
-    config: options.Config = None,
-    settings: options.SettingOptions = None,
+    stage: Stages = None,
+    config: Config = None,
+    settings: SettingOptions = None,
 ) -> None:
     """Run the simulator, the pipeline and the viewer together.
 
@@ -62,7 +71,9 @@ def demo(
         headless = True
     frames = frames or (_HEADLESS_FRAMES if headless else None)
     with ExitStack() as stack:
-        pipeline = stack.enter_context(Pipeline(mode, **options.gather(settings, config)))
+        pipeline = stack.enter_context(
+            Pipeline(mode, stages=load_stages(stage), **gather(settings, config))
+        )
         publisher = stack.enter_context(Publisher(ANY_PORT))
         control = stack.enter_context(closing(ControlServer(publisher.endpoint, Access())))
         viewer = None
@@ -73,6 +84,7 @@ def demo(
         pipeline.warm_up()
         receiver = stack.enter_context(Receiver(stack.enter_context(_simulator(mode))))
         live = LiveRun(pipeline, receiver, publisher, control)
+        stack.callback(live.close)
 
         def finished(processed: int) -> bool:
             closed = viewer is not None and viewer.poll() is not None
@@ -91,7 +103,7 @@ def _simulator(mode: str) -> Iterator[str]:
     from fringeline.acquire.stream.endpoints import ANY_PORT
     from fringeline.acquire.stream.pacing import repeat, send_paced
     from fringeline.acquire.stream.sender import Sender
-    from fringeline.simulate.streams import simulated_frames
+    from fringeline.pipeline.mode import simulated_frames
 
     stop = threading.Event()
     with Sender(ANY_PORT) as sender:

@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter, validators
 
 from fringeline.acquire.options import ReadOptions
 from fringeline.common.errors import FringelineError
-from fringeline.pipeline.settings import Settings, read_config
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -17,9 +16,7 @@ if TYPE_CHECKING:
 FRAMES = "tcp://127.0.0.1:5555"
 RESULTS = "tcp://127.0.0.1:5556"
 
-SettingOptions = Annotated[Settings | None, Parameter(name="*", group="Pipeline settings")]
 FileOptions = Annotated[ReadOptions | None, Parameter(name="*", group="Reading files")]
-Config = Annotated[Path | None, Parameter(help="A TOML file of settings; options override it.")]
 Overwrite = Annotated[bool, Parameter(help="Replace output files that exist.")]
 Insecure = Annotated[bool, Parameter(help="Allow listening beyond this machine, unencrypted.")]
 Count = Annotated[int | None, Parameter(validator=validators.Number(gte=1))]
@@ -29,11 +26,6 @@ KeyFile = Annotated[
     Path | None, Parameter(help="A file from `fringeline keys`, the same at both ends.")
 ]
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
-
-
-def gather(settings: Settings | None, config: Path | None) -> dict[str, Any]:
-    given = settings.model_dump(exclude_unset=True) if settings else {}
-    return (read_config(config) if config else {}) | given
 
 
 def progress_bar() -> "Progress":

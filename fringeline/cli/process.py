@@ -8,8 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from fringeline.cli import options
+from fringeline.cli.pipeline_options import (
+    Config,
+    Mode,
+    SettingOptions,
+    Stages,
+    gather,
+    load_stages,
+)
 from fringeline.common.errors import FringelineError
-from fringeline.pipeline.settings import Mode, Settings
+from fringeline.pipeline.mode import mode_named
+from fringeline.pipeline.settings import BackgroundSettings
 
 log = logging.getLogger(__name__)
 
@@ -23,9 +32,10 @@ def process(
     scheduler: str | None = None,
     separate: bool = False,
     overwrite: options.Overwrite = False,
-    config: options.Config = None,
+    stage: Stages = None,
+    config: Config = None,
     reading: options.FileOptions = None,
-    settings: options.SettingOptions = None,
+    settings: SettingOptions = None,
 ) -> None:
     """Process files or replay recordings. Each folder, stack or numbered series is one stream.
 
@@ -55,27 +65,35 @@ def process(
         raise FringelineError("Name at least one file or folder to process.")
     if workers and scheduler:
         raise FringelineError("Give --workers or --scheduler, not both.")
-    given = options.gather(settings, config)
+    given = gather(settings, config)
     check_output(output, overwrite, [*inputs, *filter(None, [given.get("background")])])
     # With a key of its own, the background is another array of a file that holds a frame too.
     shared = given.get("background_key") not in (None, reading.key if reading else None)
-    background = None if shared else Settings.parse(given).background
+    background = (
+        None if shared else BackgroundSettings.out_of(mode_named(mode).parse(given)).background
+    )
     sources = open_sources(inputs, reading, background=background, separate=separate)
     total, flags = sum(map(len, sources)), Counter[str]()
     first, start = sources[0], {}
     if isinstance(first, Recording) and first.about["mode"] == mode:
         start = replay.recorded_settings(*first.snapshot(0))
+    for source in sources:
+        if isinstance(source, Recording) and source.about.get("stages") and not stage:
+            names = ", ".join(source.about["stages"])
+            log.warning(
+                "%s had stages of its own (%s). Give them with --stage.", source.folder, names
+            )
     resume = resume_folder(output)
     with ExitStack() as stack:
+        stages, remote = load_stages(stage), None
+        reading = reading if "background" in given else None
         pipeline = stack.enter_context(
-            Pipeline(mode, reading=reading if "background" in given else None, **start | given)
+            Pipeline(mode, stages=stages, reading=reading, **start | given)
         )
-        jobs = batch.begin_all(pipeline, sources, given)
-        entries = batch.finish_here(jobs)
         if workers or scheduler:
             with options.needs_extra("cluster"):
-                client = stack.enter_context(cluster.connect(scheduler, workers))
-            entries = cluster.finish_on_cluster(client, mode, jobs, resume)
+                remote = stack.enter_context(cluster.cluster(scheduler, workers, resume))
+        entries = batch.process_all(pipeline, sources, given, remote)
 
         def counted() -> Iterator[Any]:
             nonlocal total  # a damaged recording gives fewer frames than it has places
@@ -86,7 +104,7 @@ def process(
                     flags.update(entry.result.flags)
                     yield entry
 
-        write_results(output, counted(), pipeline.describe(), overwrite)
+        write_results(output, counted(), pipeline.describe(), pipeline.plan.mode.layout, overwrite)
     discard(resume)
     for flag, count in sorted(flags.items()):
         log.warning("%d of %d frames flagged %s.", count, total, flag)

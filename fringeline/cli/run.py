@@ -1,7 +1,8 @@
-"""Process a stream, and view its results."""
+"""Process a stream."""
 
 import json
 import logging
+from collections.abc import Iterable
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -10,9 +11,17 @@ from cyclopts import Parameter
 
 from fringeline.acquire.options import ReadOptions
 from fringeline.cli import options
+from fringeline.cli.pipeline_options import (
+    Config,
+    Mode,
+    SettingOptions,
+    Stages,
+    gather,
+    load_stages,
+)
 from fringeline.common.atomic import check_writable, saving
 from fringeline.common.errors import FringelineError
-from fringeline.pipeline.settings import Mode
+from fringeline.pipeline.flags import STAGE_FAILED
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +32,7 @@ def run(
     *,
     source: Annotated[str, Parameter(name="--from")] = options.FRAMES,
     publish: str | None = None,
+    control: str | None = None,
     record: Path | None = None,
     record_folder: Path = Path(),
     lossless: options.Lossless = False,
@@ -33,8 +43,9 @@ def run(
     overwrite: options.Overwrite = False,
     keys: options.KeyFile = None,
     insecure: options.Insecure = False,
-    config: options.Config = None,
-    settings: options.SettingOptions = None,
+    stage: Stages = None,
+    config: Config = None,
+    settings: SettingOptions = None,
 ) -> None:
     """Process a stream: always its newest frame or, with --lossless, every frame.
 
@@ -46,6 +57,8 @@ def run(
         The sender's endpoint.
     publish
         The endpoint to bind for results, such as tcp://127.0.0.1:5556.
+    control
+        The endpoint to bind for commands. By default it is a free port beside --publish.
     record
         Record raw frames and results to this new .zarr folder.
     record_folder
@@ -72,21 +85,25 @@ def run(
         check_writable(path, overwrite)
     access = Access.of(keys, insecure)
     with ExitStack() as stack:
-        publisher = control = None
-        if publish:
-            publisher = stack.enter_context(Publisher(publish, access))
-            control = stack.enter_context(closing(ControlServer(publisher.endpoint, access)))
+        publisher, server = (
+            stack.enter_context(Publisher(publish, access)) if publish else None,
+            None,
+        )
+        if beside := publisher.endpoint if publisher else control:
+            server = stack.enter_context(closing(ControlServer(beside, access, control)))
+        given, reading = gather(settings, config), ReadOptions(channel=channel)
         pipeline = stack.enter_context(
-            Pipeline(mode, reading=ReadOptions(channel=channel), **options.gather(settings, config))
+            Pipeline(mode, stages=load_stages(stage), reading=reading, **given)
         )
         pipeline.warm_up()
         receiver = Receiver(
             source, lossless=lossless, hub=hub, channel=channel, keys=keys, insecure=insecure
         )
-        live = LiveRun(pipeline, stack.enter_context(receiver), publisher, control, record_folder)
+        live = LiveRun(pipeline, stack.enter_context(receiver), publisher, server, record_folder)
+        stack.callback(live.close)
         with suppress(KeyboardInterrupt):
             if record:
-                live.taping.start(record)
+                live.recordings.start(record)
             live.run(until=lambda processed: processed == frames)
     figures = live.report()
     if lossless and not hub and figures["first_sequence"]:
@@ -94,62 +111,46 @@ def run(
             "This run joined the stream at frame %d. An earlier receiver had the frames before it.",
             figures["first_sequence"],
         )
-    conclude(figures, report, overwrite)
-    if receiver.source_failed:
-        raise FringelineError(
-            "The sender failed, so the stream is incomplete. Its message says why."
-        )
+    failed = "The sender failed, so the stream is incomplete. Its message says why."
+    faults = [failed] * receiver.source_failed
     if lossless and receiver.counts.rejected:
-        raise FringelineError(
-            f"{receiver.counts.rejected} frames were unusable, and not processed."
-        )
+        faults.append(f"{receiver.counts.rejected} frames were unusable, and not processed.")
     if lossless and receiver.counts.dropped:
-        raise FringelineError(
+        faults.append(
             f"{receiver.counts.dropped} frames are missing: their sender left them out, or gave"
             " them to another receiver while this one was silent."
         )
+    conclude(figures, report, overwrite, faults)
 
 
-def conclude(report: dict[str, Any], path: Path | None, overwrite: bool = False) -> None:
-    line = "Processed {processed} frames on {backend}; {dropped} dropped, {rejected} rejected."
-    if report["processed"]:
+def conclude(
+    report: dict[str, Any], path: Path | None, overwrite: bool, faults: Iterable[str] = ()
+) -> None:
+    """Print and save a run's figures, and raise all that went wrong in it."""
+    line, faults = (
+        "Processed {processed} frames on {backend}; {dropped} dropped, {rejected} rejected.",
+        list(faults),
+    )
+    if report["latency_ms"]["p50"] is not None:
         line += " Send to result: p50 {latency_ms[p50]:.1f} ms, p99 {latency_ms[p99]:.1f} ms."
     print(line.format(**report))
-    if path:
-        write_report(path, report, overwrite)
     for recording in report["recordings"]:
         told = "Recorded {frames} frames to {path}." if recording["frames"] else "Recorded nothing."
         print(told.format(**recording))
-    for recording in report["recordings"]:
         if recording["failure"] or recording["missed"]:
             slow = "The disk was too slow: {path} lacks {missed} processed frames."
-            raise FringelineError(recording["failure"] or slow.format(**recording))
+            faults.append(recording["failure"] or slow.format(**recording))
+    if failures := report["flags"].get(STAGE_FAILED.name):
+        faults.append(f"Your own stage failed on {failures} frames, which lack its values.")
+    try:
+        if path:
+            write_report(path, report, overwrite)
+    except FringelineError as error:
+        faults.append(str(error))
+    if faults:
+        raise FringelineError(" ".join(faults))
 
 
 def write_report(path: Path, report: dict[str, Any], overwrite: bool = False) -> None:
     with saving(path, overwrite) as partial:
         partial.write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
-
-
-def view(
-    source: str = options.RESULTS,
-    /,
-    *,
-    screenshot: Path | None = None,
-    overwrite: options.Overwrite = False,
-    keys: options.KeyFile = None,
-) -> None:
-    """Show a pipeline's results, or a recording.
-
-    Parameters
-    ----------
-    source
-        The endpoint where the pipeline publishes, or a recording.
-    screenshot
-        Save the window to this PNG file once it shows results, and quit. Needs no display.
-    """
-    from fringeline.viewer.launch import show
-
-    if screenshot:
-        check_writable(screenshot, overwrite)
-    show(source, screenshot, keys, overwrite)

@@ -1,9 +1,9 @@
 """Stream frames, and make the keys that protect them."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
-from itertools import islice
+from itertools import chain, count, islice
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,7 +12,6 @@ from cyclopts import Parameter, validators
 from fringeline.acquire.options import ReadOptions
 from fringeline.cli import options
 from fringeline.common.errors import FringelineError
-from fringeline.pipeline.settings import MODES
 
 log = logging.getLogger(__name__)
 _HELD_FRAMES = 8  # a loop this short is decoded once
@@ -85,22 +84,29 @@ def send(
             pixels = stream_by_stream(sender, islice(stored, frames))
             send_paced(sender, pixels, (0 if lossless else 40) if fps is None else fps)
     print(f"Sent {sender.sent} frames.")
+    if sender.unacknowledged:
+        raise FringelineError("The stream was cut short, and its last frames may be lost.")
 
 
 def _stored_frames(source: str, loop: bool, reading: ReadOptions | None) -> Iterable[Any]:
     from fringeline.acquire.files import open_source
     from fringeline.acquire.stream.pacing import repeat
+    from fringeline.store.recording.reader import Recording
 
     kind, _, mode = source.partition(":")
     if kind == "simulator":
-        from fringeline.simulate.streams import simulated_frames
+        from fringeline.modes import DEFAULT
+        from fringeline.pipeline.mode import simulated_frames
 
-        if mode and mode not in MODES:
-            raise FringelineError(f"The simulator has {', '.join(MODES)}, not {mode!r}.")
-        return repeat(simulated_frames(mode or "holo"))
+        return repeat(simulated_frames(mode or DEFAULT))
     stack = open_source(Path(source), reading)
-    images: Iterable[Any] = list(stack) if len(stack) <= _HELD_FRAMES else stack
-    return repeat(images) if loop else images
+    # A sender has one stream at a time, and each new one starts afresh.
+    read: Callable[[], Iterator[Any]] = (
+        stack.by_stream if isinstance(stack, Recording) else stack.read
+    )
+    if len(stack) <= _HELD_FRAMES:
+        read = list(read()).__iter__
+    return chain.from_iterable(read() for _ in count()) if loop else read()
 
 
 def keys(path: Path, /) -> None:

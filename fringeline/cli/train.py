@@ -103,7 +103,7 @@ def adapt(
     print(task.data, file=sys.stderr)
 
     def illustrate(model: Path) -> None:
-        draw_comparison(example, task.denoise(example), model.with_suffix(".png"))
+        draw_comparison(example, model, model.with_suffix(".png"))
 
     budget = Budget(steps, minutes or (None if steps else 9))
     _run(lambda: task, output, budget, seed, overwrite, illustrate)

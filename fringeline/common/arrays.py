@@ -8,6 +8,7 @@ Complex = NDArray[np.complex64]
 Mask = NDArray[np.bool_]
 Index = NDArray[np.int32]
 Shape = tuple[int, int]
+LARGEST = 1e15  # larger values overflow float32 when squared
 
 
 def round_up(shape: tuple[int, ...], multiple: int) -> Shape:

@@ -1,3 +1,6 @@
+"""The errors that users see."""
+
+
 class FringelineError(ValueError):
     """A fault that the user can mend. The message names the cause, and the way out."""
 

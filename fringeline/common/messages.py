@@ -1,5 +1,6 @@
 """What flows through the product: frames in, results out."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,22 +8,9 @@ from typing import Any
 import numpy as np
 
 from fringeline.common.errors import FrameError
+from fringeline.common.layout import Layout
 
 MAX_SIDE = 8192
-FLAGS = {
-    "no_fringes": "No fringes: a beam may be blocked",
-    "saturated": "Saturated: lower the exposure",
-    "carrier_moved": "The carrier moved and was found again",
-    "band_widened": "A steeper sample came into view; the band was widened",
-    "reference_taken": "This frame is now the reference",
-    "background_mismatch": "The background has another carrier and is not subtracted",
-    "size_changed": "The frame size changed; the stream starts afresh",
-    "stream_restarted": "The sender restarted; the stream starts afresh",
-    "unexplained": "Pix2Pix's result does not explain the frame",
-    "non_finite": "The network's output was not finite and is withheld",
-    "recording_gap": "The disk is too slow: frames are not being recorded",
-    "recording_failed": "The recording has failed: frames are not being recorded",
-}
 
 
 def pixels_of(frame: Any) -> np.ndarray:
@@ -46,9 +34,34 @@ def check_layout(shape: tuple[int, ...], dtype: np.dtype) -> None:
         )
 
 
+def check_array(shape: tuple[int, ...], dtype: np.dtype) -> None:
+    """Refuse what cannot be one of a result's arrays."""
+    if dtype.kind not in "buifc" or dtype.itemsize > (16 if dtype.kind == "c" else 8):
+        raise FrameError(f"An array holds numbers of up to 64 bits or booleans, not {dtype}.")
+    if len(shape) not in (1, 2) or not 0 < math.prod(shape) <= MAX_SIDE**2:
+        raise FrameError(
+            f"An array is 1-D or 2-D, with 1 to {MAX_SIDE}x{MAX_SIDE} values, not {shape}."
+        )
+
+
+def json_numbers(numbers: Mapping[str, float]) -> dict[str, Any]:
+    """Return numbers as strict JSON has them, in which "nan" and "inf" are texts."""
+    return {name: value if math.isfinite(value) else str(value) for name, value in numbers.items()}
+
+
 @dataclass(frozen=True)
 class Stamp:
-    """Which frame of which stream, and when it was sent (Unix time, by the sender's clock)."""
+    """Which frame of which stream, and when it was sent.
+
+    Parameters
+    ----------
+    stream
+        Names one run of a source. A pipeline keeps a state for each stream.
+    sequence
+        Counts the stream's frames from 0, including any that were lost.
+    time_ns
+        Unix time in nanoseconds, by the sender's clock; 0 if it is unknown.
+    """
 
     stream: str = ""
     sequence: int = 0
@@ -57,6 +70,20 @@ class Stamp:
 
 @dataclass(frozen=True, eq=False)
 class Frame:
+    """One image from a camera or a file. It can stand wherever an array can.
+
+    Parameters
+    ----------
+    pixels : (rows, columns) array of numbers
+    stamp
+        Its place in its stream.
+
+    Examples
+    --------
+    >>> Frame(np.zeros((4, 4)), Stamp("left camera", 7)).stamp.sequence
+    7
+    """
+
     pixels: np.ndarray
     stamp: Stamp = Stamp()
 
@@ -66,13 +93,53 @@ class Frame:
 
 @dataclass(eq=False)
 class Result(Mapping[str, np.ndarray]):
-    """The arrays of one processed frame, by name. They belong to the caller."""
+    """The arrays of one processed frame, by name. They belong to the caller.
+
+    Attributes
+    ----------
+    flags
+        What is unusual about it, such as "saturated".
+    info
+        What the stages found and used, such as the carrier and the pixel size.
+    timings_ms
+        How long each stage took.
+    stamp
+        Its frame's stamp.
+    numbers
+        Single values by name, such as those that your own stages return.
+    layout
+        The units of the arrays, and the meanings of the flags.
+    """
 
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
     flags: set[str] = field(default_factory=set)
     info: dict[str, Any] = field(default_factory=dict)
     timings_ms: dict[str, float] = field(default_factory=dict)
     stamp: Stamp = field(default_factory=Stamp)
+    numbers: dict[str, float] = field(default_factory=dict)
+    layout: Layout = field(default_factory=Layout, repr=False)
+
+    @property
+    def blank(self) -> bool:
+        """Whether the frame held nothing to measure, so that its outputs are only fill values."""
+        return any(flag.blank and flag.name in self.flags for flag in self.layout.flags)
+
+    @property
+    def measured(self) -> str | None:
+        """The name of the array that is its measurement."""
+        return next((name for name in (*self.layout.measured, *self) if name in self), None)
+
+    @property
+    def grid(self) -> tuple[int, ...] | None:
+        """The shape of the arrays that `info["pixel_um"]` is the scale of."""
+        return self[name].shape if (name := self.measured) else None
+
+    def is_filler(self, name: str) -> bool:
+        """Return whether an array is a blank result's fill value, whose shape does not matter."""
+        if not self.blank:
+            return False
+        filled = self.layout.output(name).filled(self[name].shape, self[name].dtype)
+        return np.array_equal(self[name], filled, equal_nan=True)
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self.arrays[name]

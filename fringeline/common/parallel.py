@@ -1,21 +1,66 @@
-"""Split work that releases the GIL over two threads."""
+"""Split work that releases the GIL over the cores that the calling thread may use."""
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+import math
+import os
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
 from functools import cache
-from os import getpid
+from itertools import pairwise
+from pathlib import Path
+
+MOST_THREADS = 256
+_calling = threading.local()
 
 
 @cache
-def _helper(process: int) -> ThreadPoolExecutor:
-    """One for each process, since a fork does not inherit the thread."""
-    return ThreadPoolExecutor(1, "fringeline-helper")
+def usable_cores() -> int:
+    """Return how many cores this process may use, within its affinity and its container's quota."""
+    cores = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
+    with suppress(OSError, ValueError):
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        cores = min(cores, math.ceil(int(quota) / int(period)))
+    return min(cores, MOST_THREADS)
 
 
-def in_two(work: Callable[[int, int], None], count: int) -> None:
-    """Call `work(first, last)` on both halves of range(count), at the same time."""
-    other = _helper(getpid()).submit(work, count // 2, count)
+def share() -> int:
+    """Return how many threads the work in hand may use."""
+    return getattr(_calling, "share", None) or usable_cores()
+
+
+@contextmanager
+def sharing(threads: int) -> Iterator[None]:
+    """Let the calling thread's work use this many threads during the block."""
+    before, _calling.share = getattr(_calling, "share", None), threads
     try:
-        work(0, count // 2)
+        yield
     finally:
-        other.result()
+        _calling.share = before
+
+
+@cache
+def _helpers(process: int) -> ThreadPoolExecutor:
+    """Return this process's pool; a fork does not inherit the threads. They start on demand."""
+    return ThreadPoolExecutor(MOST_THREADS, "fringeline-helper")
+
+
+def split(work: Callable[[int, int], None], length: int, block: int = 1) -> None:
+    """Call `work(first, last)` at the same time on ranges that make up range(length).
+
+    The ranges are cut at multiples of `block`, and their number is `share()`. So `work` must treat
+    each block alike whichever range it is in, or results would depend on the number of threads.
+    """
+    blocks = -(-length // block)
+    count = max(min(share(), blocks), 1)
+    cuts = [min(-(-blocks * piece // count) * block, length) for piece in range(count + 1)]
+    others = [_helpers(os.getpid()).submit(work, *span) for span in pairwise(cuts[1:])]
+    try:
+        work(*cuts[:2])
+        for other in others:
+            other.result()
+    except Exception:
+        wait(others)  # they write into the caller's arrays
+        raise

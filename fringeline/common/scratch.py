@@ -78,7 +78,7 @@ def scratch(parent: Path) -> Iterator[Path]:
 
 
 def resume_folder(output: Path) -> Path:
-    """Return the folder where a cluster run keeps its finished batches for `output`."""
+    """Return the folder where a cluster run keeps its finished frames for `output`."""
     return output.with_name(f".{output.name}.resume")
 
 

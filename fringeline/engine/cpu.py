@@ -1,5 +1,6 @@
 """The CPU back end, on OpenVINO."""
 
+import copy
 import sys
 from functools import cache
 from typing import Any
@@ -53,12 +54,19 @@ class CpuEngine:
 
     def __init__(self, model: Model, precision: str | None = None) -> None:
         self._graph = _core().read_model(model.data)
-        self._requests = PerShape(self._compile)
+        self._requests, self._threads = PerShape(self._compile), dict[str, int]()
         native = has_bf16()
         self.precision = precision or ("bf16" if native else "fp32")
         if native and not precision and probe_error(self, model) > model.card.tolerance:
             self.precision = "fp32"
             self._requests.shrink()
+
+    def twin(self, threads: int | None) -> "CpuEngine":
+        """Return an engine that can run beside this one, on this many threads or on all cores."""
+        twin = copy.copy(self)
+        twin._requests = PerShape(twin._compile)
+        twin._threads = {"INFERENCE_NUM_THREADS": threads} if threads else {}
+        return twin
 
     def _compile(self, shape: TensorShape) -> Any:
         graph = self._graph.clone()
@@ -69,7 +77,7 @@ class CpuEngine:
             "INFERENCE_PRECISION_HINT": {"fp32": "f32", "bf16": "bf16"}[self.precision],
             "ENABLE_CPU_PINNING": False,  # pinned threads wait behind the sender and the viewer
         }
-        return _core().compile_model(graph, "CPU", options).create_infer_request()
+        return _core().compile_model(graph, "CPU", options | self._threads).create_infer_request()
 
     def run(self, batch: Float) -> Float:
         request = self._requests[batch.shape]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 from onnx import numpy_helper
@@ -10,6 +11,7 @@ from fringeline import networks
 from fringeline.common.arrays import Float
 from fringeline.engine.base import PerShape, TensorShape, Unavailable
 from fringeline.engine.model import Model
+from fringeline.engine.tiles import run_tiled
 
 
 def module_of(model: Model) -> torch.nn.Module:
@@ -20,6 +22,20 @@ def module_of(model: Model) -> torch.nn.Module:
         {name: torch.tensor(numpy_helper.to_array(stored[name])) for name in module.state_dict()}
     )
     return module.eval()
+
+
+class ModuleRunner:
+    """Runs a module that is being trained as the pipeline would run its export."""
+
+    def __init__(self, module: Any) -> None:
+        self._module, self.multiple = module, module.multiple
+
+    @torch.no_grad()
+    def __call__(self, planes: Float) -> Float:
+        def run(batch: Float) -> Float:
+            return self._module(torch.from_numpy(batch)).numpy()
+
+        return run_tiled(run, planes, self.multiple)
 
 
 class TorchEngine:

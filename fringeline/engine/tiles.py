@@ -1,26 +1,29 @@
 """Run a network over a large frame in equal tiles, so that memory stays bounded."""
 
 import math
+from collections.abc import Callable
 from itertools import product
 
 import numpy as np
 
 from fringeline.common.arrays import Float
-from fringeline.engine.base import Engine
 
+TILE_PIXELS = 640 * 640
 _MARGIN = 48  # px of context on each side of the part of a tile that is kept
 
 
-def run_tiled(engine: Engine, planes: Float, multiple: int, max_pixels: int) -> Float:
-    """(channels, rows, columns) to (rows, columns), valid until the engine runs again."""
+def run_tiled(
+    run: Callable[[Float], Float], planes: Float, multiple: int, max_pixels: int = TILE_PIXELS
+) -> Float:
+    """Take (channels, rows, columns) to (rows, columns), by an engine's `run` and valid as long."""
     rows, columns = planes.shape[1:]
     if rows * columns <= max_pixels:
-        return np.asarray(engine.run(planes[None])[0, 0])
+        return np.asarray(run(planes[None])[0, 0])
     height = min(rows, max(math.isqrt(max_pixels), max_pixels // columns))
     out = np.empty((rows, columns), np.float32)
     down, across = _spans(rows, height, multiple), _spans(columns, max_pixels // height, multiple)
     for (y, keep_y), (x, keep_x) in product(down, across):
-        tile = engine.run(np.ascontiguousarray(planes[None, :, y, x]))[0, 0]
+        tile = run(np.ascontiguousarray(planes[None, :, y, x]))[0, 0]
         out[y, x][keep_y, keep_x] = tile[keep_y, keep_x]
     return out
 

@@ -1,4 +1,7 @@
-"""The first stage of the mode `phase`: from what the user stored to radians."""
+"""The mode `phase`: wrapped phase or a complex field, in whatever unit the user stored it."""
+
+import logging
+from typing import ClassVar, Literal
 
 import numpy as np
 from scipy import ndimage
@@ -6,9 +9,22 @@ from scipy import ndimage
 from fringeline.common.angles import PI, phasor, polar, wrap
 from fringeline.common.arrays import Float
 from fringeline.common.errors import FringelineError
-from fringeline.pipeline.settings import Settings
-from fringeline.pipeline.stage import StreamState, Work
+from fringeline.modes import unwrapping
+from fringeline.modes.wrapped import (
+    AMPLITUDE,
+    REFERENCE_TAKEN,
+    TAKE_REFERENCE,
+    WRAPPED,
+    ReferenceState,
+    WrappedSettings,
+    WrappedStage,
+)
+from fringeline.pipeline.mode import Mode, register
+from fringeline.pipeline.settings import setting
+from fringeline.pipeline.stage import Setup, Work
+from fringeline.simulate import streams
 
+log = logging.getLogger(__name__)
 _TURN = 2 * np.pi
 _PER_TURN = {"radians": _TURN, "degrees": 360, "waves": 1}
 _MOST_RADIANS = 2 * _TURN  # noise added after wrapping does not reach a further turn
@@ -17,46 +33,81 @@ _SLACK_RAD = 1.0  # what is left of 1 rad of noise in that mean, peak to peak
 _WRAP_RAD = 0.75 * _TURN  # a step between neighbours that only a wrap explains
 
 
-class ReadPhase:
+class PhaseSettings(WrappedSettings):
+    phase_range: tuple[float, float] | None = setting(
+        None, "The values that stand for -pi and pi, such as 0 4095."
+    )
+    phase_unit: Literal["radians", "degrees", "waves"] | None = setting(
+        None, "The unit of the values, which then need not be wrapped."
+    )
+
+    def check(self) -> None:
+        if self.phase_range and self.phase_range[0] >= self.phase_range[1]:
+            raise FringelineError(f"phase_range must run from low to high, not {self.phase_range}.")
+        if self.phase_range and self.phase_unit:
+            raise FringelineError("Give phase_range or phase_unit, not both.")
+
+
+class PhaseState(ReferenceState):
+    bits_confirmed: bool = False  # integer phase has been seen to use its type's top bits
+    range_confirmed: bool = False  # the values have been seen to span their range
+    unit_confirmed: bool = False  # float phase has been seen to wrap at 2 pi
+
+
+class ReadPhase(WrappedStage[PhaseState]):
     name = "read"
+    settings: PhaseSettings
+    outputs = (WRAPPED,)
+    flags = (REFERENCE_TAKEN,)
+    commands = (TAKE_REFERENCE,)
+    reads_by: ClassVar[set[str]] = {"phase_range", "phase_unit"}
 
-    def __init__(self, settings: Settings, background: np.ndarray | None) -> None:
-        self._settings = settings
-        self._background = None
-        if background is not None:
-            self._background = phasor(-self._radians(background, StreamState())[0])
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self._background, self._unit_logged = None, False
+        if setup.background is not None:
+            self._background = phasor(-self._radians(setup.background, PhaseState())[0])
 
-    def __call__(self, work: Work) -> None:
-        state = work.state
-        wrapped, work.amplitude = self._radians(work.frame, state)
+    def new_state(self) -> PhaseState:
+        return PhaseState(take_reference=self.settings.reference == "first")
+
+    def measure(self, work: Work, state: PhaseState) -> None:
+        wrapped, amplitude = self._radians(work.frame, state)
+        if amplitude is not None:
+            work.scratch[AMPLITUDE] = amplitude
         if unit := self._assumed_unit(work.frame.dtype, state):
             work.result.info["assumed_unit"] = unit
+            if not self._unit_logged:
+                self._unit_logged = True
+                log.warning(
+                    "The values do not show their unit, so this was assumed: %s. If that is wrong,"
+                    " give --phase-unit (phase_unit) or --phase-range (phase_range).",
+                    unit,
+                )
         if state.take_reference and not np.isnan(wrapped).all():
-            state.reference = phasor(-wrapped)
-            state.take_reference = False
-            work.result.flags.add("reference_taken")
+            self.keep_reference(work, state, phasor(-wrapped))
         reference = self._background if state.reference is None else state.reference
         if reference is not None:
             wrapped = _angle(phasor(wrapped) * reference)[0]
-        work.result.arrays["wrapped"] = -wrapped if self._settings.sign < 0 else wrapped
+        work.result.arrays["wrapped"] = -wrapped if self.settings.sign < 0 else wrapped
 
-    def _assumed_unit(self, dtype: np.dtype, state: StreamState) -> str | None:
+    def _assumed_unit(self, dtype: np.dtype, state: PhaseState) -> str | None:
         """Return the unit in use, unless the user gave it or the stream has shown it."""
-        if dtype.kind == "c" or self._settings.phase_range or self._settings.phase_unit:
+        if dtype.kind == "c" or self.settings.phase_range or self.settings.phase_unit:
             return None
         if dtype.kind == "f":
             return None if state.unit_confirmed else "radians"
         limits = np.iinfo(dtype)
         return None if state.range_confirmed else f"one turn from {limits.min} to {limits.max}"
 
-    def _radians(self, frame: np.ndarray, state: StreamState) -> tuple[Float, Float | None]:
+    def _radians(self, frame: np.ndarray, state: PhaseState) -> tuple[Float, Float | None]:
         if frame.dtype.kind == "c":
             return _angle(frame)
-        if unit := self._settings.phase_unit:
+        if unit := self.settings.phase_unit:
             with np.errstate(invalid="ignore"):  # whole turns go first, while all digits are there
                 turns = frame.astype(float) / _PER_TURN[unit]
                 return wrap(((turns - np.rint(turns)) * _TURN).astype(np.float32)), None
-        span = self._settings.phase_range
+        span = self.settings.phase_range
         if span is None and frame.dtype.kind in "iu":
             span = _integer_range(frame, state)
         with np.errstate(over="ignore"):
@@ -149,7 +200,7 @@ def _check_radians(values: Float) -> bool:
     return high - low > 2.1
 
 
-def _integer_range(frame: np.ndarray, state: StreamState) -> tuple[float, float]:
+def _integer_range(frame: np.ndarray, state: PhaseState) -> tuple[float, float]:
     """The type's range, unless the values look as if they used only part of it for a turn."""
     limits = np.iinfo(frame.dtype)
     if not state.range_confirmed:
@@ -166,3 +217,7 @@ def _integer_range(frame: np.ndarray, state: StreamState) -> tuple[float, float]
         state.bits_confirmed |= not few_bits
         state.range_confirmed = high - low >= 0.8 * whole
     return limits.min, limits.max
+
+
+_STAGES = ReadPhase, *unwrapping.STAGES
+register(Mode("phase", _STAGES, unwrapping.MEASURED, streams.noisy_phase, "phase"))

@@ -1,73 +1,220 @@
 """The stages from wrapped to unwrapped phase."""
 
+from collections.abc import Mapping
+from typing import ClassVar, Literal, get_args
+
+import numpy as np
+
 from fringeline.common.angles import wrap
-from fringeline.engine.network import Network
-from fringeline.pipeline.settings import Settings
-from fringeline.pipeline.stage import Work
-from fringeline.preprocess.holography.bands import phase_bands
+from fringeline.common.arrays import Float, Shape
+from fringeline.common.errors import FrameError, FringelineError
+from fringeline.common.layout import Flag, Output
+from fringeline.engine.families import Pix2Pix, WpdNet
+from fringeline.modes.shared import NON_FINITE
+from fringeline.modes.wrapped import AMPLITUDE, NEW_ZERO
+from fringeline.pipeline.settings import NetworkSettings, Settings, setting
+from fringeline.pipeline.stage import Change, OrderedStage, Stage, State, Work
 from fringeline.preprocess.holography.flatten import background, fit_background
 from fringeline.preprocess.holography.sincos import sincos_filter
 from fringeline.unwrap import UNWRAPPERS
 from fringeline.unwrap.confidence import confidence_map
 from fringeline.unwrap.continuity import anchor
+from fringeline.unwrap.speckle_cells import SMALLEST_SIDE, alive, from_cells, misfit
+
+DENOISED = Output(name="denoised", unit="rad", cyclic=True)
+UNWRAPPED = Output(name="unwrapped", unit="rad")
+CONFIDENCE = Output(name="confidence", fill=0)
+UNEXPLAINED = Flag(name="unexplained", text="Pix2Pix's result does not explain the frame")
+Unwrapper = Literal["auto", "herraez", "costantini", "least-squares", "pix2pix", "none"]
+_DENOISERS = "wpdnet-fast", "wpdnet", "sincos", "none"
+_MOST_MISFIT = 0.9  # the true phase gives about 0.6
 
 
-class DenoisePhase:
+def _noise(shape: Shape, spread_rad: float) -> Float:
+    return np.random.default_rng(0).normal(0, spread_rad, shape).astype(np.float32)
+
+
+class UnwrapSettings(Settings):
+    unwrap: Unwrapper = setting(
+        "auto",
+        "The unwrapper. pix2pix is for dosimeter frames, and denoises too. none stops at denoised.",
+    )
+
+
+class DenoiseSettings(UnwrapSettings, NetworkSettings):
+    sincos_sigma_px: float = setting(1.5, "Width of the sincos denoiser's Gaussian.", gt=0, le=50)
+
+
+class FlattenSettings(Settings):
+    flatten: Literal["none", "tilt", "curvature"] = setting(
+        "none", "Take a fitted plane or quadric out. It erases real shape too."
+    )
+
+
+class DosimeterSettings(FlattenSettings, UnwrapSettings, NetworkSettings):
+    speckle_sigma: float | None = setting(
+        None, "For pix2pix: the speckle's calibrated Rayleigh sigma.", ge=2.5, le=20
+    )
+
+    def check(self) -> None:
+        if (self.unwrap == "pix2pix") != (self.speckle_sigma is not None):
+            raise FringelineError("unwrap='pix2pix' and speckle_sigma go together.")
+        if self.unwrap == "pix2pix" and (self.flatten != "none" or self.denoise == "sincos"):
+            raise FringelineError("pix2pix takes the raw phase, so neither flatten nor sincos.")
+
+
+class DenoisePhase(Stage):
     name = "denoise"
+    settings: DenoiseSettings
+    outputs = (DENOISED,)
+    flags = (NON_FINITE,)
+    steerable: ClassVar[Mapping[str, tuple[str, ...]]] = {"denoise": _DENOISERS}
 
-    def __init__(self, settings: Settings, network: Network | None) -> None:
-        self._settings, self._network = settings, network
+    @classmethod
+    def runs(cls, settings: DenoiseSettings) -> bool:
+        return settings.unwrap != "pix2pix"
+
+    @classmethod
+    def model(cls, settings: DenoiseSettings) -> tuple[str, str] | None:
+        name = settings.denoise or _DENOISERS[0]
+        return None if name in ("none", "sincos") else (WpdNet.name, name)
+
+    def _denoise(self, wrapped: Float) -> Float | None:
+        if self.network:
+            return WpdNet.apply(self.network, wrapped)
+        if self.settings.denoise == "sincos":
+            return sincos_filter(wrapped, self.settings.sincos_sigma_px)
+        return wrapped.copy()
 
     def __call__(self, work: Work) -> None:
         wrapped = work.result["wrapped"]
-        rows, columns = wrapped.shape
-        if self._network:
-            correction = self._network(phase_bands(wrapped, self._network.multiple))
-            if correction is None:
-                work.give_no_phase("non_finite", (rows, columns))
-                return
-            denoised = wrap(wrapped + correction[:rows, :columns])
-        elif self._settings.denoise == "sincos":
-            denoised = sincos_filter(wrapped, self._settings.sincos_sigma_px)
-        else:
-            denoised = wrapped.copy()
+        if (denoised := self._denoise(wrapped)) is None:
+            return work.give_up(NON_FINITE, (wrapped.shape[0], wrapped.shape[1]))
         work.result.arrays["denoised"] = denoised
 
+    def warm_up(self, shape: Shape) -> None:
+        self._denoise(_noise(shape, 0.8))
 
-class Flatten:
+
+class Flatten(Stage):
     """Fits to the denoised phase. WPD-Net is blind to tilt, so nothing is lost by the order."""
 
     name = "flatten"
+    settings: FlattenSettings
 
-    def __init__(self, settings: Settings) -> None:
-        self._order = 1 if settings.flatten == "tilt" else 2
+    @classmethod
+    def runs(cls, settings: FlattenSettings) -> bool:
+        return settings.flatten != "none"
+
+    def _surface(self, phase: Float, amplitude: Float | None) -> Float:
+        fit = fit_background(phase, 1 if self.settings.flatten == "tilt" else 2, amplitude)
+        return background((phase.shape[0], phase.shape[1]), fit)
 
     def __call__(self, work: Work) -> None:
         arrays = work.result.arrays
-        rows, columns = arrays["denoised"].shape
-        fit = fit_background(arrays["denoised"], self._order, work.amplitude)
-        surface = background((rows, columns), fit)
+        surface = self._surface(arrays["denoised"], work.scratch.get(AMPLITUDE))
         for name in ("wrapped", "denoised"):
             arrays[name] = wrap(arrays[name] - surface)
 
+    def warm_up(self, shape: Shape) -> None:
+        self._surface(_noise(shape, 0.8), None)
 
-class Unwrap:
+
+class Unwrap(Stage):
     name = "unwrap"
+    settings: UnwrapSettings
+    outputs = UNWRAPPED, CONFIDENCE
+    steerable: ClassVar[Mapping[str, tuple[str, ...]]] = {"unwrap": get_args(Unwrapper)}
 
-    def __init__(self, settings: Settings) -> None:
-        self._unwrap = UNWRAPPERS[settings.unwrap]
+    @classmethod
+    def runs(cls, settings: UnwrapSettings) -> bool:
+        return settings.unwrap in UNWRAPPERS
 
     def __call__(self, work: Work) -> None:
         arrays = work.result.arrays
-        unwrapped = self._unwrap(arrays["denoised"])
-        confidence = confidence_map(arrays["wrapped"], unwrapped, work.amplitude)
+        unwrapped = UNWRAPPERS[self.settings.unwrap](arrays["denoised"])
+        confidence = confidence_map(arrays["wrapped"], unwrapped, work.scratch.get(AMPLITUDE))
         arrays.update(unwrapped=unwrapped, confidence=confidence)
 
+    def warm_up(self, shape: Shape) -> None:
+        # Residues lead the unwrapper down its other path. On a whole frame of them it is slow.
+        UNWRAPPERS[self.settings.unwrap](_noise((64, 96), 3))
 
-class Anchor:
+
+class UnwrapDosimeter(Stage):
+    """Unwraps and denoises a dosimeter frame in one step."""
+
     name = "unwrap"
+    settings: DosimeterSettings
+    outputs = DENOISED, UNWRAPPED, CONFIDENCE
+    flags = NON_FINITE, UNEXPLAINED
+    steerable: ClassVar[Mapping[str, tuple[str, ...]]] = {"speckle_sigma": ()}
+
+    @classmethod
+    def runs(cls, settings: DosimeterSettings) -> bool:
+        return settings.unwrap == "pix2pix"
+
+    @classmethod
+    def model(cls, settings: DosimeterSettings) -> tuple[str, str] | None:
+        name = settings.denoise
+        return Pix2Pix.name, name if name and name not in _DENOISERS else Pix2Pix.name
+
+    def admit(self, work: Work) -> None:
+        if min(shape := work.result["wrapped"].shape) < SMALLEST_SIDE:
+            raise FrameError(f"pix2pix needs {SMALLEST_SIDE} px a side, not {shape}.")
 
     def __call__(self, work: Work) -> None:
-        result, state = work.result, work.state
-        previous = None if result.flags & {"carrier_moved", "reference_taken"} else state.previous
-        state.previous = anchor(result["unwrapped"], result["confidence"], previous)
+        result, wrapped, sigma = work.result, work.result["wrapped"], self.settings.speckle_sigma
+        assert self.network
+        assert sigma
+        shape = wrapped.shape[0], wrapped.shape[1]
+        if (found := Pix2Pix.apply(self.network, wrapped, sigma)) is None:
+            return work.give_up(NON_FINITE, shape)
+        miss, lit = misfit(found.cells, found.phase, sigma), alive(found.cells)
+        result.info["misfit"] = overall = float(np.sqrt(np.mean(miss**2)))
+        trust = np.clip(1.5 - miss / 2.5, 0, 1) * lit
+        if overall > _MOST_MISFIT or miss.max() > 5 * _MOST_MISFIT or lit.mean() < 0.5:
+            result.flags.add(UNEXPLAINED.name)
+            trust *= 0.3
+        unwrapped, confidence = found.unwrapped, from_cells(trust, shape).clip(0, 1)
+        if (missing := np.isnan(wrapped)).any():
+            unwrapped[missing], confidence[missing] = np.nan, 0
+        result.arrays.update(denoised=wrap(unwrapped), unwrapped=unwrapped, confidence=confidence)
+
+    def warm_up(self, shape: Shape) -> None:
+        work = Work(noise := _noise((SMALLEST_SIDE, SMALLEST_SIDE), 0.8))
+        work.result.arrays["wrapped"] = noise
+        self(work)
+
+
+class AnchorSettings(FlattenSettings, UnwrapSettings):
+    pass
+
+
+class Turns(State):
+    previous: np.ndarray | None = None  # the last unwrapped phase
+
+
+class Anchor(OrderedStage[Turns]):
+    """Picks the whole turns that bring a frame closest to the one before."""
+
+    name = "unwrap"
+    settings: AnchorSettings
+
+    @classmethod
+    def runs(cls, settings: AnchorSettings) -> bool:
+        return Unwrap.runs(settings)
+
+    def new_state(self) -> Turns:
+        return Turns()
+
+    def reconfigure(self, state: Turns, change: Change) -> Turns:
+        return Turns() if "flatten" in change.changed else state
+
+    def advance(self, work: Work, state: Turns) -> None:
+        previous = None if NEW_ZERO in work.scratch else state.previous
+        state.previous = anchor(work.result["unwrapped"], work.result["confidence"], previous)
+
+
+STAGES = DenoisePhase, Flatten, Unwrap, UnwrapDosimeter, Anchor
+MEASURED = UNWRAPPED.name, DENOISED.name

@@ -1,1 +1,1 @@
-"""Settings, the stages of each mode, and the live and batch runners."""
+"""The framework: modes, stages, settings, state and the executor. It knows no physics."""

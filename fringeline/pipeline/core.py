@@ -1,187 +1,299 @@
 """The one Pipeline behind live runs, batch runs, benchmarks and library calls."""
 
-import io
-import logging
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fringeline.acquire.options import ReadOptions
+from fringeline.common.arrays import Shape
 from fringeline.common.errors import FringelineError
-from fringeline.common.messages import Frame, Result, check_layout, pixels_of
-from fringeline.engine.model import shipped_models
+from fringeline.common.messages import Frame, Result, Stamp, pixels_of
+from fringeline.common.parallel import sharing
 from fringeline.engine.network import Network
-from fringeline.modes.oct import Reconstruct
-from fringeline.pipeline.background import read_background
-from fringeline.pipeline.modes import build_stages, model_for
-from fringeline.pipeline.rehearsal import rehearse
+from fringeline.pipeline.executor import Executor, Supply, run_alone
+from fringeline.pipeline.job import Job, Remote
+from fringeline.pipeline.mode import mode_named
+from fringeline.pipeline.plan import Plan
 from fringeline.pipeline.settings import Settings
-from fringeline.pipeline.stage import StreamState, Work, run_stages
-from fringeline.pipeline.state_file import dump_state
+from fringeline.pipeline.stage import Change, OrderedStage
+from fringeline.pipeline.state_file import dump_state, load_state, same_states
+from fringeline.pipeline.streams import Stream, Streams
+from fringeline.pipeline.user_stages import UserStage, name_of
 from fringeline.store.recording.format import Snapshot
 
-log = logging.getLogger(__name__)
+_SMALL = 64, 96  # results of this shape load the same code as any, and take no time
 
 
 class Pipeline:
-    """Call it with one 2-D frame after another. Use it from one thread at a time.
+    """Turn a stream of frames into results. Use it from one thread at a time.
 
-    The keywords are the fields of `Settings`; `background` may also be an array. If it is a
-    file, `reading` says how to read it.
+    Parameters
+    ----------
+    mode
+        What the frames are: "holo", "phase", "oct" or "spectra".
+    stages
+        Your own functions. Each is given every result in order, read-only, and returns a dict of
+        further 1-D or 2-D arrays and numbers, by name.
+    reading
+        How to read the background, if that is a file.
+    **settings
+        Any of the mode's settings. `background` may also be an array.
+
+    Raises
+    ------
+    FringelineError
+        If a setting is wrong, or a file or back end that it names cannot be used.
+
+    Examples
+    --------
+    >>> def top(result):
+    ...     return {"top": float(result["unwrapped"].max())}
+    >>> with Pipeline("phase", stages=[top], denoise="none") as pipeline:
+    ...     pipeline(np.full((8, 8), 0.5)).numbers["top"]
+    0.5
     """
 
-    def __init__(self, mode: str, *, reading: ReadOptions | None = None, **settings: Any) -> None:
-        self._reading = reading or ReadOptions()
-        self.mode, self.settings = mode, Settings()
-        self.network: Network | None = None
-        self._background: np.ndarray | None = None
-        self._unit_logged = False
-        self.state = StreamState()
-        self.configure(**settings)
-        self.reset()
+    def __init__(
+        self,
+        mode: str,
+        *,
+        stages: Sequence[UserStage] = (),
+        reading: ReadOptions | None = None,
+        **settings: Any,
+    ) -> None:
+        if not isinstance(stages, list | tuple) or not all(map(callable, stages)):
+            raise FringelineError("stages is a list of functions, each of which takes a result.")
+        self.mode, self.user_stages = mode, tuple(stages)
+        self.plan = Plan.first(mode_named(mode), reading, settings)
+        self._streams, self._executors = Streams(), list[Executor]()
         # Freeing one large block makes glibc keep such blocks; frames then cost no page faults.
         np.empty(30 << 20, np.uint8)
 
-    def configure(self, **changes: Any) -> None:
-        """Change settings between frames, keeping the stream's state. An error changes nothing."""
-        given = changes["background"] if np.ndim(changes.get("background", 0)) else None
-        if given is not None:
-            changes["background"] = None
-        settings = Settings.parse(self.settings.chosen() | changes)
-        settings.check(self.mode)
-        background = self._background
-        if "background" in changes:
-            given = read_background(settings, self._reading) if given is None else given
-            background = None if given is None else self._pixels(given).copy()
-        if background is not None and settings.reference != "none":
-            raise FringelineError("Give a background or reference='first', not both.")
-        model, old = model_for(self.mode, settings), self.network
-        network = old if model and old and old.serves(model, settings) else None
-        if model and not network:
-            network = Network(model, settings)
-        self.stages = build_stages(self.mode, settings, background, network)
-        if old and old is not network:
-            old.engine.close()
-        changed = {name for name, value in settings if value != getattr(self.settings, name)}
-        self.state.forget(changed | ({"background"} & changes.keys()), settings)
-        self.settings, self.network, self._background = settings, network, background
+    @property
+    def settings(self) -> Settings:
+        """The settings in force. Change them with `configure`."""
+        return self.plan.setup.settings
 
-    def describe(self) -> dict[str, Any]:
-        """All that decides the results besides the frames, as JSON values."""
-        network = self.network
-        return {
-            "mode": self.mode,
-            "settings": self.settings.chosen(),
-            "backend": network.engine.backend if network else "cpu",
-            "device": network.engine.device if network else "the CPU",
-            "precision": network.engine.precision if network else "fp32",
-            "model": network and {"name": network.model.name, "sha256": network.model.sha256},
+    @property
+    def network(self) -> Network | None:
+        """The network in use, if any."""
+        return self.plan.setup.network
+
+    def __call__(self, frame: ArrayLike | Frame) -> Result | None:
+        """Process the stream's next frame, on all the cores.
+
+        Parameters
+        ----------
+        frame : (rows, columns) array of numbers, or Frame
+            A `Frame`'s stamp names its stream. Each stream has a state of its own.
+
+        Returns
+        -------
+        Result or None
+            None only in a mode that takes sets of frames, until the set is complete.
+
+        Raises
+        ------
+        FringelineError
+            If the frame is refused, which leaves the stream as it was; or if your own stage fails.
+        """
+        self._settle()
+        run_alone(job := self.job(frame))
+        if job.error:
+            job.undo()
+        job.finish()
+        return job.outcome()
+
+    def map(self, frames: Iterable[ArrayLike | Frame]) -> Iterator[Result]:
+        """Yield the results that calls in a loop would give, but work on several frames at once.
+
+        While frames come faster than they are finished, three for each thread are read ahead. They
+        are copied, so the source may reuse its buffer. A change to the pipeline from inside the
+        loop acts on the very next result, and leaving the loop leaves the stream at the last one.
+
+        Parameters
+        ----------
+        frames : iterable of (rows, columns) arrays, or of Frames
+
+        Yields
+        ------
+        Result
+            In order. A frame that gives no result yields nothing.
+
+        Raises
+        ------
+        FringelineError
+            As a call would, once the results before that frame are out.
+
+        Examples
+        --------
+        >>> with Pipeline("phase", denoise="none") as pipeline:
+        ...     len(list(pipeline.map(np.zeros((5, 8, 8)))))
+        5
+        """
+        jobs = self.run((self.job(frame, copy=True) for frame in frames), "paced")
+        try:
+            for job in jobs:
+                if (result := job.outcome()) is not None:
+                    yield result
+        finally:
+            jobs.close()
+
+    def job(self, frame: ArrayLike | Frame, copy: bool = False) -> Job:
+        """Return the job for the stream's next frame, which `run` must be given next."""
+        stamp = frame.stamp if isinstance(frame, Frame) else Stamp()
+        pixels = pixels_of(frame.pixels if isinstance(frame, Frame) else frame)
+        given = Frame(pixels.copy() if copy else pixels, stamp)
+        return Job(self.plan, self._streams, given, self.user_stages)
+
+    def run(
+        self, jobs: Iterable[Job | None], supply: Supply, remote: Remote | None = None
+    ) -> Generator[Job, None, None]:
+        """Yield jobs in order, finished or failed. Live and batch runs are built on this."""
+        self._settle()
+        executor = Executor(supply, lambda job: self.job(job.frame), remote)
+        self._executors.append(executor)
+        yield from executor.run(jobs)
+
+    def _settle(self, wait: bool = True) -> None:
+        for executor in self._executors:
+            executor.settle(wait)
+        self._executors = [executor for executor in self._executors if not executor.closed]
+
+    def configure(self, **changes: Any) -> None:
+        """Change settings between frames. The stream keeps all of its state that still holds.
+
+        Parameters
+        ----------
+        **changes
+            Any of the mode's settings. Only files that are named here are read again.
+
+        Raises
+        ------
+        FringelineError
+            If the settings are wrong. Nothing has changed then.
+        """
+        self.adopt(self.plan.changed(changes))
+
+    def prepare(self, changes: dict[str, Any], shape: Shape | None) -> Plan:
+        """Return a plan to `adopt`, warm for results of this shape. Frames may flow meanwhile."""
+        old = self.plan
+        plan = old.changed(changes)
+        with sharing(plan.threads):
+            for stage in set(plan.stages) - set(old.stages):
+                stage.warm_up(shape or _SMALL)
+        return plan
+
+    def adopt(self, plan: Plan) -> None:
+        """Go on with a plan that was made from the present one."""
+        self._settle()
+        old, self.plan = self.network, plan
+        for stream in self._streams:
+            self._reconfigure(stream, plan.change)
+        if old and old is not self.network:
+            old.close()
+
+    def _reconfigure(self, stream: Stream, change: Change) -> None:
+        stream.states = {
+            name: stage.reconfigure(stream.states[name].model_copy(), change)
+            for name, stage in self.plan.ordered.items()
+            if name in stream.states
         }
 
-    def snapshot(self) -> Snapshot:
-        """What a replay needs in order to go on from here."""
-        files, first = {}, self.stages.first[0]
-        if isinstance(first, Reconstruct) and self.settings.calibration:
-            files["calibration"] = first.calibration.model_dump_json().encode()
-        if self._background is not None:
-            np.save(buffer := io.BytesIO(), self._background)
-            files["background"] = buffer.getvalue()
-        if self.network and self.settings.denoise not in (None, "none", *shipped_models()):
-            files["denoise"] = self.network.model.data
-        return Snapshot(self.describe(), dump_state(self.state), files)
+    def command(self, name: str) -> None:
+        """Carry out one of the mode's commands, on every stream.
 
-    def __call__(self, frame: ArrayLike | Frame) -> Result:
-        work = self.begin(frame)
-        run_stages(self.stages.middle, work)
-        run_stages(self.stages.last, work)
-        return work.result
-
-    def begin(self, frame: ArrayLike | Frame, pixel_um: tuple[float, float] | None = None) -> Work:
-        """Only the first stages. The caller runs the middle ones and, in frame order, the last.
-
-        `pixel_um` is the (row, column) spacing stored with the frame. The settings override it.
+        Raises
+        ------
+        FringelineError
+            If the mode has no such command.
         """
-        pixels = self._pixels(frame)
-        compared = slice(self.mode == "spectra", None)  # any number of A-scans may be averaged
-        if (
-            self._background is not None
-            and self._background.shape[compared] != pixels.shape[compared]
-        ):
-            raise FringelineError(
-                f"The frame is {pixels.shape}, but the background is {self._background.shape}."
-            )
-        resized = self.state.frame_shape not in (None, pixels.shape)
-        work = Work(pixels, self._fresh_state() if resized else self.state)
-        known, work.state.frame_shape = work.state.frame_shape, (pixels.shape[0], pixels.shape[1])
-        if resized:
-            work.result.flags.add("size_changed")
-        if isinstance(frame, Frame):
-            work.result.stamp = frame.stamp
-        try:
-            run_stages(self.stages.first, work)
-        except FringelineError:
-            work.state.frame_shape = known  # a refused frame must not cost the stream its state
-            raise
-        self.state = work.state
-        info = work.result.info
-        info.update(self._scales(info.get("pitch_px", (1, 1)), pixel_um))
-        if "assumed_unit" in info and not self._unit_logged:
-            self._unit_logged = True
-            log.warning(
-                "The values do not show their unit, so this was assumed: %s. If that is wrong, give"
-                " --phase-unit (phase_unit) or --phase-range (phase_range).",
-                info["assumed_unit"],
-            )
-        return work
-
-    def _scales(
-        self, pitch: tuple[float, float], stored: tuple[float, float] | None
-    ) -> dict[str, Any]:
-        settings, info = self.settings, dict[str, Any]()
-        if settings.wavelength_nm:
-            info["wavelength_nm"] = settings.wavelength_nm
-        size = None if self.mode == "spectra" else stored  # a spectrum's samples are no distances
-        if settings.pixel_um:
-            size = settings.depth_um or settings.pixel_um, settings.pixel_um
-        if size:
-            down, across = size
-            info["pixel_um"] = down * pitch[0], across * pitch[1]
-            if self.mode != "spectra":
-                info["raw_pixel_um"] = down, across
-        return info
-
-    def _pixels(self, frame: ArrayLike | Frame) -> np.ndarray:
-        pixels = pixels_of(frame)
-        pixels = np.atleast_2d(pixels) if self.mode == "spectra" else pixels
-        check_layout(pixels.shape, pixels.dtype)
-        return pixels
-
-    def _fresh_state(self) -> StreamState:
-        return StreamState(take_reference=self.settings.reference == "first")
-
-    def reset(self) -> None:
-        """Start a new stream: forget the carrier, the reference and the last phase."""
-        self.state = self._fresh_state()
+        stages = [s for s in self.plan.ordered.values() if any(c.name == name for c in s.commands)]
+        if not stages:
+            raise FringelineError(f"The mode {self.mode} has no {name}.")
+        self._settle()
+        for stream in self._streams:
+            for stage in stages:
+                _obey(stream, stage, name)
 
     def take_reference(self) -> None:
         """Subtract the next good frame's phase from that frame and all later ones."""
-        self.state.take_reference = True
+        self.command("take_reference")
 
     def find_carrier(self) -> None:
         """Search the next frame afresh. A reference that was taken is taken again."""
-        self.state.search_again = True
+        self.command("find_carrier")
+
+    def reset(self) -> None:
+        """Start a new stream: forget the carrier, the reference and the last phase."""
+        self._settle(wait=False)  # frames in flight keep the old streams
+        self._streams = Streams()
+
+    def turn_to(self, stream: str) -> bool:
+        """Make ready for a frame of this stream, and return whether it is another than the last."""
+        return self._streams.turn_to(stream)
+
+    def describe(self) -> dict[str, Any]:
+        """Return all that decides the results besides the frames, as JSON values."""
+        own = {"stages": [name_of(stage) for stage in self.user_stages]} if self.user_stages else {}
+        return self.plan.describe() | own
+
+    def snapshot(self) -> Snapshot:
+        """Return what a replay needs in order to go on from here."""
+        self._settle(wait=self._streams.current.in_use)
+        return Snapshot(
+            self.describe(), dump_state(self._streams.current), self.plan.stored_files()
+        )
+
+    def restore(self, name: str, state: bytes, overridden: set[str]) -> bool:
+        """Go on with a stream from a snapshot, and return whether its state was taken.
+
+        Settings that differ from the snapshot's may void some of that state. A stream that has
+        begun then keeps its own, and takes only the commands that were given since.
+        """
+        self._settle(wait=False)
+        recorded, stages = load_state(state, self.plan.ordered), self.plan.ordered
+        usable = replace(recorded, name=name)
+        self._reconfigure(usable, Change(frozenset(overridden)))
+        self._streams.turn_to(name)
+        own = self._streams.current
+        if not own.in_use or not overridden or same_states(recorded, usable):
+            self._streams.current = usable  # frames in flight keep the old one
+            return True
+        self._settle()
+        for key, found in recorded.states.items():
+            for command in stages[key].outstanding(found):
+                _obey(own, stages[key], command)
+        return False
 
     def warm_up(self) -> None:
         """Load the compiled loops and start the engine, so that the first frame need not."""
-        rehearse(self.mode, self.stages, self.settings.speckle_sigma is not None)
+        self._settle()
+        # The user's own stages would refuse made-up frames, which fit no background or calibration.
+        plain = Plan.plain(self.plan.mode)
+        for pixels in plain.mode.simulate((128, 128), 1):
+            run_alone(job := Job(plain, Streams(), Frame(pixels)))
+            job.outcome()
+        with sharing(self.plan.threads):
+            for stage in self.plan.stages:
+                stage.warm_up(_SMALL)
 
     def close(self) -> None:
+        """Free the engine."""
         if self.network:
-            self.network.engine.close()
+            self.network.close()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
         self.close()
+
+
+def _obey(stream: Stream, stage: OrderedStage[Any], command: str) -> None:
+    state = (stream.states.get(stage.name) or stage.new_state()).model_copy()
+    stage.obey(command, state)
+    stream.states[stage.name] = state

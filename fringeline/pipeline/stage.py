@@ -1,96 +1,168 @@
-"""What stages share: the frame in hand, and what the stream remembers."""
+"""A stage: one step of a mode, with all that it declares."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Protocol
+from functools import cache
+from pathlib import Path
+from typing import Any, ClassVar, Generic, TypeVar, get_type_hints
 
 import numpy as np
+from pydantic import BaseModel, ConfigDict
 
-from fringeline.common.arrays import Float, Mask, Shape
+from fringeline.common.arrays import Shape
+from fringeline.common.layout import Command, Flag, Output
 from fringeline.common.messages import Result
-from fringeline.pipeline.settings import Settings
-from fringeline.preprocess.oct.stripes import BlockHistory
-
-_PHASE_SOURCE = {"carrier", "phase_range", "phase_unit"}  # these decide how a frame becomes phase
-
-
-@dataclass
-class Lock:
-    """A sideband, and how its fringes looked when it was last confirmed."""
-
-    carrier: tuple[float, float]
-    radius: float
-    share: float = 0.0  # of the frame's variance
-    offset: tuple[float, float] = (0.0, 0.0)  # of the band's power from the carrier
-    rim: float = 0.0  # the share of that power near the aperture's edge
-
-
-@dataclass
-class StreamState:
-    """All that one frame leaves for the next, as plain values. Stages keep only caches."""
-
-    frame_shape: Shape | None = None
-    lock: Lock | None = None
-    search_again: bool = False
-    reference: np.ndarray | None = None  # the reference hologram, or the reference phase's phasor
-    reference_carrier: tuple[float, float] | None = None
-    take_reference: bool = False
-    previous: Float | None = None  # the last unwrapped phase
-    bits_confirmed: bool = False  # integer phase has been seen to use its type's top bits
-    range_confirmed: bool = False  # the values have been seen to span their range
-    unit_confirmed: bool = False  # float phase has been seen to wrap at 2 pi
-    stack: BlockHistory | None = None  # recent B-scans, to tell stripes from tissue
-    patterns: list[tuple[float, float]] = field(default_factory=list)  # frequencies to notch
-    frames_to_search: int = 0
-    dispersion_sign: int | None = None
-    scene: Float | None = None  # the depth profile from which that sign was chosen
-
-    def forget(self, changed: Iterable[str], settings: Settings) -> None:
-        """Drop whatever depends on the settings that have changed, to `settings`."""
-        names = set(changed)
-        if names & {"carrier", "sideband_radius"}:
-            self.lock = None
-        if names & _PHASE_SOURCE:
-            self.take_reference |= self.reference is not None
-            self.reference = None
-        if names & {"background", "reference"}:
-            self.reference, self.take_reference = None, settings.reference == "first"
-        if names & (_PHASE_SOURCE | {"background", "reference", "sign", "flatten"}):
-            self.previous = None
-        if names & {"notch", "notch_frequencies"}:
-            self.patterns, self.frames_to_search = [], 0
+from fringeline.engine.network import Network
+from fringeline.pipeline.settings import NetworkSettings, Settings
 
 
 @dataclass
 class Work:
-    """One frame on its way through the stages."""
+    """One frame on its way through the stages. They add or replace arrays, and change no frame."""
 
     frame: np.ndarray
-    state: StreamState
     result: Result = field(default_factory=Result)
-    amplitude: Float | None = None  # of the field, where there is one
-    missing: Mask | None = None  # pixels of a B-scan that were filled in
-    finished: bool = False  # a stage found that there is nothing to measure
+    outputs: tuple[Output, ...] = ()  # of all the stages that run
+    pixel_um: tuple[float, float] | None = None  # the spacing that was stored with the frame
+    scratch: dict[str, np.ndarray] = field(default_factory=dict)  # for later stages only
+    ahead: Any = None  # what the next ordered stage's `anticipate` returned, if it ran
+    finished: bool = False  # later stages are skipped
+    withheld: bool = False  # this frame gives no result
 
-    def give_no_phase(self, flag: str, shape: Shape) -> None:
-        for name in ("wrapped", "denoised", "unwrapped"):
-            self.result.arrays.setdefault(name, np.full(shape, np.nan, np.float32))
-        self.result.arrays["confidence"] = np.zeros(shape, np.float32)
-        self.result.flags.add(flag)
+    def give_up(self, flag: Flag, shape: Shape) -> None:
+        """End with a flag, and fill values for the outputs on the grid that are still to come."""
+        for output in self.outputs:
+            if output.grid == "result" and output.name not in self.result:
+                self.result.arrays[output.name] = output.filled(shape)
+        self.result.flags.add(flag.name)
         self.finished = True
 
+    def withhold(self) -> None:
+        """End without a result, since the frame is one of a set that is not yet complete."""
+        self.finished = self.withheld = True
 
-class Stage(Protocol):
-    name: str
+    @contextmanager
+    def timing(self, name: str) -> Iterator[None]:
+        began, timings = time.perf_counter(), self.result.timings_ms
+        yield
+        timings[name] = timings.get(name, 0) + (time.perf_counter() - began) * 1e3
 
-    def __call__(self, work: Work) -> None: ...
+
+@dataclass(frozen=True)
+class FileSetting:
+    """How to read the file that a setting names, and to make a recording's copy of it."""
+
+    read: Callable[[Path], Any]
+    store: Callable[[Any], bytes]
 
 
-def run_stages(stages: Iterable[Stage], work: Work) -> None:
-    timings = work.result.timings_ms
-    for stage in stages:
-        if not work.finished:
-            started = time.perf_counter()
-            stage(work)
-            timings[stage.name] = timings.get(stage.name, 0) + (time.perf_counter() - started) * 1e3
+@dataclass(frozen=True)
+class Setup:
+    """What a stage is built from. Files are read once, when their setting is given."""
+
+    settings: Settings
+    network: Network | None = None
+    background: np.ndarray | None = None
+    files: Mapping[str, Any] = field(default_factory=dict)
+
+
+class Stage:
+    """A step that remembers nothing, so it may run on several frames at once, and on a cluster.
+
+    The annotation of `settings` says what it depends on. It sees no other setting, and is built
+    anew when one of those changes. A mode's first stage always takes frames in order, and may
+    refuse one by raising `FrameError`. Any other stage refuses in `admit`.
+    """
+
+    name: ClassVar[str]  # in timings
+    settings: Settings
+    outputs: ClassVar[tuple[Output, ...]] = ()
+    flags: ClassVar[tuple[Flag, ...]] = ()
+    commands: ClassVar[tuple[Command, ...]] = ()
+    files: ClassVar[Mapping[str, FileSetting]] = {}
+    steerable: ClassVar[Mapping[str, tuple[str, ...]]] = {}  # with any choices; never a path
+
+    def __init__(self, setup: Setup) -> None:
+        self.settings = self.depends_on().out_of(setup.settings)
+        self.network = setup.network if isinstance(self.settings, NetworkSettings) else None
+
+    @classmethod
+    @cache
+    def depends_on(cls) -> type[Settings]:
+        return get_type_hints(cls)["settings"]
+
+    @classmethod
+    def runs(cls, settings: Any) -> bool:
+        """Return whether these settings call for this stage."""
+        return True
+
+    @classmethod
+    def model(cls, settings: Any) -> tuple[str, str] | None:
+        """Return the family, and the name or path, of the network that it needs."""
+        return None
+
+    def admit(self, work: Work) -> None:
+        """Raise `FrameError` for a frame, fresh from the first stage, that this one cannot take."""
+
+    def warm_up(self, shape: Shape) -> None:
+        """Load all that the first frame with results of this shape would wait for."""
+
+    def __call__(self, work: Work) -> None:
+        raise NotImplementedError
+
+
+class State(BaseModel):
+    """What an ordered stage remembers of one stream: JSON values, arrays and dataclasses of them.
+
+    The stage is given a shallow copy, so it assigns to fields and changes no value in place.
+    """
+
+    model_config = ConfigDict(arbitrary_types_allowed=True)
+
+
+@dataclass(frozen=True)
+class Change:
+    """The names of the settings that have new values, and of all that the user gave."""
+
+    changed: frozenset[str]
+    stated: frozenset[str] = frozenset()
+
+
+_State = TypeVar("_State", bound=State)
+
+
+class OrderedStage(Stage, Generic[_State]):
+    """A step that takes one frame at a time, in order. Its `name` is also its state's.
+
+    What it does to the state is kept only if the frame is accepted. It holds only caches itself.
+    """
+
+    def new_state(self) -> _State:
+        raise NotImplementedError
+
+    def anticipate(self, work: Work, state: _State) -> Any:
+        """Do heavy work before this frame's turn, on the guess that an earlier state still holds.
+
+        It may run for several frames at once, or not at all, and changes nothing. `advance` finds
+        what it returns in `work.ahead`, and uses that only if the guess was right.
+        """
+        return None
+
+    def advance(self, work: Work, state: _State) -> None:
+        raise NotImplementedError
+
+    def reconfigure(self, state: _State, change: Change) -> _State:
+        """Return the state that holds under new settings. By default that is a new one."""
+        return (
+            self.new_state() if change.changed & type(self.settings).model_fields.keys() else state
+        )
+
+    def obey(self, command: str, state: _State) -> None:
+        """Carry out one of `commands`."""
+        raise NotImplementedError
+
+    def outstanding(self, state: _State) -> list[str]:
+        """Return the commands that a state has taken, and that wait for the next frame."""
+        return []

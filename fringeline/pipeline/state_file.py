@@ -3,39 +3,67 @@
 import io
 import json
 import zipfile
-from dataclasses import asdict
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from fringeline.common.errors import FringelineError
-from fringeline.pipeline.stage import Lock, StreamState
-from fringeline.preprocess.oct.stripes import BlockHistory
+from fringeline.pipeline.stage import OrderedStage
+from fringeline.pipeline.streams import Stream
+
+FORMAT = 2
+_ARRAY = "$array"  # in the JSON, the only key of what stands for an array
 
 
-def dump_state(state: StreamState) -> bytes:
-    plain = {
-        name: value for name, value in vars(state).items() if not isinstance(value, np.ndarray)
-    }
-    arrays = {name: value for name, value in vars(state).items() if name not in plain}
-    plain["lock"] = state.lock and asdict(state.lock)
-    if state.stack:
-        plain["stack"], arrays["stack_blocks"] = state.stack.count, state.stack.blocks
-    buffer = io.BytesIO()
-    np.savez(buffer, plain=json.dumps(plain), **arrays)
+def dump_state(stream: Stream) -> bytes:
+    arrays: dict[str, Any] = {}
+
+    def aside(value: np.ndarray | np.generic) -> Any:
+        if isinstance(value, np.generic):
+            return value.item()
+        arrays[name := str(len(arrays))] = value
+        return {_ARRAY: name}
+
+    states = {name: state.model_dump(warnings=False) for name, state in stream.states.items()}
+    plain = json.dumps({"format": FORMAT, "shape": stream.shape, "states": states}, default=aside)
+    np.savez(buffer := io.BytesIO(), plain=plain, **arrays)
     return buffer.getvalue()
 
 
-def load_state(data: bytes) -> StreamState:
+def same_states(one: Stream, other: Stream) -> bool:
+    """Return whether a stream's states hold the very values of those that they were copied from."""
+    return all(
+        value is getattr(other.states[name], key)
+        for name, state in one.states.items()
+        for key, value in state
+    )
+
+
+def load_state(data: bytes, stages: Mapping[str, OrderedStage[Any]]) -> Stream:
+    """Return the stream with the states of these stages, or raise `FringelineError`."""
     try:
         with np.load(io.BytesIO(data), allow_pickle=False) as archive:
-            values = dict(archive)
-        values |= json.loads(str(values.pop("plain")))
-        if lock := values["lock"]:
-            values["lock"] = Lock(**lock | {key: tuple(lock[key]) for key in ("carrier", "offset")})
-        if values["stack"]:
-            values["stack"] = BlockHistory(values.pop("stack_blocks"), values["stack"])
-        values["frame_shape"] = values["frame_shape"] and tuple(values["frame_shape"])
-        values["patterns"] = [tuple(frequency) for frequency in values["patterns"]]
-        return StreamState(**values)
+            arrays = dict(archive)
+        text = str(arrays.pop("plain"))
+        plain = json.loads(text, object_hook=lambda it: arrays[it[_ARRAY]] if _ARRAY in it else it)
+        if "format" not in plain:
+            plain = _from_format_1(plain | arrays, stages)
+        states = {
+            name: type(stages[name].new_state()).model_validate(values)
+            for name, values in plain["states"].items()
+            if name in stages
+        }
+        return Stream(plain["shape"] and tuple(plain["shape"]), states)
     except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
-        raise FringelineError(f"A stored stream state is damaged ({error}).") from error
+        reason = str(error).splitlines()[0]
+        raise FringelineError(f"A stored stream state is damaged ({reason}).") from error
+
+
+def _from_format_1(
+    values: dict[str, Any], stages: Mapping[str, OrderedStage[Any]]
+) -> dict[str, Any]:
+    """Format 1 has the fields of all stages in one table. Each state takes those that it knows."""
+    if values["stack"]:
+        values["stack"] = {"blocks": values["stack_blocks"], "count": values["stack"]}
+    return {"shape": values["frame_shape"], "states": dict.fromkeys(stages, values)}

@@ -1,8 +1,8 @@
-"""Spread the costly middle stages over a Dask cluster.
+"""Run the stages that have no state on a Dask cluster.
 
-This process reads the files and runs the cheap stages that carry a stream's state, in order. So the
-results are those of one process, and workers need no access to the files. Finished batches are
-kept in a folder under the hash of their input, from which an interrupted run resumes.
+This process reads the files and runs the other stages in order. So the results are those of one
+process, and workers need no access to the files. Finished frames are kept in a folder under the
+hash of their input, from which an interrupted run resumes.
 """
 
 import hashlib
@@ -11,38 +11,38 @@ import json
 import logging
 import multiprocessing
 import threading
-from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fringeline.common.errors import FringelineError
-from fringeline.common.scratch import scratch, using
+from fringeline.common.layout import Output
+from fringeline.common.messages import Result
+from fringeline.common.parallel import sharing
+from fringeline.common.scratch import using
 from fringeline.engine.model import Model
 from fringeline.engine.network import Network
-from fringeline.pipeline.modes import middle_stages
-from fringeline.pipeline.settings import Settings
-from fringeline.pipeline.stage import StreamState, Work, run_stages
-from fringeline.run.batch import Job
-from fringeline.store.recording.format import Entry
+from fringeline.pipeline.job import run_stages
+from fringeline.pipeline.settings import NetworkSettings, Settings
+from fringeline.pipeline.stage import Setup, Stage, Work
 
 log = logging.getLogger(__name__)
-_BATCH_PIXELS = 1 << 20
+_FRAMES_A_THREAD = 3  # one on its way there, one being worked on, and one on its way back
 _on_worker = threading.local()
 
 
 @contextmanager
-def connect(scheduler: str | None, workers: int | None) -> Iterator[Any]:
+def _connect(scheduler: str | None, workers: int | None) -> Iterator[Any]:
     from distributed import Client, LocalCluster
 
     with ExitStack() as stack:
         local = "127.0.0.1"
         try:
-            cluster = scheduler or stack.enter_context(
+            address = scheduler or stack.enter_context(
                 LocalCluster(
                     n_workers=workers,
                     threads_per_worker=1,
@@ -54,9 +54,9 @@ def connect(scheduler: str | None, workers: int | None) -> Iterator[Any]:
                 )
             )
             try:
-                client = stack.enter_context(Client(cluster, timeout=10))
+                client = stack.enter_context(Client(address, timeout=10))
             except (ValueError, OSError) as error:
-                raise FringelineError(f"Cannot reach a scheduler at {cluster}: {error}.") from error
+                raise FringelineError(f"Cannot reach a scheduler at {address}: {error}.") from error
             yield client
         except KeyboardInterrupt:
             stack.pop_all()  # a tidy shutdown takes seconds
@@ -65,102 +65,104 @@ def connect(scheduler: str | None, workers: int | None) -> Iterator[Any]:
             raise
 
 
-def _run_batch(mode: str, settings: Settings, model: Model | None, works: list[Work]) -> bytes:
-    """On a worker. The answer is an .npz file of what the stages made or changed."""
-    network = getattr(_on_worker, "network", None)
-    if model and not (network and network.serves(model, settings)):
-        network = _on_worker.network = Network(model, settings)
-    stages = middle_stages(mode, settings, network if model else None)
-    arrays, notes = dict[str, Any](), []
-    for index, work in enumerate(works):
-        work.result.arrays = {name: np.array(array) for name, array in work.result.items()}
-        work.amplitude = None if work.amplitude is None else np.array(work.amplitude)
-        run_stages(stages, work)
-        result = work.result
-        arrays |= {f"{index}/{name}": array for name, array in result.items()}
-        notes.append([sorted(result.flags), result.info, result.timings_ms, work.finished])
+@dataclass
+class _Errand:
+    """What a worker is given."""
+
+    stages: list[tuple[type[Stage], Settings]]
+    outputs: tuple[Output, ...]
+    arrays: dict[str, np.ndarray]
+    scratch: dict[str, np.ndarray]
+
+    def fingerprint(self, model: Model | None) -> str:
+        digest = hashlib.sha256(f"{self.stages!r} {model and model.sha256}".encode())
+        for name, array in (*self.arrays.items(), *self.scratch.items()):
+            digest.update(f"{name} {array.shape} {array.dtype}".encode() + array.tobytes())
+        return digest.hexdigest()
+
+
+def _same(model: Model) -> Model:
+    return model
+
+
+def _run_errand(errands: "_Opaque", model: Model | None) -> bytes:
+    """Run on a worker, and return an .npz file of what the stages made or changed."""
+    errand, network = errands[0], getattr(_on_worker, "network", None)
+    asked = next((s for _, s in errand.stages if isinstance(s, NetworkSettings)), NetworkSettings())
+    if model and not (network and network.serves(model, asked.backend, asked.precision)):
+        network = _on_worker.network = Network(model, asked.backend, asked.precision)
+    given = {name: np.array(array) for name, array in errand.arrays.items()}  # writable
+    work = Work(np.empty(0), Result(dict(given)), errand.outputs)
+    work.scratch = {name: np.array(array) for name, array in errand.scratch.items()}
+    with sharing(1):
+        run_stages([kind(Setup(s, network if model else None)) for kind, s in errand.stages], work)
+    result = work.result
+    arrays: dict[str, Any] = {f"result/{n}": a for n, a in result.items() if a is not given.get(n)}
+    arrays |= {f"scratch/{n}": a for n, a in work.scratch.items() if n not in errand.scratch}
+    notes = sorted(result.flags), result.info, result.timings_ms, result.numbers, work.finished
     np.savez(buffer := io.BytesIO(), notes=json.dumps(notes), **arrays)
     return buffer.getvalue()
 
 
-def _batches(jobs: Iterable[Job]) -> Iterator[list[Job]]:
-    batch: list[Job] = []
-    for job in jobs:
-        pixels = sum(other.frame.pixels.size for other in batch)
-        if batch and (
-            job.settings != batch[0].settings or pixels >= _BATCH_PIXELS or len(batch) == 16
-        ):
-            yield batch
-            batch = []
-        batch.append(job)
-    if batch:
-        yield batch
-
-
-def _fingerprint(batch: list[Job], model: Model | None) -> str:
-    digest = hashlib.sha256(f"{batch[0].settings!r} {model and model.sha256}".encode())
-    for work in (job.work for job in batch):
-        for array in (*work.result.values(), work.amplitude, work.missing):
-            digest.update(b"-" if array is None else str(array.shape).encode() + array.tobytes())
-    return digest.hexdigest()
-
-
-def finish_on_cluster(client: Any, mode: str, jobs: Iterable[Job], folder: Path) -> Iterator[Entry]:
-    """Yield the finished jobs in order, keeping each batch in `folder` for a later resumption."""
-    folder.mkdir(exist_ok=True)
-    with using(folder):
-        yield from _submit_all(client, mode, jobs, folder)
-
-
-def _submit_all(client: Any, mode: str, jobs: Iterable[Job], folder: Path) -> Iterator[Entry]:
-    pending: deque[tuple[list[Job], Path, Any]] = deque()
-    resumed = False
-    for batch in _batches(jobs):
-        first, future = batch[0], None
-        model = first.network.model if first.network else None
-        path = folder / f"{_fingerprint(batch, model)}.npz"
-        if not path.exists():
-            works = [replace(job.work, frame=np.empty(0), state=StreamState()) for job in batch]
-            future = client.submit(
-                _run_batch, mode, first.settings, model, _Opaque(works), pure=False
-            )
-        elif not (resumed or any(path == other for _, other, _ in pending)):
-            log.info("Resuming from %s.", folder)
-            resumed = True
-        pending.append((batch, path, future))
-        if len(pending) > 2 * max(sum(client.nthreads().values()), 1):
-            yield from _collect(*pending.popleft())
-    while pending:
-        yield from _collect(*pending.popleft())
-
-
-class _Opaque(list[Work]):
+class _Opaque(list[_Errand]):
     """Dask would search a plain list's dataclasses for tasks."""
 
 
-def _collect(batch: list[Job], path: Path, future: Any) -> Iterator[Entry]:
-    if future is not None:
+class Cluster:
+    """The executor's `Remote` on a Dask client."""
+
+    def __init__(self, client: Any, folder: Path) -> None:
+        self._client, self._folder, self._lock = client, folder, threading.Lock()
+        self.slots = _FRAMES_A_THREAD * max(sum(client.nthreads().values()), 1)
+        self._models: dict[str, Any] = {}
+        folder.mkdir(exist_ok=True)
+        self._earlier, self._resumed = set(folder.glob("*.npz")), False
+
+    def __call__(self, stages: Sequence[Stage], work: Work) -> None:
+        kinds = [(type(stage), stage.settings) for stage in stages]
+        errand = _Errand(kinds, work.outputs, work.result.arrays, work.scratch)
+        model = next((stage.network.model for stage in stages if stage.network), None)
+        path = self._folder / f"{errand.fingerprint(model)}.npz"
+        if path in self._earlier:
+            answer, told, self._resumed = path.read_bytes(), self._resumed, True
+            if not told:
+                log.info("Resuming from %s.", self._folder)
+        else:
+            answer = self._ask(errand, model)
+            (draft := path.with_suffix(f".{threading.get_ident()}")).write_bytes(answer)
+            draft.replace(path)
+        with np.load(io.BytesIO(answer), allow_pickle=False) as archive:
+            flags, info, timings, numbers, work.finished = json.loads(str(archive["notes"]))
+            for key in archive:
+                kind, _, name = key.partition("/")
+                if name:
+                    (work.result.arrays if kind == "result" else work.scratch)[name] = archive[key]
+        work.result.flags |= set(flags)
+        work.result.info |= info
+        work.result.timings_ms |= timings
+        work.result.numbers |= numbers
+
+    def _ask(self, errand: _Errand, model: Model | None) -> bytes:
         try:
-            answer = future.result()
+            with self._lock:
+                # As a task's result the model is sent once, and made again if its worker is lost.
+                if model and model.sha256 not in self._models:
+                    self._models[model.sha256] = self._client.submit(_same, model, pure=False)
+                there = model and self._models[model.sha256]
+                future = self._client.submit(_run_errand, _Opaque([errand]), there, pure=False)
+            return future.result()
         except FringelineError:
             raise
         except Exception as error:
             raise FringelineError(
                 f"The cluster failed ({error!r}). Run this again to resume."
             ) from error
-        with scratch(path.parent) as work:
-            (work / path.name).write_bytes(answer)
-            (work / path.name).replace(path)
-    with np.load(path, allow_pickle=False) as archive:
-        notes = json.loads(str(archive["notes"]))
-        for index, (job, (flags, info, timings, finished)) in enumerate(
-            zip(batch, notes, strict=True)
-        ):
-            result, prefix = job.work.result, f"{index}/"
-            result.arrays = {
-                key.removeprefix(prefix): archive[key] for key in archive if key.startswith(prefix)
-            }
-            result.flags |= set(flags) & {"non_finite", "unexplained"}
-            result.info, result.timings_ms = info | result.info, timings | result.timings_ms
-            job.work.finished = finished
-            yield job.finish()
+
+
+@contextmanager
+def cluster(scheduler: str | None, workers: int | None, folder: Path) -> Iterator[Cluster]:
+    """Yield a cluster at an address or on this machine, which keeps its answers in `folder`."""
+    with _connect(scheduler, workers) as client:
+        remote = Cluster(client, folder)
+        with using(folder):
+            yield remote

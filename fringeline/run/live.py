@@ -3,32 +3,37 @@
 import gc
 import logging
 import time
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from fringeline.acquire.stream.control import Command, Configure, ControlServer
+from fringeline.acquire.stream.control import ControlServer
 from fringeline.acquire.stream.receiver import Receiver
 from fringeline.acquire.stream.sender import Publisher
 from fringeline.common.arrays import Float
 from fringeline.common.clock import now_ns
 from fringeline.common.errors import FrameError, FringelineError
-from fringeline.common.messages import FLAGS, Frame, Result, Stamp
+from fringeline.common.messages import Frame, Result, Stamp
 from fringeline.engine.base import Unavailable
+from fringeline.pipeline import flags
 from fringeline.pipeline.core import Pipeline
-from fringeline.pipeline.settings import OCT
-from fringeline.pipeline.streams import Streams
-from fringeline.preprocess.holography.spectrum import spectrum_picture
-from fringeline.run.recording_session import Taping
+from fringeline.pipeline.executor import Supply
+from fringeline.pipeline.job import Job
+from fringeline.pipeline.plan import Plan
+from fringeline.run.recording_session import Booking, RecordingSession
 from fringeline.run.report import RunLog
+from fringeline.run.steering import Steering
 
 log = logging.getLogger(__name__)
 _PATIENCE_S = 2.0
+_PICTURE_RIDES = 16  # a viewer shows only the newest result, so one picture rides on several
 
 
 class LiveRun:
-    """Takes a frame, processes it, publishes and records the result; obeys commands in between."""
+    """Takes frames, has them processed, publishes and records the results, and obeys commands."""
 
     def __init__(
         self,
@@ -40,121 +45,125 @@ class LiveRun:
     ) -> None:
         self._pipeline, self._receiver = pipeline, receiver
         self._publisher, self._control = publisher, control
-        self.taping = Taping(pipeline, record_folder, receiver)
-        self._log = RunLog()
-        self._streams = Streams(pipeline)
+        self.recordings = RecordingSession(pipeline, record_folder, receiver)
+        self._steering, self._log = Steering(control, pipeline, self.recordings), RunLog()
         self._first: Stamp | None = None
-        self._flag_seen_at: dict[str, float] = {}
-        self._spectrum: Float | None = None
-        self._spectrum_asked = False
-        self._steerable = self._steerable_settings()
+        self._in_flight: deque[tuple[Booking, int]] = deque()  # with the frames dropped before
+        self._told_at: dict[str, float] = {}
+        self._pictures: dict[str, Float] = {}
+        self._shown: tuple[Plan | None, dict[str, Any]] = None, {}
 
     def run(self, until: Callable[[int], bool]) -> None:
         """Go on until `until(frames processed)` is true, or a lossless stream ends."""
         gc.freeze()  # a full collection over everything imported would stall a frame for 50 ms
-        last_frame, waiting = time.monotonic(), False
+        supply: Supply = "paced" if self._receiver.lossless else "newest"
         try:
-            while not (until(self._log.processed) or self._receiver.ended or self.taping.broken):
-                if self._control:
-                    self._control.serve(self._obey)
-                if (frame := self._receiver.receive(timeout_s=0.05, hold=True)) is not None:
-                    self._process(frame)
-                    last_frame, waiting = time.monotonic(), False
-                elif not waiting and time.monotonic() - last_frame > _PATIENCE_S:
+            with closing(self._pipeline.run(self._jobs(until), supply)) as jobs:
+                for job in jobs:
+                    self._deliver(job)
+        finally:
+            while self._in_flight:
+                self._in_flight.pop()
+                self._receiver.abandon()
+
+    def _jobs(self, until: Callable[[int], bool]) -> Iterator[Job | None]:
+        last_frame, waiting = time.monotonic(), False
+        while not (until(self._log.processed) or self._receiver.ended or self.recordings.broken):
+            busy = len(self._in_flight)
+            if self._steering.attend(idle=not busy) or (busy and until(self._log.processed + busy)):
+                yield None
+            elif (frame := self._receiver.receive(0 if busy else 0.02, hold=True)) is not None:
+                last_frame, waiting = time.monotonic(), False
+                yield self._begin(frame)
+            else:
+                if not waiting and time.monotonic() - last_frame > _PATIENCE_S:
                     hint = "Both ends must agree on --lossless and --keys."
                     log.info("Waiting for frames from %s. %s", self._receiver.endpoint, hint)
                     waiting = True
-        finally:
-            self.taping.stop()
+                yield None
 
-    def _process(self, frame: Frame | Result) -> None:
+    def _begin(self, frame: Frame | Result) -> Job | None:
         if isinstance(frame, Result):
-            return self._reject(frame, "This endpoint carries results, not frames.")
-        counted, self._first = self._log.processed, self._first or frame.stamp
-        try:
-            result = self._measure(frame)
-            self._publish(frame, result)
-            self._log.add(result, _ms(frame.stamp, now_ns()))
-            self.taping.after(frame, result)
-        except BaseException as error:
-            misfit = not isinstance(error, FrameError) and (self._receiver.lossless or not counted)
-            # No later frame will mend settings that do not fit, a lost GPU or a full disk.
-            if misfit or isinstance(error, Unavailable) or not isinstance(error, FringelineError):
-                if self._log.processed == counted:
-                    self._receiver.abandon()
-                raise
-            return self._reject(frame, str(error))
-        self._tell(result.flags)
+            self._reject(frame, "This endpoint carries results, not frames.")
+            return None
+        self._first = self._first or frame.stamp
+        self.recordings.altered |= self._pipeline.turn_to(frame.stamp.stream)
+        self._in_flight.append((self.recordings.book(), self._receiver.dropped_before))
+        job = self._pipeline.job(frame)
+        job.work.result.timings_ms["receive"] = _age_ms(frame.stamp)
+        return job
+
+    def _deliver(self, job: Job) -> None:
+        (booking, dropped), error, result = self._in_flight[0], job.error, job.work.result
+        if error:
+            # No later frame will mend settings that do not fit, or a lost GPU.
+            misfit = self._receiver.lossless or not self._log.processed
+            fatal = isinstance(error, Unavailable) or (misfit and not isinstance(error, FrameError))
+            if fatal or not isinstance(error, FringelineError):
+                raise error
+            self._in_flight.popleft()
+            self.recordings.cancel(booking)
+            return self._reject(job.frame, str(error))
+        self.recordings.mark(booking, result)
+        counts = {"processed": self._log.processed + 1, "dropped": dropped}
+        result.info.update(counts, rejected=self._receiver.counts.rejected)
+        if job.work.withheld:
+            result.arrays = {}
+        else:
+            result.info["latency_ms"] = _age_ms(result.stamp)
+            self._publish(job, result)
+        self._log.add(result, None if job.work.withheld else _age_ms(result.stamp))
+        self._in_flight.popleft()
+        self.recordings.store(booking, job.frame, result)
+        for flag in result.flags:
+            failed = flag == flags.STAGE_FAILED.name
+            self._tell(flag, str(job.stage_error) if failed else f"{result.layout.explain(flag)}.")
 
     def _reject(self, message: Frame | Result, reason: str) -> None:
         self._receiver.reject(reason)
         self._receiver.acknowledge(message)  # no later receiver could use it either
 
-    def _measure(self, frame: Frame) -> Result:
-        self.taping.altered |= self._streams.turn_to(frame.stamp.stream)
-        self.taping.before()
-        began_ns = now_ns()
-        result = self._pipeline(frame)
-        if self._streams.accept():
-            result.flags.add("stream_restarted")
-        result.timings_ms = {"receive": _ms(frame.stamp, began_ns)} | result.timings_ms
-        return result
-
-    def _publish(self, frame: Frame, result: Result) -> None:
-        self.taping.mark(result)
-        result.info.update(
-            latency_ms=_ms(result.stamp, now_ns()),
-            processed=self._log.processed + 1,
-            dropped=self._receiver.dropped_before,
-            rejected=self._receiver.counts.rejected,
-        )
+    def _publish(self, job: Job, result: Result) -> None:
         if not self._publisher:
             return
-        spectrum = spectrum_picture(frame.pixels) if self._spectrum_asked else None
-        # The viewer shows only the newest result, so one picture has to ride on several.
-        self._spectrum = (
-            spectrum if spectrum is not None or self._log.processed % 16 == 0 else self._spectrum
-        )
-        self._spectrum_asked = False
-        arrays = result.arrays | ({} if self._spectrum is None else {"spectrum": self._spectrum})
-        self._publisher.publish(replace(result, arrays=arrays, info=result.info | self._steerable))
+        if (grid := result.grid) and len(grid) == 2 and not result.blank:
+            self._steering.shape = grid[0], grid[1]
+        if self._log.processed % _PICTURE_RIDES == 0:
+            self._pictures = {}
+        while self._steering.pictures:
+            name = self._steering.pictures.pop()
+            self._pictures[name] = job.plan.mode.pictures[name](job.work.frame)
+        arrays, info = result.arrays | self._pictures, result.info | self._controls(job.plan)
+        self._publisher.publish(replace(result, arrays=arrays, info=info))
 
-    def _steerable_settings(self) -> dict[str, Any]:
-        """What the viewer's controls show. A model's path stays on this machine."""
-        settings, network = self._pipeline.settings, self._pipeline.network
-        values = {name: getattr(settings, name) for name in Configure.model_fields if name != "do"}
-        values["denoise"] = network.model.name if network else settings.denoise
-        control = self._control.endpoint if self._control else None
-        about = self._pipeline.describe()
-        engine = {key: about[key] for key in ("backend", "device", "precision", "model")}
-        return {"mode": about["mode"], "settings": values, "control": control, "engine": engine}
+    def _controls(self, plan: Plan) -> dict[str, Any]:
+        """Return what the viewer's controls show. A model's path stays on this machine."""
+        if self._shown[0] is not plan:
+            about, network = plan.describe(), plan.setup.network
+            values = {
+                name: getattr(plan.setup.settings, name) for name in plan.mode.layout.steerable
+            }
+            values |= {"denoise": network.model.name} if network else {}
+            engine = {key: about[key] for key in ("backend", "device", "precision", "model")}
+            control = self._control.endpoint if self._control else None
+            shown = {
+                "mode": about["mode"],
+                "settings": values,
+                "control": control,
+                "engine": engine,
+            }
+            self._shown = plan, shown
+        return self._shown[1]
 
-    def _obey(self, command: Command) -> None:
-        pipeline = self._pipeline
-        if isinstance(command, Configure):
-            self._streams.configure(**command.model_dump(exclude_unset=True, exclude={"do"}))
-            self._steerable = self._steerable_settings()
-        elif command.do == "start_recording":
-            self.taping.start()
-        elif command.do == "stop_recording":
-            self.taping.stop()
-        elif command.do == "take_reference" and pipeline.mode not in OCT:
-            self._streams.each(pipeline.take_reference)
-        elif pipeline.mode != "holo":
-            raise FringelineError(f"The mode {pipeline.mode} has no {command.do}.")
-        elif command.do == "find_carrier":
-            self._streams.each(pipeline.find_carrier)
-        else:
-            self._spectrum_asked = True
-            return
-        self.taping.altered = True
-
-    def _tell(self, flags: set[str]) -> None:
+    def _tell(self, flag: str, text: str) -> None:
         now = time.monotonic()
-        for flag in flags:
-            if now - self._flag_seen_at.get(flag, -_PATIENCE_S) > _PATIENCE_S:
-                log.warning("%s.", FLAGS[flag])
-            self._flag_seen_at[flag] = now
+        if now - self._told_at.get(flag, -_PATIENCE_S) > _PATIENCE_S:
+            log.warning("%s", text)
+        self._told_at[flag] = now
+
+    def close(self) -> None:
+        """Finish the recordings. Call it while the receiver can still acknowledge them."""
+        self.recordings.close()
 
     def report(self) -> dict[str, Any]:
         figures = vars(replace(self._receiver.counts)) | self._log.summary()
@@ -162,10 +171,10 @@ class LiveRun:
             {"format": 1}
             | figures
             | {"first_sequence": self._first and self._first.sequence}
-            | {"recordings": self.taping.finished}
+            | {"recordings": self.recordings.close()}
             | self._pipeline.describe()
         )
 
 
-def _ms(stamp: Stamp, until_ns: int) -> float:
-    return (until_ns - stamp.time_ns) / 1e6
+def _age_ms(stamp: Stamp) -> float:
+    return (now_ns() - stamp.time_ns) / 1e6

@@ -1,13 +1,14 @@
 """The recordings of a live run: starting, stopping, and telling when frames are missed."""
 
 import logging
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from fringeline.acquire.stream.receiver import Receiver
 from fringeline.common.atomic import unused_name
 from fringeline.common.messages import Frame, Result
+from fringeline.pipeline import flags
 from fringeline.pipeline.core import Pipeline
 from fringeline.store.recording.format import Entry, Snapshot
 from fringeline.store.recording.recorder import Recorder
@@ -15,55 +16,79 @@ from fringeline.store.recording.recorder import Recorder
 log = logging.getLogger(__name__)
 
 
-class Taping:
-    """For each frame: `before` it is processed, `mark` its result, and `after` that is out.
+@dataclass(frozen=True)
+class Booking:
+    """Whether a frame will be recorded, which is settled before it is processed."""
 
-    A frame is acknowledged once it is on the disk or, while nothing is recorded, at `after`.
+    room: bool
+    snapshot: Snapshot | None
+
+
+class RecordingSession:
+    """For each frame in order: `book` it; later `mark` its result and `store` it, or `cancel` it.
+
+    Recordings start and stop only while no frame is booked. A frame is acknowledged once it is on
+    the disk or, while nothing is recorded, at `store`.
     """
 
     def __init__(self, pipeline: Pipeline, folder: Path, receiver: Receiver) -> None:
         self._pipeline, self._folder, self._lossless = pipeline, folder, receiver.lossless
         self._acknowledge = receiver.acknowledge
         self.recorder: Recorder | None = None
-        self.finished: list[dict[str, Any]] = []
+        self._made: list[Recorder] = []
         self.altered = True  # the recorded frames no longer lead to the pipeline's state
-        self._room = False
-        self._snapshot: Snapshot | None = None
+        self._unused: Snapshot | None = None  # that of a refused frame, which changed nothing
 
     def start(self, path: Path | None = None) -> None:
         if self.recorder and not self.recorder.failure:
             return
         self.stop()
-        path = path or unused_name(self._folder, ".zarr")
+        pipeline, path = self._pipeline, path or unused_name(self._folder, ".zarr")
         on_stored = self._acknowledge if self._lossless else None
-        self.recorder, self.altered = Recorder(path, self._pipeline.describe(), on_stored), True
+        self.recorder = Recorder(path, pipeline.describe(), pipeline.plan.mode.layout, on_stored)
+        self._made.append(self.recorder)
+        self.altered = True
         log.info("Recording to %s.", path)
 
     def stop(self) -> None:
+        """End the present recording. It goes on writing what is waiting until `settled`."""
         if self.recorder:
-            self.finished.append(self.recorder.close())
-            self.recorder = None
+            self.recorder.stop()
+        self.recorder = None
+
+    def settled(self) -> bool:
+        return all(made.closed or made is self.recorder for made in self._made)
+
+    def close(self) -> list[dict[str, Any]]:
+        """Stop, wait until all is written, and return how each recording went."""
+        self.stop()
+        return [made.close() for made in self._made]
 
     @property
     def broken(self) -> bool:
         """Whether a lossless run has failed to store frames, and so cannot go on."""
-        failures = [self.recorder and self.recorder.failure, *(r["failure"] for r in self.finished)]
-        return self._lossless and any(failures)
+        return self._lossless and any(made.failure for made in self._made)
 
-    def before(self) -> None:
-        self._room = bool(self.recorder and self.recorder.has_room(wait=self._lossless))
-        self._snapshot = self._pipeline.snapshot() if self._room and self.altered else None
+    def book(self) -> Booking:
+        room = bool(self.recorder and self.recorder.has_room(wait=self._lossless))
+        snapshot = self._pipeline.snapshot() if room and self.altered else None
+        self.altered = not room
+        return Booking(room, snapshot)
 
-    def mark(self, result: Result) -> None:
+    def cancel(self, booking: Booking) -> None:
+        self._unused = booking.snapshot or self._unused
+
+    def mark(self, booking: Booking, result: Result) -> None:
         result.info["recording"] = self.recorder.folder.name if self.recorder else None
-        if self.recorder and not self._room:
-            result.flags.add("recording_failed" if self.recorder.failure else "recording_gap")
+        if self.recorder and not booking.room:
+            flag = flags.RECORDING_FAILED if self.recorder.failure else flags.RECORDING_GAP
+            result.flags.add(flag.name)
 
-    def after(self, frame: Frame, result: Result) -> None:
-        if self.recorder and self._room:
-            self.recorder.add(Entry(frame, replace(result), self._snapshot))
+    def store(self, booking: Booking, frame: Frame, result: Result) -> None:
+        if self.recorder and booking.room:
+            self.recorder.add(Entry(frame, replace(result), booking.snapshot or self._unused))
         elif self.recorder:
             self.recorder.missed += 1
         else:
             self._acknowledge(frame)
-        self.altered = not self._room
+        self._unused = None

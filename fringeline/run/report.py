@@ -41,9 +41,10 @@ class RunLog:
         self._stages: defaultdict[str, Histogram] = defaultdict(Histogram)
         self._flags: Counter[str] = Counter()
 
-    def add(self, result: Result, latency_ms: float) -> None:
+    def add(self, result: Result, latency_ms: float | None) -> None:
         self.processed += 1
-        self._latency.add(latency_ms)
+        if latency_ms is not None:  # a frame of a set may give no result
+            self._latency.add(latency_ms)
         self._flags.update(result.flags)
         for name, ms in result.timings_ms.items():
             self._stages[name].add(ms)

@@ -1,4 +1,4 @@
-"""Loops of frames for each mode: what the demo, the warm-up and the benchmarks run on."""
+"""Loops of frames of each kind: what the demo, the warm-up and the benchmarks run on."""
 
 import numpy as np
 from numpy.random import Generator
@@ -8,40 +8,28 @@ from fringeline.simulate import noise, tissue
 from fringeline.simulate.bscans import Device, bscan, spectra
 from fringeline.simulate.holograms import drifting_cells, hologram
 
-DEFAULT_SHAPE = {
-    "holo": (1024, 1024),
-    "phase": (256, 256),
-    "oct": (512, 512),
-    "spectra": (512, 1024),
-}
 
-
-def simulated_frames(mode: str, shape: Shape | None = None, count: int = 32) -> list[np.ndarray]:
-    rng = np.random.default_rng(0)
-    shape = shape or DEFAULT_SHAPE[mode]
-    if mode == "oct":
-        return _bscans(rng, shape, count)
-    if mode == "spectra":
-        return [
-            spectra(rng, power_db)
-            for power_db in _swaying_retina(rng, (shape[1] // 2, shape[0]), count)
-        ]
-    phases = drifting_cells(shape, count)
-    if mode == "phase":
-        return [noise.gaussian(rng, phase, 0.6) for phase in phases]
+def holograms(shape: Shape | None, count: int) -> list[np.ndarray]:
+    rng, phases = np.random.default_rng(0), drifting_cells(shape or (1024, 1024), count)
     # A weak object wave on a noisy 12-bit camera leaves about 0.3 rad of phase noise.
-    holograms = (hologram(phase, amplitude=0.2, rng=rng, noise=0.33) for phase in phases)
-    return [(1200 * light + 300).clip(0, 4095).astype(np.uint16) for light in holograms]
+    lights = (hologram(phase, amplitude=0.2, rng=rng, noise=0.33) for phase in phases)
+    return [(1200 * light + 300).clip(0, 4095).astype(np.uint16) for light in lights]
 
 
-def _swaying_retina(rng: Generator, shape: Shape, count: int) -> list[Float]:
-    reach = shape[0] // 40
-    power_db = tissue.retina(rng, (shape[0] + 2 * reach, shape[1]))
-    tops = np.rint(reach * (1 + np.sin(np.linspace(0, 2 * np.pi, count, endpoint=False))))
-    return [power_db[top : top + shape[0]] for top in tops.astype(int)]
+def noisy_phase(shape: Shape | None, count: int) -> list[np.ndarray]:
+    rng = np.random.default_rng(0)
+    return [noise.gaussian(rng, phase, 0.6) for phase in drifting_cells(shape or (256, 256), count)]
 
 
-def _bscans(rng: Generator, shape: Shape, count: int) -> list[np.ndarray]:
+def raw_spectra(shape: Shape | None, count: int) -> list[np.ndarray]:
+    rng, (lines, samples) = np.random.default_rng(0), shape or (512, 1024)
+    return [
+        spectra(rng, power_db) for power_db in _swaying_retina(rng, (samples // 2, lines), count)
+    ]
+
+
+def bscans(shape: Shape | None, count: int) -> list[np.ndarray]:
+    rng, shape = np.random.default_rng(0), shape or (512, 512)
     lines = np.zeros((shape[0], 1))
     lines[rng.integers(0, shape[0] // 4 + 1, 7), 0] = rng.uniform(20, 45, 7)
     device = Device((0.55, 0.45), floor=45, grey_per_db=6)
@@ -49,9 +37,8 @@ def _bscans(rng: Generator, shape: Shape, count: int) -> list[np.ndarray]:
     return [(scan + lines).clip(0, 255).astype(np.uint8) for scan in scans]
 
 
-def rehearsal_frames(mode: str) -> list[np.ndarray]:
-    """A small frame in each pixel type that has compiled loops of its own."""
-    frame = simulated_frames(mode, (128, 128), 1)[0]
-    if mode != "holo":
-        return [frame]
-    return [frame, (frame // 16).astype(np.uint8), frame.astype(np.float32)]
+def _swaying_retina(rng: Generator, shape: Shape, count: int) -> list[Float]:
+    reach = shape[0] // 40
+    power_db = tissue.retina(rng, (shape[0] + 2 * reach, shape[1]))
+    tops = np.rint(reach * (1 + np.sin(np.linspace(0, 2 * np.pi, count, endpoint=False))))
+    return [power_db[top : top + shape[0]] for top in tops.astype(int)]

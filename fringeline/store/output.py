@@ -6,10 +6,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
 from itertools import chain, count, takewhile
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 from fringeline.common.atomic import check_writable, drafting, publish
 from fringeline.common.errors import FringelineError
+from fringeline.common.layout import Layout
 from fringeline.common.messages import Result
 from fringeline.common.scratch import in_use
 from fringeline.common.text import storable
@@ -60,7 +62,7 @@ def _why_kept(path: Path) -> str | None:
 
 
 def write_results(
-    path: Path, entries: Iterable[Entry], about: dict[str, Any], overwrite: bool
+    path: Path, entries: Iterable[Entry], about: dict[str, Any], layout: Layout, overwrite: bool
 ) -> None:
     """Write results as .npz, .tif or .zarr, whole or not at all.
 
@@ -72,8 +74,8 @@ def write_results(
         The output, which `check_output` has accepted.
     entries
         The frames with their results.
-    about
-        The pipeline's description.
+    about, layout
+        The pipeline's description, and what its mode declares.
     overwrite
         Whether to replace an earlier output.
 
@@ -84,32 +86,41 @@ def write_results(
     """
     with drafting(path) as draft:
         if path.suffix.lower() == ".zarr":
-            with closing(Writer(draft, about)) as writer:
+            with closing(Writer(draft, about, layout)) as writer:
                 for entry in entries:
                     writer.write(entry)
             overwrite = overwrite and path.exists() and not _why_kept(path)
         else:
-            _export(draft, entries, about)
+            _export(draft, entries, about, layout)
         publish(draft, path, overwrite, _written_parts)
 
 
-def _export(path: Path, entries: Iterable[Entry], about: dict[str, Any]) -> None:
+def _export(path: Path, entries: Iterable[Entry], about: dict[str, Any], layout: Layout) -> None:
     npz = path.suffix.lower() == ".npz"
     with ExitStack() as open_files:
-        spool = Spool(path.parent, open_files, one_scale=not npz)
+        spool = Spool(
+            open_files.enter_context(TemporaryFile(dir=path.parent)), layout, one_scale=not npz
+        )
         changes: dict[int, dict[str, Any]] = {}
-        spool.fill(_noting_changes(entries, about, changes))
-        for place, changed in changes.items():
-            spool.frames[place]["from_here"] = changed
+        for result in _noting_changes(entries, about, changes):
+            spool.add(result)
+        if not spool.frames:
+            raise FringelineError("The frames gave no result: there are too few for one set.")
+        for place in changes.keys() - {len(spool.frames)}:
+            spool.frames[place]["from_here"] = changes[place]
         if len(spool.parts) > 1:
-            sizes = ["x".join(map(str, part.shape)) for part in spool.parts]
+            sizes = ["x".join(map(str, part.grid)) for part in spool.parts]
             log.warning(
                 "The results differ in size or scale (%s), so they are in %d numbered parts.",
                 ", ".join(sizes[:_SIZES_NAMED] + ["..."] * (len(sizes) > _SIZES_NAMED)),
                 len(sizes),
             )
         told = (text for frame in spool.frames for text in frame["info"].get("warnings", ()))
-        notes = {"warnings": list(dict.fromkeys(told)), "frames": spool.frames}
+        notes = {
+            "layout": layout.as_json,
+            "warnings": list(dict.fromkeys(told)),
+            "frames": spool.frames,
+        }
         metadata = json.dumps(storable({"format": FORMAT, **about, **notes}))
         if npz:
             write_npz(path, spool, metadata)
@@ -121,8 +132,11 @@ def _export(path: Path, entries: Iterable[Entry], about: dict[str, Any]) -> None
 def _noting_changes(
     entries: Iterable[Entry], about: dict[str, Any], changes: dict[int, dict[str, Any]]
 ) -> Iterator[Result]:
-    """The results. A recording brings its own settings, and may change them on its way."""
-    for place, entry in enumerate(entries):
+    """Yield the results. A recording brings its own settings, and may change them on its way."""
+    place = 0
+    for entry in entries:
         if entry.snapshot and entry.snapshot.about != about:
             changes[place] = about = entry.snapshot.about
-        yield entry.result
+        if entry.result:
+            place += 1
+            yield entry.result

@@ -12,6 +12,7 @@ from fringeline.common.errors import FringelineError
 from fringeline.engine.model import load_model
 from fringeline.engine.pytorch import module_of
 from fringeline.networks.fen2n import FEN2N
+from fringeline.pipeline.core import Pipeline
 from fringeline.train.oct_task import ADAPT, OctTask
 from fringeline.train.presets import origin
 from fringeline.train.user_data import load_scans
@@ -33,7 +34,11 @@ def adaptation_task(
     return task, scans[len(scans) // 2]
 
 
-def draw_comparison(before: Float, after: Float, path: Path) -> None:
+def draw_comparison(before: Float, model: Path, path: Path) -> None:
+    """Draw a scan beside what a pipeline with this model makes of it."""
+    with Pipeline("oct", denoise=model) as pipeline:
+        (result,) = pipeline.map([before])
+    after = result["denoised"]
     low, high = np.percentile(before, (0.5, 99.9))
     figure = Figure((14, 7), layout="constrained")
     for axes, scan, title in zip(

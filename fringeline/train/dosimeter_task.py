@@ -10,13 +10,15 @@ from torch.nn.functional import softplus
 
 from fringeline.common.arrays import Float
 from fringeline.common.errors import FringelineError
+from fringeline.engine.families import Pix2Pix
+from fringeline.engine.pytorch import ModuleRunner
 from fringeline.networks import pix2pix
 from fringeline.simulate import dosimeter
 from fringeline.simulate.fields import log_uniform
 from fringeline.simulate.noise import decorrelation
-from fringeline.train.task import Batch, Schedule
+from fringeline.train.task import Batch, Schedule, finite
 from fringeline.train.user_data import Pair, Pairs
-from fringeline.unwrap.speckle_cells import SMALLEST_SIDE, from_cells, speckle_cells, to_cells
+from fringeline.unwrap.speckle_cells import SMALLEST_SIDE, to_cells
 
 _L1_WEIGHT = 100
 _BATCH = 12
@@ -48,7 +50,7 @@ def _simulated(rng: Generator, first_field: int) -> tuple[Float, Float]:
     noisy = phase * np.float32(sigma) * speckle + error  # the cells take it round the circle
     if rng.random() < 0.15:
         noisy = dosimeter.with_dead_disc(noisy, tuple(rng.uniform(50, 462, 2)), rng.uniform(20, 70))
-    return speckle_cells(noisy, sigma), to_cells(phase)
+    return Pix2Pix.encode(noisy, sigma), to_cells(phase)
 
 
 def _given(rng: Generator, pairs: list[Pair]) -> tuple[Float, Float]:
@@ -57,11 +59,11 @@ def _given(rng: Generator, pairs: list[Pair]) -> tuple[Float, Float]:
         raise FringelineError(
             f"Pix2Pix pairs need sigma, {SMALLEST_SIDE} px a side and a whole truth."
         )
-    return speckle_cells(pair.noisy, pair.sigma), to_cells(pair.clean)
+    return Pix2Pix.encode(pair.noisy, pair.sigma), to_cells(pair.clean)
 
 
 class DosimeterTask:
-    family = "pix2pix"
+    family = Pix2Pix.name
     tolerance = 0.01
     schedule = Schedule("muon", 0.006, steps=5_000)
 
@@ -111,14 +113,11 @@ class DosimeterTask:
     def probe(self) -> Tensor:
         return torch.from_numpy(_simulated(np.random.default_rng(0), 0)[0])[None]
 
-    @torch.no_grad()
     def scores(self) -> dict[str, float]:
         def error(sigma: float, index: int) -> float:
             wrapped, _, truth = dosimeter.unseen_frame(index, sigma)
-            cells = self.network(torch.from_numpy(speckle_cells(wrapped, sigma))[None])[0, 0]
-            return float(
-                np.sqrt(np.mean((from_cells(cells.numpy(), dosimeter.SHAPE) - truth) ** 2))
-            )
+            found = finite(Pix2Pix.apply(ModuleRunner(self.network), wrapped, sigma))
+            return float(np.sqrt(np.mean((found.unwrapped - truth) ** 2)))
 
         return {
             f"RMSE, sigma {sigma}": round(float(np.mean([error(sigma, n) for n in range(20)])), 4)

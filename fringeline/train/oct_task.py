@@ -8,6 +8,8 @@ from numpy.random import Generator
 from torch import Tensor
 
 from fringeline.common.arrays import Float, Mask, Shape
+from fringeline.engine.families import Fen2n
+from fringeline.engine.pytorch import ModuleRunner
 from fringeline.networks.fen2n import FEN2N
 from fringeline.preprocess.oct.speckle import choose_spacing, correlation, measure_scale
 from fringeline.simulate import tissue
@@ -15,7 +17,7 @@ from fringeline.simulate.bscans import bscan, random_device
 from fringeline.simulate.fields import grid, log_uniform
 from fringeline.simulate.oct_scores import DEVICES, psnr, unseen_scans
 from fringeline.train.neighbours import neighbour_loss
-from fringeline.train.task import Batch, Schedule
+from fringeline.train.task import Batch, Schedule, finite
 
 _PATCH = 64  # side of a sub-image of a real scan
 
@@ -46,13 +48,13 @@ def _border(rng: Generator, shape: Shape) -> Mask:
 
 
 class OctTask:
-    family = "fen2n"
+    family = Fen2n.name
     tolerance = 0.02  # half a grey level, where speckle has 25
 
     def __init__(self, network: FEN2N, recipe: OctRecipe, scans: list[Float], source: str) -> None:
         self.network = self.trained = network
         self.recipe, self.schedule = recipe, recipe.schedule
-        self._scans = [measure_scale(scan).normalise(scan) for scan in scans]
+        self._scans = [Fen2n.encode(scan)[0] for scan in scans]
         self._correlation: tuple[float, float] | None = None
         parts = []
         if scans:
@@ -134,15 +136,10 @@ class OctTask:
 
     def probe(self) -> Tensor:
         noisy = next(unseen_scans(DEVICES["retina, coarse grain"], 1, (128, 128)))[0]
-        return torch.from_numpy(measure_scale(noisy).normalise(noisy))[None, None]
+        return torch.from_numpy(Fen2n.encode(noisy))[None]
 
-    @torch.no_grad()
     def denoise(self, scan: Float) -> Float:
-        scale = measure_scale(scan)
-        output = self.network(
-            torch.from_numpy(scale.normalise(scan, self.network.multiple))[None, None]
-        )
-        return output[0, 0, : scan.shape[0], : scan.shape[1]].numpy() * scale.unit + scale.mean
+        return finite(Fen2n.apply(ModuleRunner(self.network), scan.astype(np.float32)))
 
     def scores(self) -> dict[str, float]:
         return {

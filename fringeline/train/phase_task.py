@@ -9,13 +9,14 @@ from numpy.random import Generator
 from torch import Tensor, nn
 
 from fringeline.common.arrays import Float
+from fringeline.engine.families import WpdNet
+from fringeline.engine.pytorch import ModuleRunner
 from fringeline.networks.wpdnet import WPDNet, WPDNetConfig
-from fringeline.preprocess.holography.bands import phase_bands
 from fringeline.simulate import noise, surfaces
 from fringeline.simulate.phase_mix import broad_pair, cell_pair, paper_pair
 from fringeline.simulate.phase_scores import standard_scores
 from fringeline.train.losses import circular_mse, hybrid_loss
-from fringeline.train.task import Batch, Schedule
+from fringeline.train.task import Batch, Schedule, finite
 
 PairSource = Callable[[Generator, int], tuple[Float, Float]]
 
@@ -67,7 +68,7 @@ SMALL_RECIPES = RECIPES | {"broad": BROAD_SMALL, "cells": CELLS_SMALL}
 
 
 class PhaseTask:
-    family = "wpdnet"
+    family = WpdNet.name
     tolerance = 0.01
 
     def __init__(
@@ -106,15 +107,13 @@ class PhaseTask:
         rng = np.random.default_rng(0)
         clean = surfaces.caps(rng, (64, 96)) + surfaces.chirp(rng, (64, 96), slope=1)
         noisy = noise.gaussian(rng, clean, np.linspace(0, 1.2, 96, dtype=np.float32))
-        return torch.from_numpy(phase_bands(noisy))[None]
+        return torch.from_numpy(WpdNet.encode(noisy))[None]
 
-    @torch.no_grad()
+    def denoise(self, noisy: Float) -> Float:
+        return finite(WpdNet.apply(ModuleRunner(self.network), noisy))
+
     def scores(self) -> dict[str, float]:
-        def denoise(noisy: Float) -> Float:
-            correction = self.network(torch.from_numpy(phase_bands(noisy))[None])
-            return np.asarray(noisy + correction[0, 0].numpy())
-
-        return standard_scores(denoise, self.recipe.test_frames)
+        return standard_scores(self.denoise, self.recipe.test_frames)
 
     def _denoise(self, batch: Batch) -> tuple[Tensor, Tensor]:
         bands, noisy, clean, present = batch
@@ -123,7 +122,7 @@ class PhaseTask:
 
 def _stack(pairs: list[tuple[Float, Float]]) -> Batch:
     noisy, clean = (np.stack(images)[:, None] for images in zip(*pairs, strict=True))
-    bands = np.stack([phase_bands(image[0]) for image in noisy])
+    bands = np.stack([WpdNet.encode(image[0]) for image in noisy])
     present = np.isfinite(noisy) & np.isfinite(clean)
     arrays = bands, np.nan_to_num(noisy), np.nan_to_num(clean), present
     return tuple(torch.from_numpy(array) for array in arrays)

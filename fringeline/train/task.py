@@ -1,12 +1,22 @@
 """What the training loop needs to know about a network."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, TypeVar
 
 from numpy.random import Generator
 from torch import Tensor, nn
 
+from fringeline.common.errors import FringelineError
+
 Batch = tuple[Tensor, ...]
+_Output = TypeVar("_Output")
+
+
+def finite(output: _Output | None) -> _Output:
+    """Return what a family's `apply` gave, unless the network has diverged."""
+    if output is None:
+        raise FringelineError("The trained network's output is not finite.")
+    return output
 
 
 @dataclass(frozen=True)

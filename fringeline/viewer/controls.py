@@ -1,15 +1,18 @@
 """The tool bar that steers a running pipeline."""
 
+import html
 from collections.abc import Callable
-from typing import Any, get_args
+from functools import partial
+from typing import Any
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QComboBox, QDoubleSpinBox, QLabel, QToolBar, QWidget
 
-from fringeline.acquire.stream.control import Action, Command, Configure
-from fringeline.choices import OctDenoiser, PhaseDenoiser, Unwrapper
+from fringeline.acquire.stream.control import CONFIGURE, START_RECORDING, STOP_RECORDING
+from fringeline.common.layout import Layout
 from fringeline.common.messages import Result
+from fringeline.common.text import printable
 
 
 def add_action(
@@ -17,7 +20,7 @@ def add_action(
 ) -> QAction:
     action = bar.addAction(text)
     action.setShortcut(key)
-    action.setToolTip(f"{text} ({key})")
+    action.setToolTip(f"<p>{html.escape(f'{text} ({key})')}</p>")
     action.setCheckable(toggle)
     action.triggered.connect(lambda: do(action.isChecked()))
     return action
@@ -39,90 +42,99 @@ def add_labelled(bar: QToolBar, text: str, widget: QWidget) -> list[QAction]:
 
 
 class Controls(QToolBar):
-    """Its widgets show what the pipeline reports, so a refused change springs back."""
+    """Its widgets show what the pipeline reports, so a refused change springs back.
 
-    def __init__(self, send: Callable[[Command], None], wavelength: QDoubleSpinBox) -> None:
+    It has a button for each of the mode's commands, and shows the settings that can be steered.
+    """
+
+    def __init__(self, send: Callable[..., None], wavelength: QDoubleSpinBox) -> None:
         super().__init__("Pipeline")
         self._send, self._wavelength = send, wavelength
         self.record = add_action(
             self,
             "Record",
             "Ctrl+R",
-            lambda on: send(Action(do="start_recording" if on else "stop_recording")),
+            lambda on: send(START_RECORDING if on else STOP_RECORDING),
             True,
         )
-        reference = add_action(
-            self, "Take reference", "R", lambda _: send(Action(do="take_reference"))
-        )
-        carrier = add_action(self, "Find carrier", "C", lambda _: send(Action(do="find_carrier")))
+        self.commands: dict[str, QAction] = {}
+        self._after_commands = self.addSeparator()
         self.denoise, self.unwrap = QComboBox(), QComboBox()
         for choice in (self.denoise, self.unwrap):
             choice.setFocusPolicy(Qt.FocusPolicy.NoFocus)
             choice.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
-        self.unwrap.addItems(get_args(Unwrapper))
         self.sigma = number_box("", 2.5, 20, 0.5)
-        self.refocus, self.pixel = (
-            number_box(" um", -1e6, 1e6, 50),
-            number_box(" um", 0, 1e3, 0.1, "not set"),
-        )
+        self.refocus = number_box(" um", -1e6, 1e6, 50)
+        self.pixel = number_box(" um", 0, 1e3, 0.1, "not set")
         self.pixel.setDecimals(4)
-        add_labelled(self, "Denoise", self.denoise)
-        self._for_phase = [reference, *add_labelled(self, "Unwrap", self.unwrap)]
-        self._for_phase += add_labelled(self, "Pix2Pix sigma", self.sigma)
-        self._for_holo = [
-            carrier,
-            *add_labelled(self, "Refocus", self.refocus),
-            *add_labelled(self, "Pixel", self.pixel),
-        ]
+        self._by_setting = {
+            "denoise": add_labelled(self, "Denoise", self.denoise),
+            "unwrap": add_labelled(self, "Unwrap", self.unwrap),
+            "speckle_sigma": add_labelled(self, "Pix2Pix sigma", self.sigma),
+            "refocus_um": add_labelled(self, "Refocus", self.refocus)
+            + add_labelled(self, "Pixel", self.pixel),
+        }
         self.denoise.textActivated.connect(self._choose_denoiser)
         self.unwrap.textActivated.connect(self._choose_unwrapper)
         self.sigma.valueChanged.connect(self._set_sigma)
         for box in (self.refocus, self.pixel, wavelength):
             box.valueChanged.connect(self._set_optics)
         self._shown: Any = None
-        self._mode = ""
+        self._layout = Layout()
         self.setEnabled(False)
 
     def _choose_denoiser(self, name: str) -> None:
-        if name in get_args(PhaseDenoiser) + get_args(OctDenoiser):
-            self._send(Configure.model_validate({"denoise": name}))
+        if name in self._layout.steerable["denoise"]:
+            self._send(CONFIGURE, denoise=name)
 
     def _choose_unwrapper(self, name: str) -> None:
-        self._send(
-            Configure(unwrap=name, speckle_sigma=self.sigma.value() if name == "pix2pix" else None)
-        )
+        sigma = self.sigma.value() if name == "pix2pix" else None
+        self._send(CONFIGURE, unwrap=name, speckle_sigma=sigma)
 
     def _set_sigma(self) -> None:
         if self.unwrap.currentText() == "pix2pix":
             self._choose_unwrapper("pix2pix")
 
     def _set_optics(self) -> None:
-        if self._mode == "holo":
+        if "refocus_um" in self._layout.steerable:
             wavelength, pixel = self._wavelength.value() or None, self.pixel.value() or None
             self._send(
-                Configure(refocus_um=self.refocus.value(), wavelength_nm=wavelength, pixel_um=pixel)
+                CONFIGURE, refocus_um=self.refocus.value(), wavelength_nm=wavelength, pixel_um=pixel
             )
 
     def forget(self) -> None:
         self._shown = None
 
+    def _lay_out(self, layout: Layout) -> None:
+        self._layout = layout
+        while self.commands:
+            self.removeAction(self.commands.popitem()[1])
+        for command in layout.commands:
+            label, send = printable(command.label), partial(self._send_command, command.name)
+            self.commands[command.name] = add_action(self, label, command.key, send)
+            self.insertAction(self._after_commands, self.commands[command.name])
+
+    def _send_command(self, name: str, checked: bool) -> None:
+        self._send(name)
+
     def follow(self, result: Result) -> None:
-        info = result.info
+        info, layout = result.info, result.layout
         self.setEnabled(bool(info.get("control")))
-        if self._shown == (now := (info.get("mode"), info.get("settings"), info.get("recording"))):
+        if self._shown == (now := (layout, info.get("settings"), info.get("recording"))):
             return
-        self._shown, self._mode, settings = now, info.get("mode", ""), info.get("settings") or {}
+        if layout != self._layout:
+            self._lay_out(layout)
+        self._shown, settings = now, info.get("settings") or {}
         self.record.setChecked(bool(info.get("recording")))
         self.record.setText("Stop recording" if info.get("recording") else "Record")
-        for action in self._for_phase:
-            action.setVisible("bscan" not in result)
-        for action in self._for_holo:
-            action.setVisible(self._mode == "holo")
-        names = get_args(OctDenoiser if "bscan" in result else PhaseDenoiser)
-        self.denoise.clear()
-        self.denoise.addItems(list(dict.fromkeys([*names, settings.get("denoise") or "none"])))
-        self.denoise.setCurrentText(settings.get("denoise") or "none")
-        self.unwrap.setCurrentText(settings.get("unwrap", "auto"))
+        for name, actions in self._by_setting.items():
+            for action in actions:
+                action.setVisible(name in layout.steerable)
+        for choice, name in ((self.denoise, "denoise"), (self.unwrap, "unwrap")):
+            chosen = settings.get(name) or "none"
+            choice.clear()
+            choice.addItems(list(dict.fromkeys([*layout.steerable.get(name, ()), chosen])))
+            choice.setCurrentText(chosen)
         for box, name in (
             (self.refocus, "refocus_um"),
             (self.pixel, "pixel_um"),

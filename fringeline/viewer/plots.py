@@ -1,5 +1,6 @@
 """The three plots under the images."""
 
+import html
 from collections import deque
 
 import numpy as np
@@ -11,7 +12,13 @@ from fringeline.viewer.trace import Trace
 from fringeline.viewer.views import Curves
 
 BUDGET_MS = 21
-_PENS = {"doubtful": "#606060", "unwrapped": "w", "bscan": "#707070", "denoised": "#00c8ff"}
+_PENS = {
+    "doubtful": "#606060",
+    "unwrapped": "w",
+    "bscan": "#707070",
+    "denoised": "#00c8ff",
+    "measured": "w",
+}
 _STAGE_PENS = "#9a9a9a", "#56b4e9", "#e69f00", "#009e73", "#cc79a7", "#f0e442"
 
 
@@ -77,5 +84,6 @@ def _set(curve: pg.PlotDataItem, x: np.ndarray, y: np.ndarray) -> None:
 
 
 def _label(plot: pg.PlotItem, left: str, bottom: str) -> None:
+    left = html.escape(left)
     if (plot.getAxis("left").labelText, plot.getAxis("bottom").labelText) != (left, bottom):
         plot.setLabels(left=left, bottom=bottom)

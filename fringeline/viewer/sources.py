@@ -6,15 +6,25 @@ from pathlib import Path
 import numpy as np
 
 from fringeline.acquire.stream.access import Access
-from fringeline.acquire.stream.control import Command, ControlClient
+from fringeline.acquire.stream.control import ControlClient
 from fringeline.acquire.stream.receiver import Receiver
 from fringeline.common.errors import FringelineError
-from fringeline.common.messages import FLAGS, Result
-from fringeline.store.recording.format import RESULTS_OF
+from fringeline.common.messages import Result
+from fringeline.store.recording.format import RAW
 from fringeline.store.recording.reader import open_recording
+from fringeline.viewer.state import flag_texts
 
 DAMAGED = "damaged"  # the viewer's own flag, for a recorded frame of which something is lost
 _LOSSES_SHOWN = 3  # more lines would cover the images
+
+
+def _with_layout(result: Result, mode: object) -> Result:
+    """Give a result of format 1, which has no layout, that of its mode."""
+    if not result.layout.mode and mode:
+        from fringeline.pipeline.mode import modes  # slow to load
+
+        result.layout = known.layout if (known := modes().get(str(mode))) else result.layout
+    return result
 
 
 class LiveSource:
@@ -27,8 +37,8 @@ class LiveSource:
     def take(self) -> list[Result]:
         results: list[Result] = []
         while len(results) < 8 and (message := self._receiver.receive(timeout_s=0)) is not None:
-            if isinstance(message, Result) and message.keys() & {"unwrapped", "bscan"}:
-                results.append(message)
+            if isinstance(message, Result) and message:
+                results.append(_with_layout(message, message.info.get("mode")))
             else:
                 self._receiver.reject("These are not results; view what `run --publish` gives.")
         announced = results[-1].info.get("control") if results else None
@@ -38,10 +48,10 @@ class LiveSource:
             self._control = ControlClient(self.name, announced, self._access)
         return results
 
-    def send(self, command: Command) -> None:
+    def send(self, do: str, **settings: object) -> None:
         if not self._control:
             raise FringelineError("No pipeline has announced its controls yet.")
-        self._control.send(command)
+        self._control.send(do, **settings)
 
     def answer(self) -> str | None:
         return self._control.answer() if self._control else None
@@ -58,37 +68,53 @@ class RecordedSource:
     def __init__(self, folder: str | Path) -> None:
         self.recording, self.name = open_recording(folder), str(folder)
         self.playing, self.place = False, 0
+        self.place = self._with_result(0, 1)
         self._shown, self._due = -1, 0.0
         self._shape: tuple[int, ...] = (1, 1)
 
+    def gives_result(self, place: int) -> bool:
+        """Return whether a frame had a result, which one of an incomplete set has not."""
+        line = self.recording.line(place)
+        return bool(line.crc32.keys() != {RAW} or line.fillers)
+
+    def _with_result(self, start: int, step: int) -> int:
+        """Return the nearest such place from `start` in one direction, or the present one."""
+        places = range(start, len(self.recording) if step > 0 else -1, step)
+        return next(filter(self.gives_result, places), self.place)
+
+    def seek(self, place: int) -> None:
+        self.place = self._with_result(place, 1 if place > self.place else -1)
+
     def result(self, place: int) -> Result:
         """Return a result that can be painted: an array that is lost has no values."""
-        result, mode = self.recording.result(place), self.recording.about["mode"]
-        result.info["mode"] = mode
-        names = RESULTS_OF.get(mode, RESULTS_OF["oct" if "bscan" in result else "phase"])
-        self._shape = next((array.shape for array in result.values()), self._shape)
-        for name in (lost := set(names) - result.keys()):
-            fill = 0 if name == "confidence" else np.nan
-            result.arrays[name] = np.full(self._shape, fill, np.float32)
-        if lost or self.recording.line(place).lost or self.recording.follows_gap(place):
+        mode, line = self.recording.about["mode"], self.recording.line(place)
+        result = _with_layout(self.recording.result(place), mode)
+        self._shape = result.grid or self._shape
+        declared = [output.name for output in result.layout.outputs]
+        expected = declared if line.lost or not self.gives_result(place) else line.arrays(mode)
+        for name in (lost := [name for name in expected if name != RAW and name not in result]):
+            result.arrays[name] = result.layout.output(name).filled(self._shape)
+        result.arrays = result.arrays or {"lost": np.full(self._shape, np.nan, np.float32)}
+        if lost or line.lost or self.recording.follows_gap(place):
             result.flags.add(DAMAGED)
         return result
 
     def take(self) -> list[Result]:
-        last = len(self.recording) - 1
         if self.playing and self._shown == self.place and time.monotonic() >= self._due:
-            self.place = min(self.place + 1, last)
+            self.seek(self.place + 1)
         if self._shown == self.place:
             return []
         self._shown = self.place
         result = self.result(self.place)
-        gap_ns = self.recording.line(min(self.place + 1, last)).time_ns - result.stamp.time_ns
+        gap_ns = (
+            self.recording.line(self._with_result(self.place + 1, 1)).time_ns - result.stamp.time_ns
+        )
         self._due = time.monotonic() + min(gap_ns / 1e9, 1)
         return [result]
 
-    def banner(self, flags: set[str]) -> str:
-        """Return what to say of a frame with these flags, and of the recording's losses."""
-        lines = ["    ".join(text for flag, text in FLAGS.items() if flag in flags)]
+    def banner(self, result: Result | None) -> str:
+        """Return what to say of a frame, and of the recording's losses."""
+        lines = ["    ".join(flag_texts(result) if result else ())]
         if damage := self.recording.damage:
             lines += ["This recording is damaged.", *damage[:_LOSSES_SHOWN]]
             lines += ["The terminal lists more."] * (len(damage) > _LOSSES_SHOWN)

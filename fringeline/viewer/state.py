@@ -7,9 +7,11 @@ from statistics import median
 
 import numpy as np
 
-from fringeline.common.messages import FLAGS, Result
+from fringeline.common.messages import Result
+from fringeline.common.text import printable
 
 _QUIET_S = 1.5
+CONFIDENCE = "confidence"  # the output by which any mode says what to trust
 TRUSTED = 0.5  # the confidence under which a pixel is veiled and left out of means
 
 
@@ -45,6 +47,10 @@ class Levels:
         return bottom - slack <= low and high <= top + slack and span > 0.5 * (top - bottom)
 
 
+def flag_texts(result: Result) -> list[str]:
+    return [printable(flag.text) for flag in result.layout.flags if flag.name in result.flags]
+
+
 class Meter:
     """The pipeline's rate, latency and flags over the last moments."""
 
@@ -59,7 +65,7 @@ class Meter:
         if self._recent and (processed < self._recent[-1][1] or self.waiting()):
             self._recent.clear()
         self._recent.append((now, processed, float(info.get("latency_ms", np.nan))))
-        self._flagged_at.update(dict.fromkeys(result.flags & FLAGS.keys(), now))
+        self._flagged_at.update(dict.fromkeys(flag_texts(result), now))
         self._losses = f"{info.get('dropped', 0)} dropped    {info.get('rejected', 0)} rejected"
 
     def waiting(self) -> bool:
@@ -70,7 +76,7 @@ class Meter:
             return "Waiting for frames"
         # A flag on one frame has to stay long enough to be read.
         since = self._recent[-1][0] - 1.0
-        return "    ".join(FLAGS[flag] for flag, at in self._flagged_at.items() if at > since)
+        return "    ".join(text for text, at in self._flagged_at.items() if at > since)
 
     def status(self) -> str:
         if not self._recent:
@@ -83,16 +89,23 @@ class Meter:
 
 @dataclass(frozen=True)
 class Unit:
-    """How values are read out: radians, optical path once the wavelength is known, or grey."""
+    """How values are read out: as declared, or as optical path once the wavelength is known."""
 
     name: str
     factor: float = 1.0
 
     @classmethod
     def of(cls, result: Result, wavelength_nm: float | None) -> "Unit":
-        if "bscan" in result:
-            return cls("dB" if result.info.get("mode") == "spectra" else "grey")
-        return cls("nm", wavelength_nm / (2 * np.pi)) if wavelength_nm else cls("rad")
+        """Return the unit of a result's measurement."""
+        if wavelength_nm and is_path(result):
+            return cls("nm", wavelength_nm / (2 * np.pi))
+        return cls(printable(result.layout.output(result.measured or "").unit))
+
+
+def is_path(result: Result) -> bool:
+    """Return whether the measurement is a phase that a wavelength turns into optical path."""
+    output = result.layout.output(result.measured or "")
+    return output.unit == "rad" and not output.cyclic
 
 
 def pitch(result: Result) -> tuple[float, float]:
@@ -102,7 +115,13 @@ def pitch(result: Result) -> tuple[float, float]:
 
 
 def measured(result: Result) -> np.ndarray:
-    return result["denoised" if "bscan" in result else "unwrapped"]
+    return as_image(result[result.measured or ""])
+
+
+def as_image(array: np.ndarray) -> np.ndarray:
+    """Return any of a result's arrays as 2-D floats; a complex one gives its magnitude."""
+    real = np.abs(array) if array.dtype.kind == "c" else array
+    return np.atleast_2d(real if real.dtype.kind == "f" else real.astype(float))
 
 
 def pixel_at(result: Result, x: float, y: float) -> tuple[int, int] | None:
@@ -113,20 +132,24 @@ def pixel_at(result: Result, x: float, y: float) -> tuple[int, int] | None:
 
 def read_out(result: Result, row: int, column: int, unit: Unit) -> str:
     parts = [f"row {row}, column {column}"]
-    for name in ("wrapped", "bscan", "cleaned", "denoised", "unwrapped"):
-        if name in result:
-            own = unit if name == "unwrapped" or "bscan" in result else Unit("rad")
-            parts.append(f"{name} {result[name][row, column] * own.factor:.5g} {own.name}")
-    if "confidence" in result:
-        parts.append(f"confidence {result['confidence'][row, column]:.2f}")
-    return "    ".join(parts)
+    for name, array in result.items():
+        if array.shape == result.grid and name not in result.layout.pictures:
+            own = unit if name == result.measured else Unit(result.layout.output(name).unit)
+            value = np.atleast_2d(array)[row, column] * own.factor
+            digits = ".2f" if name == CONFIDENCE else ".5g"
+            parts.append(f"{name} {value:{digits}} {own.name}".rstrip())
+    return printable("    ".join(parts))
+
+
+def read_numbers(result: Result) -> str:
+    return printable("    ".join(f"{name} {value:.6g}" for name, value in result.numbers.items()))
 
 
 def line_profile(
     result: Result, name: str, start: tuple[float, float], end: tuple[float, float]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Distance in camera pixels and the nearest values, between two (x, y); NaN off the frame."""
-    image, (down, across) = result[name], pitch(result)
+    image, (down, across) = as_image(result[name]), pitch(result)
     length = float(np.hypot(end[0] - start[0], end[1] - start[1]))
     count = min(int(length / min(down, across)) + 2, 2000)
     x, y = np.linspace(start, end, count).T

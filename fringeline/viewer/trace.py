@@ -1,4 +1,4 @@
-"""A region's mean over time."""
+"""A region's mean over time, and the results' numbers."""
 
 import csv
 from array import array
@@ -9,7 +9,7 @@ import numpy as np
 from fringeline.common.atomic import saving
 from fringeline.common.messages import Result
 from fringeline.common.text import csv_text
-from fringeline.viewer.state import TRUSTED, Unit, measured, pitch
+from fringeline.viewer.state import CONFIDENCE, TRUSTED, Unit, measured, pitch
 
 Region = tuple[float, float, float, float]  # left, top, width, height, in camera pixels
 _WIDTH = 8
@@ -20,6 +20,7 @@ class Trace:
 
     def __init__(self) -> None:
         self._values = array("d")
+        self._numbers: dict[str, array[float]] = {}  # NaN pads each up to its latest point
         self._texts: list[tuple[str, str]] = []  # each point's stream and flags
 
     def add(self, result: Result, region: Region) -> None:
@@ -30,10 +31,15 @@ class Trace:
         ]
         values = measured(result)[part]
         usable = np.isfinite(values)
-        if "confidence" in result:
-            usable &= result["confidence"][part] > TRUSTED
+        if CONFIDENCE in result:
+            usable &= result[CONFIDENCE][part] > TRUSTED
         count = int(np.count_nonzero(usable))
         mean = values.sum(where=usable, dtype=float) / count if count else np.nan
+        if count and result.layout.output(result.measured or "").cyclic:
+            mean = np.angle(np.exp(1j * values[usable]).sum(dtype=complex))
+        for name, value in result.numbers.items():
+            column = self._numbers.setdefault(name, array("d"))
+            column.extend([*[np.nan] * (len(self._texts) - len(column)), value])
         time_s = result.stamp.time_ns / 1e9 or (np.nan if self.timed() else 0)
         self._values.extend((result.stamp.sequence, time_s, mean, count, *region))
         texts = result.stamp.stream, " ".join(sorted(result.flags))
@@ -50,17 +56,19 @@ class Trace:
 
     def export(self, path: Path, unit: Unit) -> None:
         """Write every point as a row of a new CSV file."""
-        header = "sequence", "unix_time_s", f"mean_{unit.name}", "pixels"
+        header: tuple[str, ...] = "sequence", "unix_time_s", csv_text(f"mean_{unit.name}"), "pixels"
+        header += "left", "top", "width", "height", "stream", "flags", *map(csv_text, self._numbers)
         with saving(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
             table = csv.writer(file)
-            table.writerow([*header, "left", "top", "width", "height", "stream", "flags"])
+            table.writerow(header)
             rows = np.array(self._values).reshape(-1, _WIDTH)
-            for (sequence, time_s, mean, count, *region), texts in zip(
-                rows, self._texts, strict=True
-            ):
+            for at, (sequence, time_s, mean, count, *region) in enumerate(rows):
+                numbers = (c[at] if at < len(c) else np.nan for c in self._numbers.values())
+                cells = (
+                    *map(csv_text, self._texts[at]),
+                    *("" if np.isnan(n) else n for n in numbers),
+                )
                 when = "" if np.isnan(time_s) else f"{time_s:.6f}"
                 value = f"{mean * unit.factor:.7g}" if count else ""
                 box = (f"{v:.1f}" for v in region)
-                table.writerow(
-                    [int(sequence), when, value, int(count), *box, *map(csv_text, texts)]
-                )
+                table.writerow([int(sequence), when, value, int(count), *box, *cells])

@@ -1,5 +1,6 @@
 """The images of each mode, with the tools that lie on them."""
 
+import html
 import math
 
 import numpy as np
@@ -7,12 +8,15 @@ import pyqtgraph as pg
 from PySide6.QtCore import QPointF, QRectF, Signal
 from PySide6.QtGui import QResizeEvent
 
+from fringeline.common.layout import Output
 from fringeline.common.messages import Result
+from fringeline.common.text import printable
 from fringeline.viewer.panel import Panel
-from fringeline.viewer.state import TRUSTED, Levels, Unit, line_profile, measured, pitch
+from fringeline.viewer.state import TRUSTED, Levels, Unit, as_image, line_profile, measured, pitch
 from fringeline.viewer.trace import Region
 
-_TURN = -math.pi, math.pi
+_MOST_PANELS = 3
+TURN = -math.pi, math.pi
 Curves = dict[str, tuple[np.ndarray, np.ndarray]]
 
 
@@ -21,6 +25,7 @@ class View(pg.GraphicsLayoutWidget):  # type: ignore[misc]
 
     changed = Signal()  # the cursor or a tool has moved
     cut_title = ""
+    shows: tuple[str, ...] = ()  # the arrays that it needs
 
     def __init__(self, panels: list[tuple[str, str]], keep_aspect: bool, least_span: float) -> None:
         super().__init__()
@@ -84,6 +89,7 @@ class View(pg.GraphicsLayoutWidget):  # type: ignore[misc]
 
 class PhaseView(View):
     cut_title = "Along the line (camera px)"
+    shows = "wrapped", "denoised", "unwrapped", "confidence"
 
     def __init__(self) -> None:
         panels = [
@@ -106,8 +112,8 @@ class PhaseView(View):
         extent, confidence = self.fit(result), result["confidence"]
         veiled = confidence <= TRUSTED if veil else None
         wrapped, denoised, unwrapped = self.panels
-        wrapped.show(result["wrapped"], _TURN, extent)
-        denoised.show(result["denoised"], _TURN, extent)
+        wrapped.show(result["wrapped"], TURN, extent)
+        denoised.show(result["denoised"], TURN, extent)
         levels = self.levels.update(result["unwrapped"], confidence)
         unwrapped.show(result["unwrapped"], levels, extent, veiled, unit.factor)
         unwrapped.set_title("Optical path (nm)" if unit.name == "nm" else "Unwrapped (rad)")
@@ -123,6 +129,7 @@ class PhaseView(View):
 
 class OctView(View):
     cut_title = "A-scan under the cursor (depth, px)"
+    shows = "bscan", "cleaned", "denoised"
 
     def __init__(self) -> None:
         panels = [("Cleaned of stripes and patterns", "CET-L1"), ("Raw | denoised", "CET-L1")]
@@ -148,3 +155,51 @@ class OctView(View):
         rows, columns = result["bscan"].shape
         column = int(np.clip(self.pointer[0] if self.pointer else columns // 2, 0, columns - 1))
         return {name: (np.arange(rows), result[name][:, column]) for name in ("bscan", "denoised")}
+
+
+def panel_for(output: Output) -> tuple[str, str]:
+    """Return an array's title, which pyqtgraph reads as HTML, and its colour map."""
+    title = f"{output.name} ({output.unit})" if output.unit else output.name
+    return html.escape(printable(title)), "CET-C1" if output.cyclic else "viridis"
+
+
+class RowView(View):
+    """For any mode: its outputs side by side, with the measurement last."""
+
+    cut_title = "Along the row under the cursor (camera px)"
+
+    def __init__(self, outputs: tuple[Output, ...]) -> None:
+        super().__init__([panel_for(output) for output in outputs], keep_aspect=True, least_span=0)
+        self._outputs, self.shows = outputs, tuple(output.name for output in outputs)
+        self._levels = [*(Levels(0) for _ in outputs[1:]), self.levels]
+
+    def paint(self, result: Result, unit: Unit, veil: bool) -> None:
+        extent = self.fit(result)
+        for panel, output, levels in zip(self.panels, self._outputs, self._levels, strict=True):
+            image, levels.locked = as_image(result[output.name]), self.levels.locked
+            panel.show(image, TURN if output.cyclic else levels.update(image), extent)
+
+    def cut(self, result: Result) -> Curves:
+        (down, across), image = pitch(result), measured(result)
+        row = np.clip(
+            self.pointer[1] // down if self.pointer else len(image) // 2, 0, len(image) - 1
+        )
+        return {"measured": (across * np.arange(image.shape[1]), image[int(row)])}
+
+
+_ARRANGEMENTS: dict[str, type[PhaseView | OctView]] = {"phase": PhaseView, "scan": OctView}
+Arrangement = type[PhaseView | OctView] | tuple[Output, ...]
+
+
+def arrangement_of(result: Result) -> Arrangement:
+    """Return the view that a result's layout asks for or, failing that, the outputs for a row."""
+    kind, last = _ARRANGEMENTS.get(result.layout.view), result.measured or ""
+    if kind and result.keys() >= set(kind.shows):
+        return kind
+    on_grid = (o for o in result.layout.outputs if o.grid == "result" and o.name in result)
+    others = [output for output in on_grid if output.name != last]
+    return (*others[: _MOST_PANELS - 1], result.layout.output(last))
+
+
+def view_for(arrangement: Arrangement) -> View:
+    return RowView(arrangement) if isinstance(arrangement, tuple) else arrangement()

@@ -21,19 +21,26 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from fringeline.acquire.stream.control import Action, Command
 from fringeline.common.atomic import saving, unused_name
 from fringeline.common.errors import FringelineError
 from fringeline.common.messages import Result
 from fringeline.common.text import printable
 from fringeline.viewer.controls import Controls, add_action, add_labelled, number_box, set_quietly
-from fringeline.viewer.extras import SpectrumWindow, SurfaceWindow
+from fringeline.viewer.extras import SPECTRUM, ArraysWindow, Extra, SpectrumWindow, SurfaceWindow
 from fringeline.viewer.plots import Plots
 from fringeline.viewer.screenshot import png_of
 from fringeline.viewer.sources import LiveSource, RecordedSource
-from fringeline.viewer.state import Meter, Unit, pixel_at, read_out
+from fringeline.viewer.state import (
+    CONFIDENCE,
+    Meter,
+    Unit,
+    is_path,
+    pixel_at,
+    read_numbers,
+    read_out,
+)
 from fringeline.viewer.trace import Trace
-from fringeline.viewer.views import OctView, PhaseView, View
+from fringeline.viewer.views import Arrangement, PhaseView, View, arrangement_of, view_for
 
 _TICK_MS = 30
 _MESSAGE_MS = 10_000  # long enough to read a path
@@ -53,7 +60,7 @@ class Window(QMainWindow):
         self.result: Result | None = None
         self.shown, self._plotted_at, self._stale = 0, 0.0, False
         self._wavelength_told: float | None = None
-        self.extras: dict[type, SpectrumWindow | SurfaceWindow] = {}
+        self.extras: dict[type, Extra] = {}
         self.setWindowTitle(printable(f"Fringeline: {source.name}"))
         self.resize(self.screen().availableSize().boundedTo(QSize(1400, 860)) * 0.95)
         self._lay_out()
@@ -63,13 +70,12 @@ class Window(QMainWindow):
         self._timer.start(_TICK_MS)
 
     def _lay_out(self) -> None:
-        self._views = {kind: kind() for kind in (PhaseView, OctView)}
-        self.view: View = self._views[PhaseView]
+        self._views: dict[Arrangement, View] = {}
         self._stack = QStackedWidget()
-        for view in self._views.values():
-            view.changed.connect(self._touch)
-            self._stack.addWidget(view)
+        self.view = self._view(PhaseView)
         self.plots, self.cursor_text, self.status = Plots(), _label(), _label()
+        self.numbers = _label()
+        self.numbers.hide()
         splitter = QSplitter(Qt.Orientation.Vertical)
         splitter.addWidget(self._stack)
         splitter.addWidget(self.plots)
@@ -80,12 +86,20 @@ class Window(QMainWindow):
         self._column.setContentsMargins(0, 0, 0, 0)
         self._column.addWidget(splitter, 1)
         self._column.addWidget(self.cursor_text)
+        self._column.addWidget(self.numbers)
         self.statusBar().addPermanentWidget(self.status)
         self.banner = _label()
         self.banner.setParent(centre)  # it floats, so that the images do not jump
         self.banner.setStyleSheet(
             "background: #f2b134; color: black; font-size: 17px; padding: 8px"
         )
+
+    def _view(self, arrangement: Arrangement) -> View:
+        if arrangement not in self._views:
+            view = self._views[arrangement] = view_for(arrangement)
+            view.changed.connect(self._touch)
+            self._stack.addWidget(view)
+        return self._views[arrangement]
 
     def _add_tools(self) -> None:
         bar = QToolBar("View", movable=False)
@@ -97,11 +111,12 @@ class Window(QMainWindow):
         add_action(bar, "Show all", "A", lambda _: self.view.show_all())
         self.veil = add_action(bar, "Veil doubtful", "V", self._touch, toggle=True)
         self.veil.setChecked(True)
-        surface = add_action(bar, "3-D surface", "D", lambda _: self._open(SurfaceWindow))
+        self._surface = add_action(bar, "3-D surface", "D", lambda _: self._open(SurfaceWindow))
         self._spectrum = add_action(bar, "Spectrum", "F", lambda _: self._open(SpectrumWindow))
+        self._others = add_action(bar, "Other arrays", "O", lambda _: self._open(ArraysWindow))
         self.wavelength = number_box(" nm", 0, 20_000, 1, "not set")
         self.wavelength.valueChanged.connect(self._touch)
-        self._for_phase = [self.veil, surface, *add_labelled(bar, "Wavelength", self.wavelength)]
+        self._for_path = add_labelled(bar, "Wavelength", self.wavelength)
         if isinstance(self.source, LiveSource):
             self.controls = Controls(self._send, self.wavelength)
             self.controls.setMovable(False)
@@ -128,16 +143,16 @@ class Window(QMainWindow):
         except (FringelineError, OSError) as error:
             self._say(str(error))
 
-    def _send(self, command: Command) -> None:
+    def _send(self, do: str, **settings: object) -> None:
         with self._telling():
             if isinstance(self.source, LiveSource):
-                self.source.send(command)
+                self.source.send(do, **settings)
 
     def _seek(self, place: int) -> None:
         if isinstance(self.source, RecordedSource) and place != self.source.place:
             if place < self.source.place:
                 self.trace = Trace()
-            self.source.place = place
+            self.source.seek(place)
 
     def _open(self, kind: type) -> None:
         if kind not in self.extras:
@@ -162,21 +177,23 @@ class Window(QMainWindow):
         self._show_status()
 
     def _note(self, result: Result, paused: bool) -> None:
-        kind = OctView if "bscan" in result else PhaseView
-        if not isinstance(self.view, kind):
+        if (view := self._view(arrangement_of(result))) is not self.view:
             if paused:
                 return
-            self.view, self.trace = self._views[kind], Trace()
+            self.view, self.trace = view, Trace()
             self._stack.setCurrentWidget(self.view)
         if not paused:
             self.view.fit(result)
         self.meter.add(result)
         self.plots.add(result)
         self.trace.add(result, self.view.region())
-        for action in self._for_phase:
-            action.setVisible(kind is PhaseView)
+        for action in self._for_path:
+            action.setVisible(is_path(result))
+        for action in (self.veil, self._surface):
+            action.setVisible(CONFIDENCE in view.shows)
+        self._others.setVisible(bool(ArraysWindow.others(result, view)))
         live = isinstance(self.source, LiveSource)
-        self._spectrum.setVisible(live and result.info.get("mode") == "holo")
+        self._spectrum.setVisible(live and SPECTRUM in result.layout.pictures)
         if live:
             self.controls.follow(result)
         if (told := result.info.get("wavelength_nm")) and told != self._wavelength_told:
@@ -189,6 +206,8 @@ class Window(QMainWindow):
         view.paint(result, unit, self.veil.isChecked())
         place = pixel_at(result, *view.pointer) if view.pointer else None
         self.cursor_text.setText(f" {read_out(result, *place, unit)}" if place else "")
+        self.numbers.setText(f" {read_numbers(result)}")
+        self.numbers.setVisible(bool(result.numbers))
         self._stale = time.monotonic() - self._plotted_at < _PLOTS_EVERY_S
         if self._stale:
             return
@@ -196,9 +215,9 @@ class Window(QMainWindow):
         self.plots.draw(view.cut(result), view.cut_title, self.trace, unit)
         for kind, window in self.extras.items():
             if window.isVisible():
-                window.paint(result, view.levels)
-                if kind is SpectrumWindow and result.info.get("mode") == "holo":
-                    self._send(Action(do="spectrum"))
+                window.paint(result, view)
+                if kind is SpectrumWindow and SPECTRUM in result.layout.pictures:
+                    self._send(SPECTRUM)
 
     def _show_status(self) -> None:
         if isinstance(self.source, LiveSource):
@@ -208,7 +227,7 @@ class Window(QMainWindow):
                 self.controls.forget()
         else:
             self.slider.setValue(self.source.place)
-            banner = self.source.banner(self.result.flags if self.result else set())
+            banner = self.source.banner(self.result)
             status = f"Frame {self.source.place + 1} of {len(self.source.recording)}"
         self.status.setText(status)
         self.banner.setVisible(bool(banner))
@@ -231,7 +250,7 @@ class Window(QMainWindow):
             trace, path = self.trace, unused_name(Path(), ".csv")
             if isinstance(self.source, RecordedSource):
                 trace = Trace()
-                for place in range(len(self.source.recording)):
+                for place in filter(self.source.gives_result, range(len(self.source.recording))):
                     trace.add(self.source.result(place), self.view.region())
             trace.export(path, self.unit())
             self._say(f"Saved {path.resolve()}")

@@ -33,10 +33,7 @@ def assert_as_one_process(archive, name):
     with np.load(archive / "one.npz") as one, np.load(archive / name) as many:
         assert sorted(one) == sorted(many)
         for key in set(one) - {"metadata"}:
-            np.testing.assert_allclose(
-                np.cos(many[key] - one[key])[np.isfinite(one[key])], 1, atol=1e-4
-            )
-        np.testing.assert_allclose(many["unwrapped"], one["unwrapped"], atol=0.01)
+            np.testing.assert_array_equal(many[key], one[key])
     assert not (archive / f".{name}.resume").exists()
 
 
@@ -72,8 +69,10 @@ def test_an_interrupted_run_leaves_no_process_and_resumes(archive, start):
     )
     process = start(*arguments, cwd=archive)
     wait_until(lambda: list(archive.glob(".again.npz.resume/[0-9a-f]*.npz")), 200)
+    process.send_signal(signal.SIGSTOP)  # or it might finish while its children are listed
     children = psutil.Process(process.pid).children(recursive=True)
     process.send_signal(signal.SIGINT)
+    process.send_signal(signal.SIGCONT)
     assert process.wait(10) == 130
     wait_until(lambda: all(not c.is_running() or c.status() == "zombie" for c in children), 10)
     assert not (archive / "again.npz").exists()

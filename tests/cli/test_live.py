@@ -1,7 +1,8 @@
 import json
 import os
+import shutil
 import signal
-from contextlib import closing
+from contextlib import chdir, closing
 
 import numpy as np
 import pytest
@@ -11,8 +12,9 @@ from support import bump, cli, wait_until
 
 from fringeline import Pipeline, Receiver, Recording, Sender
 from fringeline.acquire.stream.access import Access
-from fringeline.acquire.stream.control import ControlServer
-from fringeline.acquire.stream.endpoints import ANY_PORT, free_endpoint
+from fringeline.acquire.stream.control import ControlClient
+from fringeline.acquire.stream.endpoints import free_endpoint
+from fringeline.engine.model import WEIGHTS
 from fringeline.simulate.holograms import hologram
 
 FRAME = hologram(bump((200, 240)))
@@ -108,23 +110,30 @@ def test_each_part_can_be_killed_and_restarted_and_every_frame_is_accounted_for(
 @pytest.mark.parametrize(
     "command",
     [
-        {"do": "configure", "denoise": "/tmp/model.onnx"},
+        {"do": "configure", "denoise": "model.onnx"},
         {"do": "configure", "background": "secret.npy"},
         {"do": "start_recording", "path": "elsewhere.zarr"},
         "nonsense",
     ],
 )
-def test_a_peer_cannot_name_a_path(command):
-    obeyed = []
-    with (
-        closing(ControlServer(ANY_PORT, Access())) as server,
-        zmq.Context() as context,
-        context.socket(zmq.REQ) as peer,
-    ):
-        peer.connect(server.endpoint)
+def test_a_peer_cannot_name_a_path(command, driven, tmp_path):
+    np.save(tmp_path / "secret.npy", FRAME)
+    shutil.copy(WEIGHTS / "wpdnet-fast.onnx", tmp_path / "model.onnx")
+    run = driven(denoise="none")
+    with chdir(tmp_path), zmq.Context() as context, context.socket(zmq.REQ) as peer:
+        peer.connect(run.server.endpoint)
         peer.send_json(command)
-        wait_until(lambda: server.serve(obeyed.append) or peer.poll(0))
-        assert (peer.recv_json()["ok"], obeyed) == (False, [])
+        run.run(lambda processed: peer.poll(0))
+        assert peer.recv_json()["ok"] is False
+    assert (run.report()["settings"], run.report()["recordings"]) == ({"denoise": "none"}, [])
+
+
+def test_commands_can_have_an_endpoint_of_their_own(start):
+    frames, control = free_endpoint(), free_endpoint()
+    start("run", "phase", "--from", frames, "--control", control, "--denoise", "none")
+    with closing(ControlClient(control, control, Access())) as client:
+        client.send("find_carrier")
+        assert client.answer(120) == "The mode phase has no find_carrier."
 
 
 @pytest.mark.parametrize("fault", ["--phase-range", "sender failed"])

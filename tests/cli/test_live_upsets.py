@@ -10,18 +10,19 @@ from support import bump, wait_until
 
 from fringeline import Receiver, Sender
 from fringeline.acquire.stream.access import Access
-from fringeline.acquire.stream.control import Action, Configure, ControlClient
+from fringeline.acquire.stream.control import ControlClient
 from fringeline.acquire.stream.endpoints import ANY_PORT, free_endpoint
 from fringeline.simulate.holograms import hologram
 
 SHAPES = (64, 80), (256, 256), (200, 640), (1024, 1024)
-COMMANDS = [
-    *(Action(do=do) for do in Action.model_fields["do"].annotation.__args__),
-    *(Configure(denoise=name) for name in ("none", "sincos", "wpdnet-fast", "fen2n-fast")),
-    *(Configure(unwrap=name) for name in ("auto", "herraez", "pix2pix", "nonsense")),
-    Configure(refocus_um=20, wavelength_nm=633, pixel_um=2),
-    Configure(pixel_um=-1),
+ACTIONS = "take_reference", "find_carrier", "start_recording", "stop_recording", "spectrum"
+CHANGES = [
+    *({"denoise": name} for name in ("none", "sincos", "wpdnet-fast", "fen2n-fast")),
+    *({"unwrap": name} for name in ("auto", "herraez", "pix2pix", "none", "nonsense")),
+    {"refocus_um": 20, "wavelength_nm": 633, "pixel_um": 2},
+    {"pixel_um": -1},
 ]
+COMMANDS = [{"do": do} for do in ACTIONS] + [{"do": "configure", **each} for each in CHANGES]
 
 
 def test_results_go_on_through_random_sizes_subscribers_and_commands(start, tmp_path):
@@ -49,7 +50,7 @@ def test_results_go_on_through_random_sizes_subscribers_and_commands(start, tmp_
                 case "leave" if others:
                     others.pop(chance.randrange(len(others))).close()
                 case "command":
-                    control.send(chance.choice(COMMANDS))
+                    control.send(**chance.choice(COMMANDS))
                     assert control.answer(60) is not None
                 case "restart":
                     sender.restart()

@@ -110,3 +110,21 @@ def test_each_camera_on_a_hub_keeps_its_own_turns(start, tmp_path):
     assert [place for place, result in enumerate(results) if result.flags] == [1]
     with np.load(tmp_path / "again.npz") as again:
         np.testing.assert_array_equal(again["unwrapped"][:, 0, 0], levels.ravel())
+    cli("process", "phase", path, "-o", tmp_path / "negated.npz", "--sign", -1, check=True)
+    with np.load(tmp_path / "negated.npz") as negated:
+        np.testing.assert_allclose(negated["unwrapped"][:, 0, 0], -levels.ravel(), atol=1e-5)
+    start("send", path, "--to", endpoint, "--lossless")
+    cli("run", "phase", "--from", endpoint, *PLAIN, "--record", tmp_path / "b.zarr", check=True)
+    resent = [Recording(tmp_path / "b.zarr").result(n)["unwrapped"][0, 0] for n in range(40)]
+    np.testing.assert_array_equal(resent, levels.T.ravel())
+
+
+def test_a_sender_that_is_stopped_with_frames_unacknowledged_says_so(sending, start, tmp_path):
+    sender, run = sending("--fps", 50)
+    receiver = start(*run, "--record", tmp_path / "a.zarr")
+    wait_until(lambda: lines(tmp_path / "a.zarr") > 5, 90)
+    receiver.send_signal(signal.SIGSTOP)
+    time.sleep(0.5)
+    sender.send_signal(signal.SIGINT)
+    assert sender.wait(30) == 1
+    assert "were not acknowledged" in sender.output()

@@ -5,7 +5,7 @@ from support import cli
 
 from fringeline.acquire.options import ReadOptions
 from fringeline.cli.app import app
-from fringeline.pipeline.settings import Settings
+from fringeline.pipeline.mode import all_settings
 
 SETTINGS = {
     **{"denoise": "none", "backend": "cpu", "precision": "fp32", "unwrap": "least-squares"},
@@ -15,13 +15,13 @@ SETTINGS = {
     **{"saturation_level": 4000, "refocus_um": -300, "wavelength_nm": 633, "pixel_um": 2},
     **{"depth_um": 3, "stripes": "none", "notch": "none", "calibration": "c.json"},
     **{"notch_frequencies": [[0.1, -0.2], [0, 0.3]], "dispersion_sign": -1},
-    "phase_unit": "degrees",
+    **{"phase_unit": "degrees", "threads": 3},
 }
 READING = {"key": "a", "channel": 0, "frame_axis": "last", "shape": [3, 4], "dtype": ">u2"}
 
 
 def test_every_setting_can_be_typed_as_an_option():
-    assert SETTINGS.keys() == Settings.model_fields.keys()
+    assert SETTINGS.keys() == all_settings().model_fields.keys()
     words = ["process", "holo", "in.tif", "-o", "out.npz", "--transpose"]
     for name, value in (SETTINGS | READING).items():
         for each in value if name == "notch_frequencies" else [value]:

@@ -10,6 +10,7 @@ import pytest
 
 from fringeline import Frame, FringelineError, Recording, Result
 from fringeline.common.atomic import NameTaken, saving
+from fringeline.common.layout import Layout
 from fringeline.common.scratch import RESUME_DAYS, clear_leftovers, scratch, using
 from fringeline.store.output import check_output, write_results
 from fringeline.store.recording.format import Entry
@@ -55,7 +56,7 @@ def test_what_appeared_meanwhile_and_the_finished_work_are_both_kept(
 ):
     frames = entries(lambda: (folder / appears).write_text("precious"), sides)
     with pytest.raises(NameTaken, match=kept[-1]):
-        write_results(folder / output, frames, {}, overwrite=False)
+        write_results(folder / output, frames, {}, Layout(), overwrite=False)
     assert (folder / appears).read_text() == "precious"
     assert names(folder) == [*kept, appears]
     assert all((folder / name).stat().st_size for name in kept)
@@ -64,21 +65,25 @@ def test_what_appeared_meanwhile_and_the_finished_work_are_both_kept(
 @pytest.mark.parametrize("output", ["o.zarr", "o.npz"])
 def test_overwrite_spares_a_folder_that_appeared_meanwhile(output, tmp_path):
     with pytest.raises(NameTaken):
-        write_results(tmp_path / output, entries((tmp_path / output).mkdir), {}, overwrite=True)
+        write_results(
+            tmp_path / output, entries((tmp_path / output).mkdir), {}, Layout(), overwrite=True
+        )
     assert names(tmp_path / output) == []
 
 
 def test_overwrite_replaces_a_recording_only_once_its_writer_is_done(tmp_path):
     path, writers = tmp_path / "o.zarr", []
     with pytest.raises(NameTaken):
-        write_results(path, entries(lambda: writers.append(Writer(path, {}))), {}, overwrite=True)
+        write_results(
+            path, entries(lambda: writers.append(Writer(path, {}))), {}, Layout(), overwrite=True
+        )
     with closing(writers[0]) as writer:
         writer.write(entry(9))
         with pytest.raises(FringelineError, match="still being written"):
             check_output(path, True, [])
     assert Recording(path).frame(0).pixels.shape == (9, 9)
     check_output(path, True, [])
-    write_results(path, [entry(4)], {}, overwrite=True)
+    write_results(path, [entry(4)], {}, Layout(), overwrite=True)
     assert Recording(path).frame(0).pixels.shape == (4, 4)
     assert names(tmp_path) == ["o-1.zarr", "o.zarr"]
 

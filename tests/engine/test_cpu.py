@@ -65,7 +65,7 @@ def test_tiles_are_equal_bounded_and_cover_the_frame(shape, rng):
             return batch + np.roll(batch, (5, 30), (2, 3))
 
     planes, engine = rng.random((1, *shape), np.float32), Neighbours()
-    tiled = run_tiled(engine, planes, 16, 300 * 300)
+    tiled = run_tiled(engine.run, planes, 16, 300 * 300)
     (tile,) = engine.shapes
     assert tile[0] % 16 == tile[1] % 16 == 0
     assert tile[0] * tile[1] <= 330 * 330

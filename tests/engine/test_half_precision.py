@@ -13,10 +13,10 @@ from fringeline.engine import graphs
 from fringeline.engine.cpu import CpuEngine
 from fringeline.engine.model import load_model, shipped_models
 from fringeline.engine.pytorch import module_of
+from fringeline.pipeline.mode import simulated_frames
 from fringeline.preprocess.holography.bands import phase_bands
 from fringeline.preprocess.oct.speckle import measure_scale
 from fringeline.simulate.dosimeter import unseen_frame
-from fringeline.simulate.streams import simulated_frames
 from fringeline.unwrap.speckle_cells import speckle_cells
 
 

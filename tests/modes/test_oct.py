@@ -6,7 +6,7 @@ from scipy import ndimage, signal
 from support import real_frame, real_path, rms
 
 from fringeline import FringelineError, Pipeline
-from fringeline.modes import oct as stages
+from fringeline.modes import scans as stages
 from fringeline.simulate import oct_scores, tissue
 from fringeline.simulate.bscans import bscan, spectra
 from fringeline.simulate.oct_scores import DEVICES, psnr, unseen_scans

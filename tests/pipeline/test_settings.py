@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from fringeline import FringelineError, Pipeline
+from fringeline.pipeline.mode import all_settings
 from fringeline.pipeline.settings import read_config
 
 
@@ -35,4 +36,7 @@ def test_bad_frames_are_named(frame, message):
 def test_a_config_saved_by_notepad_finds_files_beside_it(tmp_path):
     path = tmp_path / "lab.toml"
     path.write_text('background = "b.png"\r\nwavelength-nm = 633\r\n', encoding="utf-8-sig")
-    assert read_config(path) == {"background": str(tmp_path / "b.png"), "wavelength_nm": 633}
+    assert read_config(path, all_settings()) == {
+        "background": str(tmp_path / "b.png"),
+        "wavelength_nm": 633,
+    }

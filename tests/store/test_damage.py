@@ -44,7 +44,8 @@ def entries(**options):
 
 
 def new_writer(folder):
-    return Writer(folder, Pipeline("phase", denoise="none").describe())
+    pipeline = Pipeline("phase", denoise="none")
+    return Writer(folder, pipeline.describe(), pipeline.plan.mode.layout)
 
 
 @pytest.fixture(scope="module")
@@ -68,8 +69,7 @@ def released(tmp_path):
 
 
 def replayed(recording, mode="phase", **options):
-    jobs = batch.begin_all(Pipeline(mode, denoise="none"), [recording], options)
-    return list(batch.finish_here(jobs))
+    return list(batch.process_all(Pipeline(mode, denoise="none"), [recording], options))
 
 
 def cut(path, share):

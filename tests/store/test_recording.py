@@ -11,13 +11,13 @@ import zarr
 from ome_zarr_models.v05.image import Image
 from support import ROOT, bump, cli, wait_until
 
-from fringeline import FringelineError, Pipeline, Receiver, Recording, Sender
-from fringeline.acquire.stream.control import Action, Configure
-from fringeline.acquire.stream.endpoints import ANY_PORT, free_endpoint
+from fringeline import FringelineError, Pipeline, Receiver, Recording
+from fringeline.acquire.stream.endpoints import free_endpoint
+from fringeline.common.angles import wrap
+from fringeline.pipeline.mode import simulated_frames
 from fringeline.run import batch
 from fringeline.run.live import LiveRun
 from fringeline.simulate.holograms import hologram
-from fringeline.simulate.streams import simulated_frames
 from fringeline.store.recording import recorder
 from fringeline.store.recording.writer import Writer
 
@@ -25,55 +25,36 @@ SHAPE = (160, 192)
 FRAMES = [hologram(bump(SHAPE) + 0.8 * step) for step in range(70)]
 
 
-@pytest.fixture
-def live(tmp_path):
-    """Makes a live run, and a function that puts frames through it one at a time."""
-    with Sender(ANY_PORT) as sender, Receiver(sender.endpoint) as receiver:
-        sender.wait_for_receiver(10)
-
-        def make(mode="holo", **settings):
-            run = LiveRun(Pipeline(mode, **settings), receiver, record_folder=tmp_path)
-
-            def feed(frames):
-                for frame in frames:
-                    sender.send(frame)
-                    run._process(receiver.receive(10))
-
-            return run, feed
-
-        yield make
-
-
 def assert_replays_the_same(path, mode="holo"):
     recording = Recording(path)
-    jobs = batch.begin_all(Pipeline(mode), [recording], {})
-    for place, entry in zip(range(len(recording)), batch.finish_here(jobs), strict=True):
+    entries = batch.process_all(Pipeline(mode), [recording], {})
+    for place, entry in zip(range(len(recording)), entries, strict=True):
         np.testing.assert_equal(dict(entry.result), dict(recording.result(place)))
     return recording
 
 
-def test_a_recording_begun_midway_replays_through_every_kind_of_change(live, tmp_path):
-    run, feed = live(wavelength_nm=633, pixel_um=2)
-    feed(FRAMES[:9])
-    run.taping.start(tmp_path / "a.zarr")
-    feed(FRAMES[9:12])
+def test_a_recording_begun_midway_replays_through_every_kind_of_change(driven, tmp_path):
+    run = driven(wavelength_nm=633, pixel_um=2)
+    run.feed(FRAMES[:9])
+    run.recordings.start(tmp_path / "a.zarr")
+    run.feed(FRAMES[9:12])
     for command in (
-        Action(do="take_reference"),
-        Configure(refocus_um=300),
-        Action(do="find_carrier"),
-        Configure(denoise="sincos", unwrap="least-squares"),
+        {"do": "take_reference"},
+        {"do": "configure", "refocus_um": 300},
+        {"do": "find_carrier"},
+        {"do": "configure", "denoise": "sincos", "unwrap": "least-squares"},
     ):
-        run._obey(command)
-        feed(FRAMES[12:14])
-    feed([0 * FRAMES[0], np.zeros((2, 2)), FRAMES[0][:100], hologram(bump(SHAPE), (0.1, 0.3))])
-    run.taping.stop()
+        assert run.ask(**command) == ""
+        run.feed(FRAMES[12:14])
+    run.feed([0 * FRAMES[0], np.zeros((2, 2)), FRAMES[0][:100], hologram(bump(SHAPE), (0.1, 0.3))])
+    run.close()
     recording = assert_replays_the_same(tmp_path / "a.zarr")
     assert [recording.line(n).sequence for n in (0, -1)] == [9, 23]
     assert recording.about["model"]["sha256"] == Pipeline("holo").network.model.sha256
 
 
 @pytest.mark.parametrize("mode", ["oct", "spectra", "phase"])
-def test_a_recording_carries_its_own_background_and_calibration(mode, live, tmp_path):
+def test_a_recording_carries_its_own_background_and_calibration(mode, driven, tmp_path):
     frames, extra = simulated_frames(mode, (128, 128), 7), {}
     np.save(tmp_path / "b.npy", frames[0])
     if mode == "spectra":
@@ -81,29 +62,29 @@ def test_a_recording_carries_its_own_background_and_calibration(mode, live, tmp_
         extra["calibration"].write_text(
             json.dumps({"dispersion": [n**2 / 900 for n in range(128)]})
         )
-    run, feed = live(mode, background=tmp_path / "b.npy", **extra)
+    run = driven(mode, background=tmp_path / "b.npy", **extra)
     for path in list(tmp_path.iterdir()):
         path.unlink()
-    feed(frames[:3])
-    run.taping.start(tmp_path / "a.zarr")
-    feed(frames[3:])
-    run.taping.stop()
+    run.feed(frames[:3])
+    run.recordings.start(tmp_path / "a.zarr")
+    run.feed(frames[3:])
+    run.close()
     assert_replays_the_same(tmp_path / "a.zarr", mode)
 
 
 def test_a_slow_disk_is_reported_and_what_is_written_still_replays(
-    live, tmp_path, monkeypatch, caplog
+    driven, tmp_path, monkeypatch, caplog
 ):
     disk, write = threading.Event(), Writer.write
     monkeypatch.setattr(recorder, "BACKLOG_BYTES", 600_000)
     monkeypatch.setattr(Writer, "write", lambda *arguments: disk.wait() and write(*arguments))
-    run, feed = live()
-    run.taping.start(tmp_path / "a.zarr")
-    feed(FRAMES[:12])
+    run = driven()
+    run.recordings.start(tmp_path / "a.zarr")
+    run.feed(FRAMES[:12])
     disk.set()
-    wait_until(lambda: run.taping.recorder.has_room(wait=False))
-    feed(FRAMES[12:13])
-    run.taping.stop()
+    wait_until(lambda: run.recordings.recorder.has_room(wait=False))
+    run.feed(FRAMES[12:13])
+    run.close()
     (outcome,) = run.report()["recordings"]
     assert "disk is too slow" in caplog.text
     assert outcome["missed"] == 13 - len(assert_replays_the_same(tmp_path / "a.zarr")) > 5
@@ -190,24 +171,24 @@ def test_a_hundred_starts_and_stops_leave_nothing_running(tmp_path):
     for _ in range(100):
         with Receiver(free_endpoint()) as receiver:
             run = LiveRun(pipeline, receiver, record_folder=tmp_path)
-            run.taping.start()
-            run.taping.stop()
-        assert [made["frames"] for made in run.taping.finished] == [0]
+            run.recordings.start()
+            recordings = run.recordings.close()
+        assert [made["frames"] for made in recordings] == [0]
     assert list(tmp_path.iterdir()) == []
     wait_until(lambda: threading.active_count() <= threads)
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    Writer(tmp_path / "a.zarr", {"format": 2}).close()
+    Writer(tmp_path / "a.zarr", {"format": 3}).close()
     with pytest.raises(FringelineError, match="upgrade"):
         Recording(tmp_path / "a.zarr")
 
 
-def test_blank_frames_keep_their_place_in_one_stack(live, tmp_path):
-    run, feed = live()
-    run.taping.start(tmp_path / "a.zarr")
-    feed([0 * FRAMES[0]] * 65 + [FRAMES[0], 0 * FRAMES[0], FRAMES[1]])
-    run.taping.stop()
+def test_blank_frames_keep_their_place_in_one_stack(driven, tmp_path):
+    run = driven()
+    run.recordings.start(tmp_path / "a.zarr")
+    run.feed([0 * FRAMES[0]] * 65 + [FRAMES[0], 0 * FRAMES[0], FRAMES[1]])
+    run.close()
     unwrapped = zarr.open_array(tmp_path / "a.zarr/unwrapped/0", mode="r")[:]
     assert np.flatnonzero(np.isfinite(unwrapped).all((1, 2))).tolist() == [65, 67]
     assert len(assert_replays_the_same(tmp_path / "a.zarr")) == len(unwrapped)
@@ -217,8 +198,48 @@ def test_a_stored_recording_of_format_1_opens_and_replays(tmp_path):
     """It began mid-stream, at 4 and 6 rad from a reference that only its stored state knows."""
     shutil.unpack_archive(ROOT / "tests/data/recording-format-1.zip", tmp_path / "a.zarr")
     recording = Recording(tmp_path / "a.zarr")
-    replayed = batch.finish_here(batch.begin_all(Pipeline("holo"), [recording], {}))
+    replayed = batch.process_all(Pipeline("holo"), [recording], {})
     assert [np.median(entry.result["unwrapped"]) for entry in replayed] == pytest.approx(
         [4, 6], abs=0.02
     )
     assert np.median(recording.result(1)["unwrapped"]) == pytest.approx(6, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("given", "levels"),
+    [({"sign": -1}, -0.8 * np.arange(12)), ({"reference": "first"}, 0.8 * np.arange(12))],
+)
+def test_an_override_starts_a_replay_afresh_once_and_not_at_each_change(
+    given, levels, driven, tmp_path
+):
+    run = driven("phase", denoise="none")
+    run.recordings.start(tmp_path / "a.zarr")
+    for step in range(12):
+        run.feed([np.full((20, 20), wrap(np.float32(0.8 * step)))])
+        assert run.ask("configure", unwrap=("auto", "herraez")[step % 2]) == ""
+    run.close()
+    entries = batch.process_all(Pipeline("phase"), [Recording(tmp_path / "a.zarr")], given)
+    assert [e.result["unwrapped"][0, 0] for e in entries] == pytest.approx(levels, abs=1e-4)
+
+
+def test_a_replay_with_an_override_still_takes_the_recorded_references(driven, tmp_path):
+    run = driven("phase", denoise="none")
+    run.recordings.start(tmp_path / "a.zarr")
+    for step in range(6):
+        if step == 3:
+            run.ask("take_reference")
+        run.feed([np.full((20, 20), 0.5 * step)])
+    run.close()
+    entries = batch.process_all(Pipeline("phase"), [Recording(tmp_path / "a.zarr")], {"sign": -1})
+    assert [e.result["unwrapped"][0, 0] for e in entries] == pytest.approx(
+        [0, -0.5, -1] * 2, abs=1e-4
+    )
+
+
+def test_an_array_whose_metadata_a_power_cut_emptied_is_still_read(driven, tmp_path):
+    run = driven()
+    run.recordings.start(tmp_path / "a.zarr")
+    run.feed(FRAMES[:3])
+    run.close()
+    (tmp_path / "a.zarr/raw/0/zarr.json").write_bytes(b"")
+    np.testing.assert_array_equal(list(Recording(tmp_path / "a.zarr")), FRAMES[:3])

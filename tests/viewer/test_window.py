@@ -5,8 +5,6 @@ import os
 import shutil
 import subprocess
 import sys
-import threading
-from contextlib import ExitStack, closing
 
 import numpy as np
 import psutil
@@ -16,89 +14,22 @@ from PySide6.QtGui import QWheelEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QLabel
 from support import bump, cli, wait_until
+from viewing import until
 
-from fringeline import Pipeline, Receiver, Recording, Sender
-from fringeline.acquire.stream.access import Access
-from fringeline.acquire.stream.control import ControlServer
+from fringeline import Pipeline, Recording
 from fringeline.acquire.stream.endpoints import ANY_PORT
-from fringeline.acquire.stream.pacing import send_paced
 from fringeline.acquire.stream.sender import Publisher
 from fringeline.common.angles import wrap
 from fringeline.common.messages import Stamp
-from fringeline.run.live import LiveRun
+from fringeline.pipeline.mode import simulated_frames
 from fringeline.simulate.holograms import hologram
-from fringeline.simulate.streams import simulated_frames
 from fringeline.viewer import extras
 from fringeline.viewer.sources import LiveSource, RecordedSource
 from fringeline.viewer.views import View
-from fringeline.viewer.window import Window
 
 SHAPE = (240, 320)
 BUMP = bump(SHAPE, 6, at=(0.5, 0.5))
 LEFT = Qt.MouseButton.LeftButton
-
-
-@pytest.fixture(scope="session")
-def application(display):
-    before = os.environ.copy()
-    os.environ.update(DISPLAY=display, QT_QPA_PLATFORM="xcb")
-    application = QApplication([])
-    os.environ.clear()
-    os.environ.update(before)
-    yield application
-    application.shutdown()  # before its X server goes
-
-
-@pytest.fixture
-def opened(application, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    raised = []
-    monkeypatch.setattr("sys.excepthook", lambda kind, error, trace: raised.append(error))
-    with ExitStack() as stack:
-
-        def open_window(source):
-            window = Window(stack.enter_context(closing(source)))
-            stack.callback(window.dispose)
-            window.show()
-            window.activateWindow()
-            assert QTest.qWaitForWindowActive(window)
-            return window
-
-        yield open_window
-    assert raised == []
-
-
-@pytest.fixture
-def live(opened):
-    """A window on a running pipeline, and the one-item list that its sender keeps sending."""
-    stop = threading.Event()
-    with ExitStack() as stack:
-
-        def begin(mode, frame, **settings):
-            now, sender, publisher = (
-                [frame],
-                stack.enter_context(Sender(ANY_PORT)),
-                stack.enter_context(Publisher(ANY_PORT)),
-            )
-            control = stack.enter_context(closing(ControlServer(publisher.endpoint, Access())))
-            receiver = stack.enter_context(Receiver(sender.endpoint))
-            run = LiveRun(Pipeline(mode, **settings), receiver, publisher, control)
-            for work in (
-                lambda: send_paced(sender, (now[0] for _ in range(10**6)), 15, stop.is_set),
-                lambda: run.run(lambda processed: stop.is_set()),
-            ):
-                (thread := threading.Thread(target=work)).start()
-                stack.callback(thread.join)
-            stack.callback(stop.set)
-            window = opened(LiveSource(publisher.endpoint))
-            until(lambda: window.shown > 3)
-            return window, now
-
-        yield begin
-
-
-def until(condition):
-    return wait_until(lambda: QApplication.processEvents() or condition(), 30)
 
 
 def spot(window, x, y, panel=-1):

@@ -19,6 +19,7 @@ QUEUE = 8
 _BURST_S = 0.04
 _MOST_PATIENCE_S = 0.25  # the time that bursts may wait for that thread, which is earned back
 _PATIENCE_SHARE = 0.02  # at this share of all time, so a slow subscriber cannot set the pace
+_JOINING_S = 0.1  # a subscriber that has not asked for beats by then is another program
 _HEADER_START = b"{"
 
 
@@ -33,13 +34,18 @@ class LiveOutlet(Outlet):
         self._topics = Counter[bytes]()
         self._place = Stamp()
         self._sent_at = deque([-_BURST_S] * QUEUE, maxlen=QUEUE)
-        self._patience_s = _MOST_PATIENCE_S
+        self._patience_s, self._joined_at = _MOST_PATIENCE_S, 0.0
         super().__init__(zmq.XPUB, endpoint, access, linger=300, sndhwm=QUEUE, xpub_manual=1)
 
     def has_receiver(self) -> bool:
         with self._lock:
             self._serve(0)
-            return any(topic.startswith(_HEADER_START) for topic in +self._topics)
+            # A Receiver can count what it misses only once its second subscription is in too.
+            ready = self._topics[wire.BEAT] or time.perf_counter() - self._joined_at > _JOINING_S
+            return bool(ready) and self._has_subscriber()
+
+    def _has_subscriber(self) -> bool:
+        return any(topic.startswith(_HEADER_START) for topic in +self._topics)
 
     def send(self, parts: list[Any], following: Stamp) -> None:
         """Send the parts without copying them. `following` is the next message's place."""
@@ -96,6 +102,8 @@ class LiveOutlet(Outlet):
                 self._topics -= Counter([topic])
             # A forwarder would hand beats on to all its subscribers.
             elif action == b"\x01" and (topic != wire.BEAT or not _is_forwarder(message)):
+                if not self._has_subscriber():
+                    self._joined_at = time.perf_counter()
                 socket.subscribe(topic)
                 self._topics[topic] += 1
                 if topic == wire.BEAT:

@@ -1,38 +1,30 @@
-"""Commands from a viewer to a running pipeline. No command has a place for a path."""
+"""Commands from a viewer to a running pipeline."""
 
 import json
-from collections.abc import Callable
-from typing import Annotated, Literal
+from typing import Self
 
 import zmq
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from fringeline.acquire.stream.access import Access
 from fringeline.acquire.stream.endpoints import SHORT_MESSAGE, Port
-from fringeline.choices import OctDenoiser, PhaseDenoiser
 from fringeline.common.errors import FringelineError
 
-
-class Action(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-    do: Literal["take_reference", "find_carrier", "start_recording", "stop_recording", "spectrum"]
+CONFIGURE = "configure"
+START_RECORDING, STOP_RECORDING = "start_recording", "stop_recording"
 
 
-class Configure(BaseModel):
-    """Only the fields that are given change."""
+class Request(BaseModel):
+    """A command by name. `configure` alone has further keys: the settings that are to change."""
 
-    model_config = ConfigDict(extra="forbid")
-    do: Literal["configure"] = "configure"
-    denoise: Literal[PhaseDenoiser, OctDenoiser] | None = None
-    unwrap: str | None = None
-    speckle_sigma: float | None = None
-    refocus_um: float | None = None
-    wavelength_nm: float | None = None
-    pixel_um: float | None = None
+    model_config = ConfigDict(extra="allow")
+    do: str
 
-
-Command = Action | Configure
-_COMMAND: TypeAdapter[Command] = TypeAdapter(Annotated[Command, Field(discriminator="do")])
+    @model_validator(mode="after")
+    def _bare(self) -> Self:
+        if self.model_extra and self.do != CONFIGURE:
+            raise ValueError(f"{self.do} takes no {', '.join(self.model_extra)}")
+        return self
 
 
 def _beside(results: str, port: str) -> str:
@@ -43,25 +35,30 @@ def _beside(results: str, port: str) -> str:
 
 
 class ControlServer:
-    """Listens beside the results' endpoint, under the same access rules."""
+    """Listens under the same access rules as the results do, by default on a free port beside them.
 
-    def __init__(self, results: str, access: Access) -> None:
-        beside = _beside(results, "*")
-        self._port = Port(zmq.REP, beside, access, bind=True, maxmsgsize=SHORT_MESSAGE, rcvhwm=16)
+    Each request that `take` gives must get its `answer` before another is taken.
+    """
+
+    def __init__(self, results: str, access: Access, endpoint: str | None = None) -> None:
+        endpoint = endpoint or _beside(results, "*")
+        if endpoint.startswith("ipc") != results.startswith("ipc"):
+            raise FringelineError("The endpoints for results and control must both be tcp or ipc.")
+        self._port = Port(zmq.REP, endpoint, access, bind=True, maxmsgsize=SHORT_MESSAGE, rcvhwm=16)
         self.endpoint, self.close = self._port.endpoint, self._port.close
 
-    def serve(self, apply: Callable[[Command], None]) -> None:
-        """Answer one command, if one is waiting."""
+    def take(self) -> Request | None:
+        """Return the next request, if a well-formed one is waiting."""
         if not self._port.socket.poll(0):
-            return
-        answer: dict[str, object] = {"ok": True}
+            return None
         try:
-            apply(_COMMAND.validate_json(self._port.socket.recv_multipart()[0]))
+            return Request.model_validate_json(self._port.socket.recv_multipart()[0])
         except ValidationError as error:
-            answer = {"ok": False, "error": f"Not a command: {error.errors()[0]['msg']}."}
-        except (FringelineError, OSError) as error:
-            answer = {"ok": False, "error": str(error)}
-        self._port.socket.send_json(answer)
+            self.answer(f"Not a command: {error.errors()[0]['msg']}.")
+            return None
+
+    def answer(self, refusal: str | None = None) -> None:
+        self._port.socket.send_json({"ok": False, "error": refusal} if refusal else {"ok": True})
 
 
 class ControlClient:
@@ -69,14 +66,15 @@ class ControlClient:
 
     def __init__(self, results: str, announced: str, access: Access) -> None:
         # Only the port is taken from the announcement, so a peer cannot send us to another host.
-        endpoint = _beside(results, announced.rpartition(":")[2])
+        local = results.startswith("ipc") and announced.startswith("ipc")
+        endpoint = announced if local else _beside(results, announced.rpartition(":")[2])
         self._port = Port(
             zmq.DEALER, endpoint, access, bind=False, maxmsgsize=SHORT_MESSAGE, sndhwm=16
         )
         self.announced, self.close = announced, self._port.close
 
-    def send(self, command: Command) -> None:
-        text = command.model_dump_json(include={"do", *command.model_fields_set})
+    def send(self, do: str, **settings: object) -> None:
+        text = json.dumps({"do": do, **settings})
         try:
             self._port.socket.send_multipart([b"", text.encode()], zmq.NOBLOCK)
         except zmq.Again as error:

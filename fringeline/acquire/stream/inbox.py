@@ -12,6 +12,7 @@ from fringeline.common.messages import Frame, Result, Stamp
 
 log = logging.getLogger(__name__)
 _COMPLAIN_EVERY_S = 5.0
+_MOST_SOURCES = 32
 
 
 @dataclass
@@ -30,12 +31,46 @@ class Debt:
     finished: bool
 
 
+class _Lanes:
+    """Messages in order of arrival, of which each source keeps only its newest few."""
+
+    def __init__(self, keep: int | None) -> None:
+        self._keep, self._turns = keep, deque[str]()
+        self._lanes: dict[str, deque[Frame | Result]] = {}
+
+    def __len__(self) -> int:
+        return len(self._turns)
+
+    def put(self, source: str, message: Frame | Result) -> int:
+        """Return how many messages were dropped. One that ousts another takes its turn."""
+        lane = self._lanes.setdefault(source, deque(maxlen=self._keep))
+        ousted = len(lane) == self._keep
+        lane.append(message)
+        if not ousted:
+            self._turns.append(source)
+        if self._keep and len(self) > _MOST_SOURCES * self._keep:
+            self.take()
+            return 1
+        return int(ousted)
+
+    def take(self) -> Frame | Result:
+        source = self._turns.popleft()
+        message = self._lanes[source].popleft()
+        if not self._lanes[source]:
+            del self._lanes[source]
+        return message
+
+    def clear(self) -> None:
+        self._turns.clear()
+        self._lanes.clear()
+
+
 class Inbox:
-    """With `keep`, only that many messages wait. Without, all do, and each must be finished."""
+    """With `keep`, that many messages wait from each source. Without, none is dropped."""
 
     def __init__(self, keep: int | None) -> None:
         self.counts, self.changed = Counts(), threading.Condition()
-        self.waiting: deque[Frame | Result] = deque(maxlen=keep)
+        self.waiting = _Lanes(keep)
         self.debts: deque[Debt] = deque()
         self.last: Stamp | None = None
         self.complete = self.failed = False  # nothing more will come; and why
@@ -49,14 +84,18 @@ class Inbox:
                 message = wire.Malformed("A beat came where frames were expected.")
             if isinstance(message, wire.End):
                 self.last, self.complete, self.failed = message.stamp, self.lossless, message.failed
+                self._ledger.announce(message.stamp)
+                self.counts.dropped += self._ledger.settle()
             elif isinstance(message, wire.Malformed):
                 self._note(message.stamp)
                 self.reject(str(message))
             else:
                 self._note(message.stamp)
                 self.counts.received += 1
-                self.counts.dropped += len(self.waiting) == self.waiting.maxlen
-                self.waiting.append(message)
+                # Outside a hub, a stream succeeds the last one unless it has come back before.
+                stream = message.stamp.stream
+                own = route or self._ledger.takes_turns(stream)
+                self.counts.dropped += self.waiting.put(stream if own else "", message)
                 self.complete = False
             if self.lossless:
                 unread = isinstance(message, Frame | Result)

@@ -16,6 +16,7 @@ class _Span:
     announced: int = 0  # where the sender says that it has got to
     last: int = -1  # the newest arrival
     arrived: int = 0
+    takes_turns: bool = False  # it has come back after another stream
 
     @property
     def missing(self) -> int:
@@ -34,6 +35,7 @@ class Ledger:
 
     def __init__(self) -> None:
         self._spans: dict[str, _Span] = {}
+        self._newest = ""  # the stream of the last arrival
 
     def _span(self, stamp: Stamp) -> _Span:
         span = self._spans.pop(stamp.stream, None) or _Span(stamp.sequence, stamp.sequence)
@@ -47,9 +49,14 @@ class Ledger:
             del self._spans[stamp.stream]
         span = self._span(stamp)
         before = span.missing
+        span.takes_turns |= span.arrived > 0 and self._newest != stamp.stream
+        self._newest = stamp.stream
         span.first, span.end = min(span.first, stamp.sequence), max(span.end, stamp.sequence + 1)
         span.last, span.arrived = stamp.sequence, span.arrived + 1
         return span.missing - before
+
+    def takes_turns(self, stream: str) -> bool:
+        return self._spans[stream].takes_turns
 
     def announce(self, following: Stamp) -> None:
         self._span(following).announced = following.sequence

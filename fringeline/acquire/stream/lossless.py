@@ -49,7 +49,7 @@ class LosslessOutlet(Outlet):
     """A bound socket that keeps each message until its one receiver has finished with it."""
 
     def __init__(self, endpoint: str, access: Access, stream: str) -> None:
-        self._stream = stream
+        self._stream, self._ended = stream, False
         self._kept: deque[list[Any]] = deque()
         self._first = self._next = 0  # the sequence numbers of the oldest kept, and the next to go
         self._owner = _Peer(b"", "", False, 0.0)
@@ -74,11 +74,27 @@ class LosslessOutlet(Outlet):
             self._wait(lambda: not self._kept)
             self._stream, self._first, self._next = stream, 0, 0
 
-    def end(self, message: list[Any]) -> None:
+    @property
+    def unacknowledged(self) -> int:
+        return max(len(self._kept) - self._ended, 0)
+
+    def end(self, message: list[Any], insist: bool) -> None:
+        """Close the stream. Without `insist`, wait only for a receiver that is still there."""
+
+        def deserted() -> bool:
+            silent_s = time.monotonic() - self._owner.heard_at
+            return not insist and (not self._owner.address or silent_s > ABANDONED_S)
+
         with self._lock:
             self._kept.append(message)
-            self._wait(lambda: len(self._kept) <= 1)
+            self._ended = True
+            self._wait(lambda: not self.unacknowledged or deserted())
             deadline = time.monotonic() + 2  # every frame is safe; only the goodbye may be lost
+            self._wait(lambda: not self._kept or deserted() or time.monotonic() > deadline)
+
+    def drain(self, timeout_s: float) -> None:
+        deadline = time.monotonic() + timeout_s
+        with self._lock:
             self._wait(lambda: not self._kept or time.monotonic() > deadline)
 
     def _wait(self, done: Callable[[], bool]) -> None:

@@ -22,7 +22,7 @@ class Receiver:
     endpoint
         The endpoint to connect to, such as ``tcp://127.0.0.1:5556``.
     keep
-        How many messages may wait for the reader.
+        How many messages may wait for the reader, from each sender or camera.
     lossless
         Miss nothing: the sender waits instead, and keeps each frame until it is acknowledged.
     hub
@@ -119,7 +119,7 @@ class Receiver:
                 raise inbox.error
             if not inbox.waiting:
                 return None
-            message = inbox.waiting.popleft()
+            message = inbox.waiting.take()
             self._in_hand = None if hold else message.stamp
             self.dropped_before = self.counts.dropped
             return message

@@ -1,5 +1,6 @@
 """The publishing ends: frames from a source, and results from a pipeline."""
 
+import logging
 import time
 import uuid
 from dataclasses import replace
@@ -16,6 +17,9 @@ from fringeline.acquire.stream.lossless import LosslessOutlet
 from fringeline.common.clock import now_ns
 from fringeline.common.errors import FrameError
 from fringeline.common.messages import Frame, Result, Stamp, check_layout, pixels_of
+
+log = logging.getLogger(__name__)
+_LAST_WAIT_S = 0.6  # for acknowledgements after Ctrl-C, which has to act within a second
 
 
 class _Bound:
@@ -129,6 +133,11 @@ class Sender(_Bound):
         self._place = _after(stamp)
         self.sent += 1
 
+    @property
+    def unacknowledged(self) -> int:
+        """How many frames of a lossless stream its receiver has not yet finished with."""
+        return self._line.unacknowledged if isinstance(self._line, LosslessOutlet) else 0
+
     def restart(self) -> None:
         """Begin a new stream, for which a pipeline forgets its carrier, reference and stack."""
         self._place = Stamp(uuid.uuid4().hex)
@@ -157,10 +166,13 @@ class Sender(_Bound):
         line, kind = self._line, error[0]
         try:
             if isinstance(line, LosslessOutlet) and not line.closed:
-                failed = kind is not None and issubclass(kind, Exception)
-                if kind is None or (failed and line.has_receiver()):
-                    line.end(wire.encode_end(self._place, failed))
+                if kind is None or issubclass(kind, Exception):
+                    line.end(wire.encode_end(self._place, failed=bool(kind)), insist=not kind)
+                else:
+                    line.drain(_LAST_WAIT_S)
         finally:
+            if self.unacknowledged and not line.closed:
+                log.warning("The last %d frames were not acknowledged.", self.unacknowledged)
             line.close()
 
 

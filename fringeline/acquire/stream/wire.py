@@ -13,7 +13,8 @@ from pydantic import BaseModel, Field, StrictInt, ValidationError
 from fringeline.acquire.colour import to_grey
 from fringeline.common.clock import now_ns
 from fringeline.common.errors import FrameError
-from fringeline.common.messages import Frame, Result, Stamp, check_layout
+from fringeline.common.layout import Layout
+from fringeline.common.messages import Frame, Result, Stamp, check_array, check_layout, json_numbers
 
 VERSION = 1
 BEAT = b"\0fringeline beat"  # the first part of a beat; no header begins like this
@@ -24,7 +25,9 @@ _Count = Annotated[StrictInt, Field(ge=0, lt=2**63)]
 
 
 class _Array(BaseModel):
-    dtype: Annotated[str, Field(pattern=r"^([<>=|]?[uifc]\d\d?|(u?int|float|complex)\d{1,3})$")]
+    dtype: Annotated[
+        str, Field(pattern=r"^([<>=|]?[uifc]\d\d?|(u?int|float|complex)\d{1,3}|bool)$")
+    ]
     shape: Annotated[list[_Count], Field(max_length=4)]
 
 
@@ -46,6 +49,8 @@ class _ResultHeader(BaseModel):
     flags: set[str]
     info: dict[str, Any]
     timings_ms: dict[str, float]
+    numbers: dict[str, StrictInt | float] = {}
+    layout: Layout = Layout()
 
 
 class _AreaDetector(BaseModel):
@@ -121,6 +126,8 @@ def encode_result(result: Result) -> list[Any]:
         "flags": sorted(result.flags),
         "info": result.info,
         "timings_ms": result.timings_ms,
+        "numbers": json_numbers(result.numbers),
+        "layout": result.layout.as_json,
     }
     return [json.dumps(header).encode(), *map(np.ascontiguousarray, result.values())]
 
@@ -156,11 +163,14 @@ def decode(
         if header.keys() == {"msg"} and len(parts) == 2:
             return Frame(to_grey(_from_jpeg(parts[1]), channel), stamp)
         if "arrays" not in header:
-            pixels = _arrays([_Array.model_validate(header)], parts, colour=True)[0]
+            pixels = _arrays([_Array.model_validate(header)], parts, _check_frame)[0]
             return Frame(to_grey(pixels, channel), stamp)
         body = _ResultHeader.model_validate(header)
-        arrays = zip((a.name for a in body.arrays), _arrays(body.arrays, parts), strict=True)
-        return Result(dict(arrays), body.flags, _tuples(body.info), body.timings_ms, stamp)
+        arrays = zip(
+            (a.name for a in body.arrays), _arrays(body.arrays, parts, check_array), strict=True
+        )
+        info, numbers = _tuples(body.info), dict[str, float](body.numbers)
+        return Result(dict(arrays), body.flags, info, body.timings_ms, stamp, numbers, body.layout)
     except (ValueError, TypeError, RecursionError) as error:
         malformed = Malformed(f"Malformed message: {_reason(error).rstrip('.')}.")
         malformed.stamp = stamp
@@ -190,15 +200,21 @@ def _reason(error: Exception) -> str:
     return str(error) if isinstance(error, FrameError) else f"unreadable header ({error})"
 
 
+def _check_frame(shape: tuple[int, ...], dtype: np.dtype) -> None:
+    check_layout(shape[:2] if shape[2:] in ((1,), (3,), (4,)) else shape, dtype)
+
+
 def _arrays(
-    layouts: Sequence[_Array], parts: Sequence[memoryview], colour: bool = False
+    layouts: Sequence[_Array],
+    parts: Sequence[memoryview],
+    check: Callable[[tuple[int, ...], np.dtype], None],
 ) -> list[np.ndarray]:
     if len(parts) != len(layouts) + 1:
         raise FrameError(f"it has {len(parts)} parts, not {len(layouts) + 1}")
     arrays = []
     for layout, part in zip(layouts, parts[1:], strict=True):
         dtype, shape = np.dtype(layout.dtype), tuple(layout.shape)
-        check_layout(shape[:2] if colour and shape[2:] in ((1,), (3,), (4,)) else shape, dtype)
+        check(shape, dtype)
         if part.nbytes != math.prod(shape) * dtype.itemsize:
             raise FrameError(f"{part.nbytes} bytes are not {shape} of {dtype}")
         arrays.append(np.frombuffer(part, dtype).reshape(shape))

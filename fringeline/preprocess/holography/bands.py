@@ -6,12 +6,14 @@ angle between one level and the next. Bands have no 2 pi seam, and do not change
 a tilt is added to the phase.
 """
 
+from itertools import pairwise
+
 import numpy as np
 
 from fringeline.common.angles import atan2, wrap_scalar
 from fringeline.common.arrays import Float, round_up
 from fringeline.common.compiled import inner_loop, kernel
-from fringeline.common.parallel import in_two
+from fringeline.common.parallel import split
 
 LAGS = (1, 2, 5, 12)  # px between the taps of each level
 BANDS = len(LAGS)
@@ -19,7 +21,8 @@ CHANNELS = 2 * BANDS
 _PAD = max(LAGS)
 _STRIP = 8  # rows that share one estimate of the fringe direction
 _REACH = 13  # columns on each side that do so too
-_OVERLAP = 32  # rows that two threads both work on; the widest level reaches 20
+_OVERLAP = 32  # rows that neighbouring pieces both work on; the widest level reaches 20
+_PAIR_ROWS = 768  # a frame has two pieces for each such height, so the overlap costs little
 _F = np.float32
 
 
@@ -33,17 +36,17 @@ def phase_bands(wrapped: Float, multiple: int = 1) -> Float:
     phase = np.ascontiguousarray(wrapped, np.float32)
     out = np.empty((CHANNELS, rows, columns), np.float32)
 
-    def work(first: int, last: int) -> None:
-        first, last = first * _STRIP, min(last * _STRIP, rows)
-        top, bottom = max(first - _OVERLAP, 0), min(last + _OVERLAP, rows)
-        part = phase[top:bottom]
-        _split(part, np.cos(part), np.sin(part), bottom - top, top, first, last, out)
+    # The pieces depend on the frame alone, since their seams show in the last digits.
+    pieces, strips = 2 * -(-rows // _PAIR_ROWS) if rows >= 8 * _OVERLAP else 1, -(-rows // _STRIP)
+    cuts = [min(strips * piece // pieces * _STRIP, rows) for piece in range(pieces + 1)]
 
-    strips = -(-rows // _STRIP)
-    if rows >= 8 * _OVERLAP:
-        in_two(work, strips)
-    else:
-        work(0, strips)
+    def work(begin: int, end: int) -> None:
+        for first, last in pairwise(cuts[begin : end + 1]):
+            top, bottom = max(first - _OVERLAP, 0), min(last + _OVERLAP, rows)
+            part = phase[top:bottom]
+            _split(part, np.cos(part), np.sin(part), bottom - top, top, first, last, out)
+
+    split(work, pieces)
     return out
 
 

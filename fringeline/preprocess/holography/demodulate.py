@@ -9,11 +9,11 @@ from scipy import fft
 
 from fringeline.common.arrays import Complex, Float, Shape
 from fringeline.common.compiled import inner_loop
-from fringeline.common.parallel import in_two
+from fringeline.common.parallel import split
 from fringeline.preprocess.holography.carrier import Sideband
-from fringeline.preprocess.holography.pruned_dft import PrunedDft
+from fringeline.preprocess.holography.pruned_dft import TILE, PrunedDft
 
-_BLOCK = 48  # rows transformed at a time, so that they stay in the cache
+_BLOCK = 72  # rows or columns transformed at a time, so that they stay in the cache
 _SMALLEST_GRID = 96  # a narrow band is interpolated, or its fringes would be 2 px wide
 _SOFT_EDGE = 0.12  # share of the aperture's radius that fades out; a hard edge rings
 
@@ -85,20 +85,21 @@ class Demodulator:
         self._aperture = (fade * 2 / (rows.padded * columns.padded)).astype(np.float32)
         self._rim = (distance > 0.75).astype(np.float32)
         self._down_columns = PrunedDft(rows.padded, rows.bins)
-        self._strip = np.zeros((rows.band, columns.padded), np.complex64)
 
     def __call__(self, hologram: np.ndarray, mean: float) -> Demodulated:
         """`hologram` is finite and C-ordered; `mean` need only be near its mean."""
         rows, columns = self._rows, self._columns
+        strip = np.empty((rows.band, columns.padded), np.complex64)
+        strip[:, columns.used :] = 0
         down = np.empty((rows.band, 2), np.float32)  # all power, and that at the rim
-        across = np.zeros((2, columns.band), np.float32)
+        across = np.zeros((-(-rows.band // _BLOCK), columns.band), np.float32)  # by block
         lines = np.empty(self._aperture.shape, np.complex64)
         field = np.empty(self.shape, np.complex64)
 
         def along_rows(first: int, last: int) -> None:
             for top in range(first, last, _BLOCK):
                 part = slice(top, min(top + _BLOCK, last))
-                whole, power = fft.fft(self._strip[part]), across[int(first > 0)]
+                whole, power = fft.fft(strip[part]), across[top // _BLOCK]
                 _crop(
                     whole,
                     columns.bins,
@@ -108,15 +109,18 @@ class Demodulator:
                     down[part],
                     power,
                 )
-            lines[first:last] = fft.ifft(lines[first:last], norm="forward", overwrite_x=True)
+                lines[part] = fft.ifft(lines[part], norm="forward", overwrite_x=True)
 
         def back_along_columns(first: int, last: int) -> None:
-            whole = fft.ifft(lines[:, first:last], axis=0, norm="forward")
-            _untilt(whole, rows.ramp, columns.ramp[first:last], field, first)
+            for left in range(first, last, _BLOCK):
+                part = slice(left, min(left + _BLOCK, last))
+                whole = fft.ifft(lines[:, part], axis=0, norm="forward")
+                _untilt(whole, rows.ramp, columns.ramp[part], field, left)
 
-        in_two(partial(self._down_columns, hologram[: rows.used], mean, self._strip), columns.used)
-        in_two(along_rows, rows.band)
-        in_two(back_along_columns, columns.kept)
+        down_columns = partial(self._down_columns, hologram[: rows.used], mean, strip)
+        split(down_columns, columns.used, TILE)
+        split(along_rows, rows.band, _BLOCK)
+        split(back_along_columns, columns.kept, _BLOCK)
         total, outer = down.sum(0).tolist()
         offset = np.array([down[:, 0] @ rows.frequencies, across.sum(0) @ columns.frequencies]) / (
             total or 1

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from fringeline.common.compiled import inner_loop
-from fringeline.common.parallel import in_two
+from fringeline.common.parallel import split
+
+_BLOCK = 256  # rows that are worth a thread
 
 
 @dataclass(frozen=True)
@@ -19,12 +21,15 @@ def measure_exposure(frame: np.ndarray, saturation_level: float | None = None) -
     """Without a level, the brightest value counts as saturation if it is a full scale of some
     bit depth: cameras store 10 or 12 bits in 16, at either end.
     """
-    halves: list[tuple[float, float, float]] = []
-    in_two(
-        lambda first, last: halves.append((*_sums(frame[first:last]), frame[first:last].max())),
-        len(frame),
-    )
-    (total, squares, _), peak = np.sum(halves, axis=0).tolist(), max(half[2] for half in halves)
+    sums, peaks = np.empty((-(-len(frame) // _BLOCK), 2)), []
+
+    def add_up(first: int, last: int) -> None:
+        for top in range(first, last, _BLOCK):
+            sums[top // _BLOCK] = _sums(frame[top : top + _BLOCK])
+        peaks.append(frame[first:last].max())
+
+    split(add_up, len(frame), _BLOCK)
+    (total, squares), peak = sums.sum(0).tolist(), np.max(peaks)
     mean = total / frame.size
     level = saturation_level or (peak if _is_full_scale(float(peak)) else np.inf)
     clipped = np.count_nonzero(frame >= level) if peak >= level else 0

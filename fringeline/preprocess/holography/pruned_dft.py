@@ -9,9 +9,9 @@ import math
 import numpy as np
 
 from fringeline.common.arrays import Complex, Float
-from fringeline.common.compiled import inner_loop
+from fringeline.common.compiled import inner_loop, kernel
 
-_TILE = 96  # columns at a time: the products stay in the cache, and too small for BLAS to thread
+TILE = 96  # columns at a time: the products stay in the cache, and too small for BLAS to thread
 
 
 class PrunedDft:
@@ -33,15 +33,47 @@ class PrunedDft:
 
     def __call__(self, image: np.ndarray, mean: float, out: Complex, first: int, last: int) -> None:
         """Fill `out[:, first:last]` from `image - mean`, which zeros extend to the length."""
-        tile = _aligned(self._b, self._a, _TILE)
-        half = _aligned(len(self._first), self._b, _TILE)
-        done = _aligned(*self._second.shape[:2], _TILE)
-        for left in range(first, last, _TILE):
-            width = min(_TILE, last - left)
-            _load(image, np.float32(mean), left, width, tile)
-            np.matmul(self._first, tile, out=half.transpose(1, 0, 2))
-            np.matmul(self._second, half.reshape(len(done), -1, _TILE), out=done)
-            _store(done, self._groups, self._places, left, width, out)
+        tile, half = _aligned(self._b, self._a, TILE), _aligned(len(self._first), self._b, TILE)
+        buffers = (
+            tile,
+            half,
+            _aligned(len(self._first), TILE),
+            _aligned(*self._second.shape[:2], TILE),
+        )
+        plan = self._first, self._second, self._groups, self._places
+        _transform(image, np.float32(mean), first, last, plan, buffers, out)
+
+
+@kernel
+def _transform(
+    image: np.ndarray,
+    mean: np.float32,
+    first: int,
+    last: int,
+    plan: tuple[Float, Float, np.ndarray, np.ndarray],
+    buffers: tuple[Float, Float, Float, Float],
+    out: Complex,
+) -> None:
+    """Do all tiles in one call, since each return to Python may have to wait for the GIL."""
+    (one, two, groups, places), (tile, half, product, done) = plan, buffers
+    folded = half.reshape(len(two), -1, TILE)
+    for left in range(first, last, TILE):
+        width = min(TILE, last - left)
+        _load(image, mean, left, width, tile)
+        for b in range(len(tile)):
+            np.dot(one, tile[b], product)
+            _scatter(product, half, b)
+        for group in range(len(two)):
+            np.dot(two[group], folded[group], done[group])
+        _store(done, groups, places, left, width, out)
+
+
+@inner_loop
+def _scatter(product: Float, half: Float, b: int) -> None:
+    for k in range(len(product)):
+        source, target = product[k], half[k, b]
+        for x in range(TILE):
+            target[x] = source[x]
 
 
 def _aligned(*shape: int) -> Float:

@@ -1,9 +1,9 @@
 """Give strong, level edges back the steepness that denoising took."""
 
 import numpy as np
-from scipy import ndimage
 
 from fringeline.common.arrays import Float
+from fringeline.common.compiled import kernel
 from fringeline.preprocess.oct.blocks import block_means, subtract_blocks
 
 _BLOCK = 48  # A-scans
@@ -19,10 +19,19 @@ def restore_edges(denoised: Float, scan: Float, speckle: float) -> Float:
     count = max(scan.shape[1] // _BLOCK, 1)
     if len(scan) < 2:
         return denoised
-    smooth = block_means(denoised, count)
-    steps = np.abs(np.diff(smooth, axis=0, prepend=smooth[:1])) / np.float32(_STRONG * speckle)
-    weight = 1 - 1 / (
-        1 + np.square(np.square(ndimage.maximum_filter1d(steps, 6, axis=0, origin=-1)))
-    )
-    lost = weight * (smooth - block_means(scan, count))
+    lost = _lost(block_means(denoised, count), block_means(scan, count), np.float32(speckle))
     return subtract_blocks(denoised, lost) if count > 1 else denoised - lost
+
+
+@kernel
+def _lost(smooth: Float, raw: Float, speckle: np.float32) -> Float:
+    """Return the blocks' differences, weighted by the strongest step from 2 rows up to 3 down."""
+    lost, rows = np.empty_like(smooth), len(smooth)
+    for y in range(rows):
+        for block in range(smooth.shape[1]):
+            step = np.float32(0)
+            for near in range(max(y - 2, 1), min(y + 4, rows)):
+                step = max(step, abs(smooth[near, block] - smooth[near - 1, block]))
+            weight = 1 - 1 / (1 + (step / (_STRONG * speckle)) ** 4)
+            lost[y, block] = weight * (smooth[y, block] - raw[y, block])
+    return lost

@@ -11,7 +11,7 @@ from scipy import fft, ndimage
 from fringeline.common.arrays import Complex, Float, Index
 from fringeline.common.compiled import kernel
 from fringeline.common.errors import FringelineError
-from fringeline.common.parallel import in_two
+from fringeline.common.parallel import split
 
 _TAPS = 8
 _RUN = 8  # A-scans that share one estimate of their scatter
@@ -107,22 +107,22 @@ class Reconstructor:
         factor = self._factor if dispersion_sign > 0 else self._factor.conj()
 
         def depths(rows: Float) -> Complex:
-            fringes = np.ascontiguousarray((rows - dark).T)
-            return fft.fft(_resample(fringes, self._taps, self._weights, factor), axis=0)[
-                : samples // 2
-            ]
+            fringes = _resample(rows, dark, self._taps, self._weights, factor)
+            return fft.fft(fringes, axis=0, overwrite_x=True)[: samples // 2]
 
-        fixed = _fixed_pattern(depths(sample)) if fixed_pattern and len(sample) >= 16 else 0
+        fixed = np.zeros(samples // 2, np.complex64)
+        if fixed_pattern and len(sample) >= 16:
+            fixed[:] = _fixed_pattern(depths(sample))
         out = np.empty((samples // 2, count), np.float32)
 
         def transform(first: int, last: int) -> None:
             for start in range(first, last, _BLOCK):
                 block = slice(start, min(start + _BLOCK, last))
-                with np.errstate(invalid="ignore", over="ignore"):
-                    power = np.abs(depths(spectra[block]) - fixed) ** 2
-                out[:, block] = 10 * np.log10(power + np.float32(1e-20))
+                _power(depths(spectra[block]), fixed, out, start)
 
-        in_two(transform, count)
+        split(transform, count, _BLOCK)
+        np.log10(out, out=out)
+        out *= np.float32(10)
         return out
 
     def sharper_sign(self, spectra: Float) -> int | None:
@@ -148,7 +148,7 @@ def _fixed_pattern(field: Complex) -> Complex:
     shared, scatter = _quiet_mean(field)
     power = np.abs(shared) ** 2
     lone = ndimage.maximum_filter1d(power > 30 * ndimage.median_filter(power, 61), 7)
-    return np.where(scanned & ~lone & (power > scatter / 4), shared, 0)[:, None]
+    return np.where(scanned & ~lone & (power > scatter / 4), shared, 0)
 
 
 def _quiet_mean(field: Complex) -> tuple[Complex, Float]:
@@ -168,8 +168,21 @@ def _quiet_mean(field: Complex) -> tuple[Complex, Float]:
 
 
 @kernel
-def _resample(fringes: Float, taps: Index, weights: Float, factor: Complex) -> Complex:
-    """Samples run down the rows, so each step is a sum of whole rows."""
+def _power(field: Complex, fixed: Complex, out: Float, left: int) -> None:
+    for y in range(len(field)):
+        row, target = field[y], out[y, left:]
+        for x in range(row.size):
+            re, im = row[x].real - fixed[y].real, row[x].imag - fixed[y].imag
+            target[x] = re * re + im * im + np.float32(1e-20)
+
+
+@kernel
+def _resample(spectra: Float, dark: Float, taps: Index, weights: Float, factor: Complex) -> Complex:
+    """Return (samples, A-scans): with samples down the rows, each step is a sum of whole rows."""
+    fringes = np.empty((spectra.shape[1], len(spectra)), np.float32)
+    for sample in range(len(fringes)):
+        for x in range(len(spectra)):
+            fringes[sample, x] = spectra[x, sample] - dark[sample]
     out = np.empty(fringes.shape, np.complex64)
     total = np.empty(fringes.shape[1], np.float32)
     for sample in range(len(fringes)):

@@ -1,11 +1,12 @@
 """Measure a B-scan's speckle, and put the scan on the scale that FEN2N works in."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
 
-from fringeline.common.arrays import Float, round_up
+from fringeline.common.arrays import Float
 from fringeline.common.compiled import inner_loop
 
 _LAG = 4  # A-scans: past most speckle grains, yet within most layers
@@ -21,8 +22,32 @@ class Scale:
         """Sides are filled up to `multiple` by mirroring."""
         out = np.empty(scan.shape, np.float32)
         _rescale(np.ravel(scan), np.float32(self.mean), np.float32(1 / self.unit), out.ravel())
-        extra = np.subtract(round_up(scan.shape, multiple), scan.shape)
-        return np.pad(out, [(0, n) for n in extra], "symmetric") if extra.any() else out
+        extra = [(0, -side % multiple) for side in scan.shape]
+        return np.pad(out, extra, "symmetric") if any(after for _, after in extra) else out
+
+    def restore(self, output: Float, shape: tuple[int, ...]) -> Float | None:
+        """Undo `normalise` on a denoised scan, or return None if that is not finite.
+
+        The mean is made the scan's own, since the brightness is a measurement.
+        """
+        out = np.empty(shape, np.float32)
+        return out if _restore(output, np.float32(self.unit), self.mean, out) else None
+
+
+@inner_loop
+def _restore(output: Float, unit: np.float32, mean: float, out: Float) -> bool:
+    total = 0.0
+    for y in range(len(out)):
+        row, part = output[y], np.float32(0)
+        for x in range(out.shape[1]):
+            part += row[x]
+        total += float(part)
+    offset = np.float32(mean - unit * total / out.size)
+    for y in range(len(out)):
+        row, target = output[y], out[y]
+        for x in range(target.size):
+            target[x] = row[x] * unit + offset
+    return bool(np.isfinite(offset))
 
 
 @inner_loop
@@ -35,12 +60,29 @@ def _rescale(scan: Float, mean: np.float32, gain: np.float32, out: Float) -> Non
 
 def measure_scale(scan: Float) -> Scale:
     """The unit is the speckle's standard deviation, but no less than 1/8 of the whole scan's."""
-    rows = scan[:: max(1, scan.shape[0] // 96)]
-    lag = min(_LAG, rows.shape[1] - 1)
-    steps = np.abs(rows[:, lag:] - rows[:, : rows.shape[1] - lag])
-    speckle = float(steps.mean()) * np.sqrt(np.pi) / 2
-    mean = float(scan.mean())
-    return Scale(mean, max(speckle, float(rows.std()) / 8, 1e-6 * abs(mean), 1e-30))
+    values = np.ascontiguousarray(scan, np.float32)
+    mean, step, spread = _moments(values, max(1, len(scan) // 96), min(_LAG, scan.shape[1] - 1))
+    return Scale(mean, max(step * math.sqrt(math.pi) / 2, spread / 8, 1e-6 * abs(mean), 1e-30))
+
+
+@inner_loop
+def _moments(scan: Float, every: int, lag: int) -> tuple[float, float, float]:
+    """Return the mean; and of every so many rows, the mean step over `lag` and the deviation."""
+    columns, total = scan.shape[1], 0.0
+    for y in range(len(scan)):
+        row = scan[y]
+        for x in range(columns):
+            total += row[x]
+    mean, steps, sums, squares, rows = total / scan.size, 0.0, 0.0, 0.0, 0
+    for y in range(0, len(scan), every):
+        row, later, rows = scan[y], scan[y, lag:], rows + 1
+        for x in range(later.size):
+            steps += abs(later[x] - row[x])
+        for x in range(columns):
+            sums += row[x] - mean
+            squares += (row[x] - mean) ** 2
+    variance = squares / (rows * columns) - (sums / (rows * columns)) ** 2
+    return mean, steps / (rows * (columns - lag)), math.sqrt(max(variance, 0.0))
 
 
 def correlation(scans: list[Float]) -> np.ndarray:

@@ -109,7 +109,12 @@ class Session:
 
 @contextmanager
 def open_session(
-    mode: str, settings: dict[str, Any], frames: Sequence[np.ndarray], viewer: bool, record: bool
+    mode: str,
+    settings: dict[str, Any],
+    frames: Sequence[np.ndarray],
+    viewer: bool,
+    record: bool,
+    stages: Sequence[str] = (),
 ) -> Iterator[tuple[Session, float]]:
     """The running session, and its start-up time in seconds."""
     results = free_endpoint()
@@ -142,6 +147,7 @@ def open_session(
             folder / "settings.toml",
         ]
         options += ["--record", folder / "timed.zarr"] if record else []
+        options += [f"--stage={stage}" for stage in stages]
         launched = time.monotonic()
         session = Session(frames, sender, receiver, launch("run", mode, *options), folder)
         start_s = session.start(launched)

@@ -4,24 +4,25 @@ import hashlib
 import re
 import zlib
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, StrictInt
 
 from fringeline.common.messages import Frame, Result
 
-FORMAT = 1
+FORMAT = 2
 LOG = "frames.jsonl"
 EXTRAS = "replay"  # the folder of snapshots, and of the files that settings name
 RAW = "raw"
-PHASES = "wrapped", "denoised", "unwrapped"  # NaN where there are no fringes; the rest is 0
-RESULTS = "amplitude", "wrapped", "bscan", "cleaned", "denoised", "unwrapped", "confidence"
 SUFFIXES = {"background": ".npy", "calibration": ".json", "denoise": ".onnx"}  # of the copies
 DAMAGE_LOGGER = "fringeline.store.damage"  # gets a warning for each loss that a reader finds
-_PHASE, _SCAN = (*PHASES, "confidence"), ("bscan", "cleaned", "denoised")
-# The arrays that every result of a mode has.
-RESULTS_OF = {"holo": ("amplitude", *_PHASE), "phase": _PHASE, "oct": _SCAN, "spectra": _SCAN}
+# Format 1 does not say which arrays it has. These are all that it can, and those of each mode.
+_PHASE, _SCAN = ("wrapped", "denoised", "unwrapped", "confidence"), ("bscan", "cleaned", "denoised")
+FORMAT_1_ARRAYS = "amplitude", "wrapped", "bscan", "cleaned", "denoised", "unwrapped", "confidence"
+_FORMAT_1_MODES = {"holo": ("amplitude", *_PHASE), "phase": _PHASE, "oct": _SCAN, "spectra": _SCAN}
+_FORMAT_1_BLANK = dict.fromkeys(_FORMAT_1_MODES["holo"]) | {"amplitude": 0, "confidence": 0}
+_ArrayName = Annotated[str, Field(pattern=r"^\w[\w. -]*$")]  # of a folder in the recording
 _CHECKED_LINE = re.compile(rb'(.*),"check":(\d{1,10})}\s*')
 
 
@@ -38,8 +39,18 @@ class Snapshot:
 @dataclass(frozen=True)
 class Entry:
     frame: Frame
-    result: Result
+    result: Result  # without arrays, for a frame of a set that gives none
     snapshot: Snapshot | None = None  # wherever the frames before do not lead to this one's state
+
+
+class Filler(BaseModel):
+    """An array of one value, from a frame that held nothing to measure."""
+
+    shape: tuple[PositiveInt, ...]
+    value: float | None  # as `Output.fill`
+    dtype: Annotated[
+        str, Field(pattern=r"^(bool|u?int(8|16|32|64)|float(16|32|64)|complex(64|128))$")
+    ] = "float32"
 
 
 class Line(BaseModel):
@@ -54,13 +65,16 @@ class Line(BaseModel):
     info: dict[str, Any]
     timings_ms: dict[str, float]
     snapshot: NonNegativeInt | None = None
-    blank: tuple[PositiveInt, PositiveInt] | None = None  # the shape of results that are not stored
-    crc32: dict[str, int] = {}  # of each stored array; older recordings have none
+    numbers: dict[str, StrictInt | float | Literal["nan", "inf", "-inf"]] = {}
+    crc32: dict[_ArrayName, int] = {}  # of each stored array; format 1 has none
+    flat: list[str] = []  # arrays that are 1-D, and stored as one row
+    fillers: dict[str, Filler] = {}  # arrays that are not stored
+    blank: tuple[PositiveInt, PositiveInt] | None = None  # format 1's fillers all have this shape
     lost: bool = Field(default=False, exclude=True)  # the reader made it up for a lost line
 
     def encode(self) -> bytes:
         """Return the line as JSON, with a last key that is the CRC-32 of the text before it."""
-        text = self.model_dump_json().encode().removesuffix(b"}")
+        text = self.model_dump_json(exclude_defaults=True).encode().removesuffix(b"}")
         return b'%s,"check":%d}\n' % (text, zlib.crc32(text))
 
     @classmethod
@@ -73,8 +87,13 @@ class Line(BaseModel):
     def arrays(self, mode: str | None) -> tuple[str, ...]:
         """Return the names of the arrays that are known to have been stored for this frame."""
         if self.crc32:
-            return tuple(name for name in (RAW, *RESULTS) if name in self.crc32)
-        return (RAW,) if self.blank or self.lost else (RAW, *RESULTS_OF.get(mode or "", ()))
+            return tuple(self.crc32)
+        return (RAW,) if self.blank or self.lost else (RAW, *_FORMAT_1_MODES.get(mode or "", ()))
+
+    def unstored(self) -> dict[str, Filler]:
+        if self.blank:
+            return {n: Filler(shape=self.blank, value=fill) for n, fill in _FORMAT_1_BLANK.items()}
+        return self.fillers
 
 
 def checksum(image: np.ndarray) -> int:
@@ -83,14 +102,9 @@ def checksum(image: np.ndarray) -> int:
     return zlib.crc32(stored.data, zlib.crc32(f"{stored.shape} {stored.dtype.str}".encode()))
 
 
-def fill_value(name: str) -> float:
-    """Return an array's value in a frame that has no result."""
-    return np.nan if name in PHASES else 0
-
-
 def copy_name(setting: str, content: bytes) -> str:
     """Return the name of a recording's copy of the file that a setting names."""
-    return hashlib.sha256(content).hexdigest()[:16] + SUFFIXES[setting]
+    return hashlib.sha256(content).hexdigest()[:16] + SUFFIXES.get(setting, ".bin")
 
 
 def array_name(name: str, part: int) -> str:

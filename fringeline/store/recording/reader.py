@@ -3,7 +3,7 @@
 import json
 import logging
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
@@ -12,20 +12,19 @@ from typing import Any
 import numpy as np
 
 from fringeline.common.errors import FringelineError
-from fringeline.common.messages import Frame, Result, Stamp, check_layout
+from fringeline.common.layout import Layout, Output
+from fringeline.common.messages import Frame, Result, Stamp, check_array
 from fringeline.store.recording.format import (
     DAMAGE_LOGGER,
     EXTRAS,
     FORMAT,
+    FORMAT_1_ARRAYS,
     LOG,
-    PHASES,
     RAW,
-    RESULTS,
     Line,
     Snapshot,
     array_name,
     checksum,
-    fill_value,
 )
 from fringeline.store.recording.shards import StoredArray
 from fringeline.store.recording.snapshots import Snapshots, Start
@@ -55,6 +54,8 @@ class Recording:
     ----------
     about : dict
         The format, mode, settings, back end, precision and model at the recording's start.
+    layout : Layout
+        The units of its arrays and the meanings of its flags. It is empty in format 1.
     damage : list of str
         A sentence for each loss found so far; each is also logged as a warning. Missing and cut
         files are found on opening, and altered content when it is read.
@@ -77,17 +78,21 @@ class Recording:
             raise FringelineError(
                 f"{folder} has format {self.about['format']}; upgrade Fringeline."
             )
-        self._survey = survey(self.folder, self.about["mode"])
+        self._outputs = [output.name for output in self.layout.outputs] or list(FORMAT_1_ARRAYS)
+        self._survey = survey(self.folder, self.about["mode"], self._outputs)
         for sentence in self._survey.damage:
             self.report(sentence)
         for number in sorted(self._survey.snapshots):
             self._snapshots.check_present(number)
 
     def _read_about(self) -> dict[str, Any]:
+        self.layout = Layout()
         with suppress(OSError, ValueError, KeyError, TypeError):
             root = json.loads((self.folder / "zarr.json").read_bytes())
             about = {"mode": None} | root["attributes"]["fringeline"]
             if isinstance(about["format"], int):
+                if about["format"] <= FORMAT:
+                    self.layout = Layout(**root["attributes"].get("layout", {}))
                 return about
         self.report("Its zarr.json is lost.")
         first = self._snapshots.description(0)
@@ -105,15 +110,24 @@ class Recording:
     def __iter__(self) -> Iterator[Frame]:
         return (frame for _, frame in self.intact_frames())
 
-    def intact_frames(self) -> Iterator[tuple[int, Frame]]:
+    def intact_frames(self, places: Iterable[int] | None = None) -> Iterator[tuple[int, Frame]]:
         """Yield the place and the raw frame of each that is intact; fail if all are lost."""
         found = False
-        for place in range(len(self)):
+        for place in range(len(self)) if places is None else places:
             with suppress(_Lost):
                 yield place, self.frame(place)
                 found = True
         if len(self) and not found:
             raise FringelineError(f"{self.folder} is damaged, and all its raw frames are lost.")
+
+    def by_stream(self) -> Iterator[Frame]:
+        """Yield every intact raw frame, with streams that took turns one after the other."""
+        first = dict[str, int]()
+        order = [first.setdefault(self.line(place).stream, place) for place in range(len(self))]
+        return (
+            frame
+            for _, frame in self.intact_frames(sorted(range(len(self)), key=order.__getitem__))
+        )
 
     def follows_gap(self, place: int) -> bool:
         """Return whether frames before this one are gone without keeping a place."""
@@ -205,18 +219,23 @@ class Recording:
         return Frame(pixels, Stamp(line.stream, line.sequence, line.time_ns))
 
     def result(self, place: int) -> Result:
-        """Return the result at a place, without any arrays that are lost."""
+        """Return the result at a place, without any arrays that are lost.
+
+        In a mode that takes sets of frames, only the last frame of each set has arrays.
+        """
         place, line = range(len(self))[place], self.line(place)
-        if line.blank:
-            check_layout(line.blank, np.dtype(np.float32))
-            names = "amplitude", *PHASES, "confidence"
-            arrays = {name: np.full(line.blank, fill_value(name), np.float32) for name in names}
-        else:
-            stored = (name for name in RESULTS if name in line.crc32 or not line.crc32)
-            found = {name: self._array(name, place, line) for name in stored}
-            arrays = {name: array for name, array in found.items() if array is not None}
+        arrays = dict[str, np.ndarray]()
+        for name, filler in line.unstored().items():
+            check_array(filler.shape, np.dtype(np.float32))
+            arrays[name] = Output(name=name, fill=filler.value).filled(filler.shape, filler.dtype)
+        for name in line.crc32 or ([] if line.blank else self._outputs):
+            if name != RAW and (array := self._array(name, place, line)) is not None:
+                arrays[name] = array[0] if name in line.flat else array
+        numbers = {n: float(v) if isinstance(v, str) else v for n, v in line.numbers.items()}
         stamp = Stamp(line.stream, line.sequence, line.time_ns)
-        return Result(arrays, set(line.flags), line.info, line.timings_ms, stamp)
+        return Result(
+            arrays, set(line.flags), line.info, line.timings_ms, stamp, numbers, self.layout
+        )
 
     def snapshot(self, number: int) -> tuple[Snapshot, dict[str, Path]]:
         """Return a snapshot and, for each setting that named a file, the recording's copy of it."""

@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from fringeline.common.layout import Layout
 from fringeline.common.messages import Frame
 from fringeline.store.recording.format import Entry
 from fringeline.store.recording.writer import ANNOUNCE_EVERY_S, Writer
@@ -28,9 +29,13 @@ class Recorder:
     """Writes entries in order. `on_stored` hears of each frame once it is safe on the disk."""
 
     def __init__(
-        self, folder: Path, about: dict[str, Any], on_stored: Callable[[Frame], None] | None = None
+        self,
+        folder: Path,
+        about: dict[str, Any],
+        layout: Layout,
+        on_stored: Callable[[Frame], None] | None = None,
     ) -> None:
-        self._writer, self._on_stored = Writer(folder, about), on_stored
+        self._writer, self._on_stored = Writer(folder, about, layout), on_stored
         self._unsynced: list[Frame] = []
         self.folder, self.missed = folder, 0
         self.failure: str | None = None
@@ -80,6 +85,8 @@ class Recorder:
                 )
                 self._changed.notify_all()
             log.error("%s", self.failure)
+        if not self._writer.count:
+            shutil.rmtree(self.folder, ignore_errors=True)  # or its name would stay taken
 
     def _confirm(self, frame: Frame) -> None:
         if not self._on_stored:
@@ -90,14 +97,20 @@ class Recorder:
             while self._unsynced:
                 self._on_stored(self._unsynced.pop(0))
 
-    def close(self) -> dict[str, Any]:
-        """Write what is waiting, and say how it went."""
+    def stop(self) -> None:
+        """Have what is waiting written and the recording closed, without waiting for that."""
         with self._changed:
             self._closing = True
             self._changed.notify_all()
+
+    @property
+    def closed(self) -> bool:
+        return not self._thread.is_alive()
+
+    def close(self) -> dict[str, Any]:
+        """Stop, wait until all is written, and say how it went."""
+        self.stop()
         self._thread.join()
-        if not self._writer.count:
-            shutil.rmtree(self.folder, ignore_errors=True)  # or its name would stay taken
         missed = self.missed + len(self._backlog)
         return {
             "path": str(self.folder),

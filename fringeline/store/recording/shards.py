@@ -11,12 +11,13 @@ import operator
 import os
 import struct
 from contextlib import suppress
+from functools import reduce
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 
-from fringeline.common.messages import check_layout
+from fringeline.common.messages import check_array
 from fringeline.store.recording.durable import Changes, patiently
 
 FRAMES_IN_SHARD = 64
@@ -32,11 +33,12 @@ def _shard_path(folder: Path, index: int) -> Path:
 
 class GrowingArray:
     def __init__(
-        self, folder: Path, example: np.ndarray, absent: float | str, changes: Changes
+        self, folder: Path, example: np.ndarray, absent: float | None, changes: Changes
     ) -> None:
         self._folder, self._shape, self._changes = folder, example.shape, changes
         self._dtype = example.dtype.newbyteorder("<")
-        self._absent = [absent, absent] if example.dtype.kind == "c" else absent
+        real, whole = ("NaN", 0) if absent is None else (absent, int(absent))
+        self._absent = {"c": [real, real], "f": real, "b": False}.get(example.dtype.kind, whole)
         self._shard: IO[bytes] | None = None
         for level in (folder.parent, folder):
             level.mkdir()
@@ -94,12 +96,16 @@ class StoredArray:
     def __init__(self, folder: Path) -> None:
         self._folder = folder / "0"
         self.announced = self._nbytes = 0
-        with suppress(OSError, ValueError, KeyError, TypeError, SyntaxError):
-            metadata = json.loads(patiently((self._folder / "zarr.json").read_bytes))
-            count, *shape = map(operator.index, metadata["shape"])
-            self._shape, self._dtype = shape, np.dtype(metadata["data_type"]).newbyteorder("<")
-            check_layout(tuple(shape), self._dtype)
-            self.announced, self._nbytes = count, math.prod(shape) * self._dtype.itemsize
+        # The array's own file is rewritten all the time, so its group keeps a copy of the layout.
+        for place, keys in ((self._folder, ()), (folder, ("attributes", "fringeline"))):
+            with suppress(OSError, ValueError, KeyError, TypeError, SyntaxError):
+                text = patiently((place / "zarr.json").read_bytes)
+                metadata = reduce(operator.getitem, keys, json.loads(text))
+                count, *shape = map(operator.index, metadata["shape"])
+                self._shape, self._dtype = shape, np.dtype(metadata["data_type"]).newbyteorder("<")
+                check_array(tuple(shape), self._dtype)
+                self.announced, self._nbytes = count, math.prod(shape) * self._dtype.itemsize
+                break
 
     def _starts(self, shard: IO[bytes]) -> dict[int, int]:
         """Return the offsets of the frames that a shard holds whole, by their place in it."""

@@ -9,10 +9,9 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
-from fringeline.store.recording.format import LOG, RAW, RESULTS, Line, array_name
+from fringeline.store.recording.format import LOG, RAW, Line, array_name
 from fringeline.store.recording.shards import StoredArray
 
-_ARRAY_FOLDER = re.compile(rf"({'|'.join((RAW, *RESULTS))})(?:_([1-9]\d*))?")
 _RANGES_NAMED = 6  # in one message, which should stay a line or two
 
 
@@ -54,10 +53,10 @@ def lost_array(name: str, places: Iterable[int]) -> str:
     return f"The array {name} is lost for {name_frames(places)}."
 
 
-def survey(folder: Path, mode: str | None) -> Survey:
-    """Read a recording's log and its shards' indexes, but no pixels."""
+def survey(folder: Path, mode: str | None, outputs: Iterable[str]) -> Survey:
+    """Read a recording's log and the indexes of its raw frames and `outputs`, but no pixels."""
     # The arrays come before the log. A live writer is then ahead of the log by at most one frame.
-    stored, announced = _scan_arrays(folder)
+    stored, announced = _scan_arrays(folder, outputs)
     found = Survey()
     logged, garbled = _scan_log(folder, mode, found.snapshots)
     found.slots = sorted(stored | logged.keys())
@@ -77,11 +76,12 @@ def survey(folder: Path, mode: str | None) -> Survey:
     return found
 
 
-def _scan_arrays(folder: Path) -> tuple[set[Slot], dict[int, int]]:
+def _scan_arrays(folder: Path, outputs: Iterable[str]) -> tuple[set[Slot], dict[int, int]]:
     """Return the slots that any array holds, and by part the count that its arrays announce."""
     stored, announced = set[Slot](), defaultdict[int, int](int)
+    array_folder = re.compile(rf"({'|'.join(map(re.escape, (RAW, *outputs)))})(?:_([1-9]\d*))?")
     for path in folder.iterdir():
-        if match := _ARRAY_FOLDER.fullmatch(path.name):
+        if match := array_folder.fullmatch(path.name):
             array, part = StoredArray(path), int(match[2] or 1)
             announced[part] = max(announced[part], array.announced)
             stored.update(Slot(part, index) for index in array.indexes())

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from fringeline.common.layout import Layout
+from fringeline.common.messages import json_numbers
 from fringeline.common.scratch import using
 from fringeline.common.text import storable
 from fringeline.store.recording.durable import Changes, patiently
@@ -15,9 +17,9 @@ from fringeline.store.recording.format import (
     EXTRAS,
     FORMAT,
     LOG,
-    PHASES,
     RAW,
     Entry,
+    Filler,
     Line,
     Snapshot,
     array_name,
@@ -30,7 +32,7 @@ log = logging.getLogger(__name__)
 ANNOUNCE_EVERY_S = 0.4
 
 
-def _image(name: str, pixel_um: tuple[float, float] | None) -> dict[str, Any]:
+def _image(name: str, example: np.ndarray, pixel_um: tuple[float, float] | None) -> dict[str, Any]:
     space = {"type": "space"} | ({"unit": "micrometer"} if pixel_um else {})
     scale = {"type": "scale", "scale": [1.0, *(pixel_um or (1.0, 1.0))]}
     multiscale = {
@@ -38,21 +40,22 @@ def _image(name: str, pixel_um: tuple[float, float] | None) -> dict[str, Any]:
         "axes": [{"name": "t", "type": "time"}, {"name": "y", **space}, {"name": "x", **space}],
         "datasets": [{"path": "0", "coordinateTransformations": [scale]}],
     }
-    return {"ome": {"version": "0.5", "multiscales": [multiscale]}}
+    layout = {"shape": [0, *example.shape], "data_type": example.dtype.name}
+    return {"ome": {"version": "0.5", "multiscales": [multiscale]}, "fringeline": layout}
 
 
 class Writer:
     """The folder must not exist yet. A frame counts once its line is in the log."""
 
-    def __init__(self, folder: Path, about: dict[str, Any]) -> None:
+    def __init__(self, folder: Path, about: dict[str, Any], layout: Layout | None = None) -> None:
         self.folder, self.count = folder, 0
-        self._changes = Changes()
+        self._changes, declared = Changes(), (layout or Layout()).as_json
         folder.mkdir()
         with ExitStack() as stack:
             stack.enter_context(using(folder))  # so that --overwrite leaves it alone
             (folder / EXTRAS).mkdir()
             self._group(folder / EXTRAS, {})
-            self._group(folder, {"fringeline": {"format": FORMAT, **about}})
+            self._group(folder, {"fringeline": {"format": FORMAT, **about}, "layout": declared})
             self._log = stack.enter_context((folder / LOG).open("xb"))
             self._open = stack.pop_all()
         for path in (folder, folder / LOG):
@@ -65,22 +68,27 @@ class Writer:
 
     def write(self, entry: Entry) -> None:
         result = entry.result
-        # A frame without fringes has no grid of its own. Its results are the arrays' fill values.
-        blank = "no_fringes" in result.flags
-        images = {RAW: np.atleast_2d(entry.frame.pixels), **({} if blank else result)}
-        scales = {
-            name: result.info.get("raw_pixel_um" if name == RAW else "pixel_um") for name in images
+        # These have no grid of their own, so storing them would start a new part for nothing.
+        fillers = {
+            name: Filler(shape=a.shape, value=result.layout.output(name).fill, dtype=a.dtype.name)
+            for name, a in result.items()
+            if result.is_filler(name)
         }
+        stored = {name: array for name, array in result.items() if name not in fillers}
+        images = {name: np.atleast_2d(a) for name, a in {RAW: entry.frame.pixels, **stored}.items()}
+        scales = {
+            name: result.info.get("pixel_um") if image.shape == result.grid else None
+            for name, image in images.items()
+        } | {RAW: result.info.get("raw_pixel_um")}
         layouts = {name: (image.shape, image.dtype, scales[name]) for name, image in images.items()}
         if any(self._layouts.get(name, layout) != layout for name, layout in layouts.items()):
             self._close_part()
             self._part, self._index, self._layouts = self._part + 1, 0, {}
         for name in layouts.keys() - self._layouts.keys():
             folder = self.folder / array_name(name, self._part)
-            self._arrays[name] = GrowingArray(
-                folder / "0", images[name], "NaN" if name in PHASES else 0, self._changes
-            )
-            self._group(folder, _image(name, scales[name]))
+            absent = 0 if name == RAW else result.layout.output(name).fill
+            self._arrays[name] = GrowingArray(folder / "0", images[name], absent, self._changes)
+            self._group(folder, _image(name, images[name], scales[name]))
             self._layouts[name], self._announced = layouts[name], 0
         place = {"part": self._part, "index": self._index, **storable(vars(result.stamp))}
         snapshot = self._save(entry.snapshot, place) if entry.snapshot else None
@@ -92,7 +100,9 @@ class Writer:
             info=storable(result.info),
             timings_ms={name: round(ms, 3) for name, ms in result.timings_ms.items()},
             snapshot=snapshot,
-            blank=result["wrapped"].shape if blank else None,
+            numbers=json_numbers(result.numbers),
+            flat=[name for name, array in stored.items() if array.ndim == 1],
+            fillers=fillers,
             crc32={name: checksum(image) for name, image in images.items()},
         )
         self._log.write(line.encode())

@@ -1,7 +1,7 @@
 import json
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 
 import numpy as np
 import pytest
@@ -9,7 +9,7 @@ from support import wait_until
 
 from fringeline import FringelineError, Receiver, Sender
 from fringeline.acquire.stream.access import Access, Keys
-from fringeline.acquire.stream.control import Action, ControlClient, ControlServer
+from fringeline.acquire.stream.control import ControlClient, ControlServer
 from fringeline.acquire.stream.endpoints import ANY_PORT
 
 
@@ -51,19 +51,18 @@ with fringeline.Sender("tcp://127.0.0.1:*", keys=sys.argv[1]) as sender:
 
 
 def test_only_a_peer_with_the_keys_can_steer(keys):
-    heard = []
     with closing(ControlServer(ANY_PORT, Access.of(keys[0]))) as server:
-        clients = [
-            ControlClient(ANY_PORT, server.endpoint, Access.of(k)) for k in (None, keys[1], keys[0])
-        ]
-        for client, action in zip(clients, ("spectrum", "spectrum", "find_carrier"), strict=True):
-            client.send(Action(do=action))
-        wait_until(lambda: server.serve(heard.append) or clients[2].answer() == "")
-        assert clients[1].answer(0.3) is None
-        server.serve(heard.append)
+        clients = []
+        for key, action in ((None, "spectrum"), (keys[1], "spectrum"), (keys[0], "find_carrier")):
+            clients.append(ControlClient(ANY_PORT, server.endpoint, Access.of(key)))
+            with suppress(FringelineError):  # a stranger may have been hung up on already
+                clients[-1].send(action)
+        heard = wait_until(server.take)
+        server.answer()
+        assert (clients[2].answer(10), clients[1].answer(0.3), server.take()) == ("", None, None)
         for client in clients:
             client.close()
-    assert heard == [Action(do="find_carrier")]
+    assert heard.do == "find_carrier"
 
 
 def test_a_key_file_is_private_and_never_replaced(keys):

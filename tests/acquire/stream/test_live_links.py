@@ -91,10 +91,8 @@ def test_frames_sent_while_a_receiver_is_frozen_are_counted_after_the_sender_has
     program = """
 import sys, fringeline
 with fringeline.Receiver(sys.argv[1]) as receiver:
-    receiver.receive(60)
-    print(flush=True)
     input()
-    taken = 1
+    taken = 0
     while receiver.receive(1):
         taken += 1
     print(taken, receiver.counts.dropped)
@@ -105,9 +103,6 @@ with fringeline.Receiver(sys.argv[1]) as receiver:
         try:
             with Sender(endpoint) as sender:
                 sender.wait_for_receiver(60)
-                sender.send(SMALL)
-                reader.stdout.readline()
-                time.sleep(2 * BEAT_EVERY_S)
                 reader.send_signal(signal.SIGSTOP)
                 for index in range(200):
                     sender.send(LARGE, copy=False)
@@ -118,7 +113,7 @@ with fringeline.Receiver(sys.argv[1]) as receiver:
             reader.send_signal(signal.SIGCONT)
         taken, dropped = map(int, reader.communicate(b"\n", 60)[0].split())
     assert taken < 50
-    assert taken + dropped == 208
+    assert taken + dropped == 207
 
 
 @given(st.lists(st.tuples(st.booleans(), st.booleans()), min_size=1), st.integers(0, 5))

@@ -1,3 +1,4 @@
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -139,3 +140,37 @@ def test_a_mask_arrives_as_nan():
         pool.submit(send)
         np.testing.assert_array_equal(receiver.receive(30), [[1, np.nan]])
         assert receiver.receive(30) is None
+
+
+def test_frames_that_went_to_another_receiver_at_the_very_end_are_counted(monkeypatch, caplog):
+    monkeypatch.setattr(links, "SILENCE_S", 3)
+    monkeypatch.setattr(lossless, "ABANDONED_S", 0.5)
+    sender = Sender(free_endpoint(), lossless=True)
+    with Relay(sender.endpoint) as relay, Receiver(relay.endpoint, lossless=True) as first:
+        with sender:
+            sender.send(np.eye(2))
+            assert (values(first, 1), first.receive(0.3)) == ([1], None)
+            relay.go_dark()
+            with Receiver(sender.endpoint, lossless=True) as second:
+                time.sleep(1)
+                for _ in range(5):
+                    sender.send(np.eye(2))
+                assert len(values(second, 5)) == 5
+            wait_until(lambda: "gone silent" in caplog.text)
+            time.sleep(0.5)
+        assert values(first) == []
+    assert first.counts.dropped == 5
+
+
+def test_a_sender_that_fails_still_delivers_to_a_slow_receiver():
+    def send_and_fail():
+        with sender:
+            for value in range(10):
+                sender.send(np.full((5, 5), value))
+            raise OSError("the camera is gone")
+
+    sender = Sender(free_endpoint(), lossless=True)
+    with Receiver(sender.endpoint, lossless=True) as receiver, ThreadPoolExecutor() as pool:
+        pool.submit(send_and_fail)
+        time.sleep(1)
+        assert (values(receiver), receiver.source_failed) == (list(range(10)), True)

@@ -1,6 +1,7 @@
 import io
 import json
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack
 
 import imagezmq
 import numpy as np
@@ -113,3 +114,12 @@ def test_area_detector_frames_gaps_and_restarts():
     np.testing.assert_array_equal(frames[0].pixels, GREY)
     assert frames[0].stamp.stream == frames[1].stamp.stream != frames[2].stamp.stream
     assert (receiver.counts.dropped, receiver.counts.rejected) == (2, 1)
+
+
+def test_a_live_hub_keeps_the_newest_frame_of_every_camera():
+    with Receiver(ANY_PORT, hub=True) as receiver, ExitStack() as stack:
+        cameras = [stack.enter_context(imagezmq.ImageSender(receiver.endpoint)) for _ in range(3)]
+        for camera in [*cameras, *cameras[:2], cameras[0]]:
+            camera.send_image("pi", GREY)
+        assert places(receiver, 3) == [(0, 2), (1, 1), (2, 0)]
+    assert receiver.counts.dropped == 3

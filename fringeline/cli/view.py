@@ -1,0 +1,30 @@
+"""View results."""
+
+from pathlib import Path
+
+from fringeline.cli import options
+from fringeline.common.atomic import check_writable
+
+
+def view(
+    source: str = options.RESULTS,
+    /,
+    *,
+    screenshot: Path | None = None,
+    overwrite: options.Overwrite = False,
+    keys: options.KeyFile = None,
+) -> None:
+    """Show a pipeline's results, or a recording.
+
+    Parameters
+    ----------
+    source
+        The endpoint where the pipeline publishes, or a recording.
+    screenshot
+        Save the window to this PNG file once it shows results, and quit. Needs no display.
+    """
+    from fringeline.viewer.launch import show
+
+    if screenshot:
+        check_writable(screenshot, overwrite)
+    show(source, screenshot, keys, overwrite)

@@ -1,0 +1,148 @@
+"""One frame's passage through a plan, and what it does to its stream's state."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Protocol
+
+from fringeline.common.messages import Frame, Result
+from fringeline.pipeline import flags
+from fringeline.pipeline.plan import Plan, Step
+from fringeline.pipeline.stage import OrderedStage, Stage, State, Work
+from fringeline.pipeline.streams import Streams
+from fringeline.pipeline.user_stages import StageError, UserStage, name_of, run_stage
+
+
+class Remote(Protocol):
+    """Another place where the stages without a state can run."""
+
+    slots: int  # how many frames keep it busy
+
+    def __call__(self, stages: Sequence[Stage], work: Work) -> None: ...
+
+
+class Job:
+    """The executor calls `take` for each of the plan's steps, and then `finish`."""
+
+    def __init__(
+        self, plan: Plan, streams: Streams, frame: Frame, user_stages: Sequence[UserStage] = ()
+    ) -> None:
+        self.plan, self.frame, self._user_stages = plan, frame, user_stages
+        self._streams, self._last_stream = streams, streams.current.name
+        streams.turn_to(frame.stamp.stream)
+        self._stream, streams.current.in_use = streams.current, True
+        result = Result(stamp=frame.stamp, layout=plan.mode.layout)
+        self.work = Work(frame.pixels, result, plan.outputs)
+        self.error: BaseException | None = None  # the frame was refused, or a stage broke down
+        self.stage_error: StageError | None = None  # the result lacks a user's values
+        self.passed = 0  # steps
+        self.revocable, self.cancelled = True, False
+        self._afresh = False
+        self._before: tuple[tuple[int, ...] | None, bool] | None = None
+        self._states_before: dict[str, State | None] = {}
+
+    @property
+    def done(self) -> bool:
+        return self.passed == len(self.plan.steps)
+
+    def anticipate(self, step: Step) -> None:
+        """Use the time before an ordered step's turn."""
+        stage, work = step.stages[0], self.work
+        state = self._stream.states.get(stage.name)
+        if (
+            isinstance(stage, OrderedStage)
+            and state
+            and not (self.error or self.cancelled or work.finished)
+        ):
+            # A frame that is to be refused is refused in its turn.
+            with suppress(Exception), work.timing(stage.name):
+                work.frame = self.plan.pixels(work.frame)
+                work.ahead = stage.anticipate(work, state)
+
+    def take(self, step: Step, remote: Remote | None = None) -> None:
+        if self.error or self.cancelled:
+            return
+        try:
+            if step is self.plan.steps[0]:
+                self._accept(step.stages[0])
+            elif step.ordered:
+                self._commit(step.stages[0], self._advance(step.stages[0]))
+            elif remote and not self.work.finished:
+                remote(step.stages, self.work)
+            else:
+                run_stages(step.stages, self.work)
+        except Exception as error:
+            self.error = error
+
+    def _accept(self, first: Stage) -> None:
+        """Run the first stage. The stream is touched only once all stages admit the frame."""
+        work, stream = self.work, self._stream
+        work.frame = self.plan.pixels(work.frame)
+        self._afresh = stream.shape not in (None, work.frame.shape)
+        state = self._advance(first)
+        if not work.finished:
+            for stage in self.plan.stages[1:]:
+                stage.admit(work)
+        if self._afresh:
+            work.result.flags.add(flags.SIZE_CHANGED.name)
+        if self._streams.begun and stream.shape is None:
+            work.result.flags.add(flags.RESTARTED.name)
+        self._before = stream.shape, self._streams.begun
+        stream.shape, self._streams.begun = work.frame.shape, True
+        self._commit(first, state)
+
+    def _advance(self, stage: Stage) -> State | None:
+        """Run a stage in its turn, and return its new state."""
+        if not isinstance(stage, OrderedStage):
+            run_stages([stage], self.work)
+            return None
+        known = None if self._afresh else self._stream.states.get(stage.name)
+        state: State = known.model_copy() if known else stage.new_state()
+        if not self.work.finished:
+            with self.work.timing(stage.name):
+                stage.advance(self.work, state)
+        self.work.ahead = None
+        return state
+
+    def _commit(self, stage: Stage, state: State | None) -> None:
+        if state is not None:
+            self._states_before[stage.name] = self._stream.states.get(stage.name)
+            self._stream.states[stage.name] = state
+
+    def undo(self) -> None:
+        """Leave the streams as this frame found them. Any later frame has been undone already."""
+        for name, state in self._states_before.items():
+            if state is None:
+                del self._stream.states[name]
+            else:
+                self._stream.states[name] = state
+        if self._before:
+            self._stream.shape, self._streams.begun = self._before
+        self._streams.turn_to(self._last_stream)
+        self._before, self._states_before = None, {}
+
+    def finish(self) -> None:
+        """Run the user's stages. They may remember things, so this is done in frame order."""
+        self._states_before = {}
+        if self.error or self.work.withheld:
+            return
+        for stage in self._user_stages:
+            try:
+                with self.work.timing(name_of(stage)):
+                    run_stage(stage, self.work.result)
+            except StageError as error:
+                self.stage_error = self.stage_error or error
+                self.work.result.flags.add(flags.STAGE_FAILED.name)
+
+    def outcome(self) -> Result | None:
+        """Return the result, or None if the frame gives none; or raise what went wrong."""
+        if error := self.error or self.stage_error:
+            raise error
+        return None if self.work.withheld else self.work.result
+
+
+def run_stages(stages: Sequence[Stage], work: Work) -> None:
+    """Run stages that have no state."""
+    for stage in stages:
+        if not work.finished:
+            with work.timing(stage.name):
+                stage(work)

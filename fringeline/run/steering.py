@@ -1,0 +1,101 @@
+"""Carry out the requests of viewers and programs, without holding up the stream."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any
+
+from fringeline.acquire.stream import control
+from fringeline.common.arrays import Shape
+from fringeline.common.errors import FringelineError
+from fringeline.pipeline.core import Pipeline
+from fringeline.pipeline.plan import Plan
+from fringeline.run.recording_session import RecordingSession
+
+
+class Steering:
+    """Takes one request at a time, and answers it once it has had its effect.
+
+    New settings are made ready on another thread, since a model may take minutes to load.
+    """
+
+    def __init__(
+        self, server: control.ControlServer | None, pipeline: Pipeline, session: RecordingSession
+    ) -> None:
+        self._server, self._pipeline, self._session = server, pipeline, session
+        self.pictures: set[str] = set()  # that were asked for
+        self.shape: Shape | None = None  # of the latest results
+        self._ready: Callable[[], bool] = lambda: True
+        self._action: Callable[[], None] | None = None
+
+    def attend(self, idle: bool) -> bool:
+        """Get on with the requests. Return whether one waits for the frames in flight to be out."""
+        if not self._server:
+            return False
+        try:
+            if not self._action and (request := self._server.take()):
+                self._begin(request)
+            if not (self._action and self._ready()):
+                return False
+            if self._action is not _nothing and not idle:
+                return True
+            action, self._action = self._action, None
+            action()
+        except (FringelineError, OSError) as error:
+            self._action = None
+            self._server.answer(str(error))
+        else:
+            if not self._action:
+                self._server.answer()
+        return False
+
+    def _begin(self, request: control.Request) -> None:
+        name, self._ready = request.do, lambda: True
+        if name == control.CONFIGURE:
+            plan = self._prepare(request.model_extra or {})
+            self._ready, self._action = plan.done, lambda: self._adopt(plan.result())
+        elif name == control.START_RECORDING:
+            self._action = self._session.start
+        elif name == control.STOP_RECORDING:
+            self._action = self._stop_recording
+        elif name in self._pipeline.plan.mode.pictures:
+            self.pictures.add(name)
+            self._action = _nothing
+        else:
+            self._action = lambda: self._command(name)
+
+    def _prepare(self, changes: dict[str, Any]) -> "Future[Plan]":
+        steerable, plan = self._pipeline.plan.mode.layout.steerable, Future[Plan]()
+        for name, value in changes.items():
+            # This is what keeps a peer from naming a file.
+            if name not in steerable:
+                raise FringelineError(
+                    f"The settings that can be changed are {', '.join(steerable)}."
+                )
+            if steerable[name] and value not in (None, *steerable[name]):
+                raise FringelineError(f"{name} is one of {', '.join(steerable[name])}.")
+
+        def prepare() -> None:
+            try:
+                plan.set_result(self._pipeline.prepare(changes, self.shape))
+            except Exception as error:
+                plan.set_exception(error)
+
+        threading.Thread(target=prepare, name="fringeline-prepare", daemon=True).start()
+        return plan
+
+    def _adopt(self, plan: Plan) -> None:
+        self._pipeline.adopt(plan)
+        self._session.altered = True
+
+    def _command(self, name: str) -> None:
+        self._pipeline.command(name)
+        self._session.altered = True
+
+    def _stop_recording(self) -> None:
+        self._session.stop()
+        self._ready, self._action = self._session.settled, _nothing
+
+
+def _nothing() -> None:
+    """Stands for an action that is done already, and only has to be answered."""

@@ -1,0 +1,69 @@
+"""The viewer shows modes and arrays that it has never heard of."""
+
+import csv
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import toy_mode
+from PySide6.QtCore import Qt
+from PySide6.QtTest import QTest
+from support import bump
+from viewing import until
+
+from fringeline.acquire.stream.endpoints import free_endpoint
+from fringeline.common.angles import wrap
+from fringeline.viewer.extras import ArraysWindow
+from fringeline.viewer.sources import LiveSource, RecordedSource
+
+
+def exported(window, folder):
+    QTest.keyClick(window, Qt.Key.Key_E)
+    with next(folder.glob("*.csv")).open() as file:
+        return list(csv.DictReader(file))
+
+
+def test_a_toy_mode_is_shown_steered_and_played_back(opened, start, tmp_path):
+    frames, results = free_endpoint(), free_endpoint()
+    np.save(tmp_path / "in.npy", toy_mode.ramps(None, 15)[12:])
+    start("send", tmp_path / "in.npy", "--to", frames, "--loop")
+    run = "run", "toy", "--from", frames, "--publish", results, "--record", "a.zarr"
+    with subprocess.Popen([sys.executable, toy_mode.__file__, *run]) as process:
+        try:
+            window = opened(LiveSource(results))
+            until(lambda: window.result and window.result.numbers["sets"] > 12)
+            until(lambda: window.banner.text() == "The sum is too bright")
+            assert window.view.panels[-1].plot.titleLabel.text == "sum (counts)"
+            assert window.numbers.text().split()[0] == "sets"
+            QTest.keyClick(window, Qt.Key.Key_Z)
+            until(lambda: window.result.numbers["sets"] < 12)
+        finally:
+            process.terminate()
+    window = opened(RecordedSource(tmp_path / "a.zarr"))
+    until(lambda: window.shown)
+    assert (window.source.place, "damaged" in window.banner.text()) == (2, False)
+    window.slider.setValue(3)
+    until(lambda: window.result.numbers == {"sets": 2})
+    assert [row["sets"] for row in exported(window, tmp_path)[:3]] == ["1.0", "2.0", "3.0"]
+
+
+def test_a_users_arrays_and_numbers_are_shown_and_exported(live, tmp_path):
+    def own(result):
+        phase = result["unwrapped"]
+        return {"height": 50 * phase, "profile": phase[40], "mask": phase > 1, "top": phase.max()}
+
+    window, _ = live("phase", bump((80, 100), 2), denoise="none", stages=[own])
+    assert float(window.numbers.text().split()[1]) == pytest.approx(2, abs=0.01)
+    assert float(exported(window, tmp_path)[-1]["top"]) == pytest.approx(2, abs=0.01)
+    QTest.keyClick(window, Qt.Key.Key_O)
+    shown = until(lambda: window.extras[ArraysWindow].shown)
+    assert list(shown) == [("height", False), ("profile", True), ("mask", False)]
+    np.testing.assert_array_equal(shown["profile", True].yData, window.result["profile"])
+
+
+def test_without_unwrapping_the_mean_of_a_region_goes_round_the_circle(live, rng, tmp_path):
+    frame = wrap(rng.normal(3.1, 0.2, (200, 200)).astype(np.float32))
+    window, _ = live("phase", frame, denoise="none", unwrap="none")
+    assert window.view.shows == ("wrapped", "denoised")
+    assert float(exported(window, tmp_path)[-1]["mean_rad"]) == pytest.approx(3.1, abs=0.03)
