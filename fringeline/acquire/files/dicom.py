@@ -1,13 +1,14 @@
 """DICOM files, classic and enhanced."""
 
 import mmap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from fringeline.acquire.files.layout import Images, Spacing
+from fringeline.acquire.files.layout import Images, Instance, Spacing
+from fringeline.acquire.files.planes import Place
 from fringeline.acquire.options import ReadOptions
 from fringeline.common.errors import FringelineError
 from fringeline.common.messages import check_layout
@@ -43,7 +44,56 @@ def dicom(path: Path, options: ReadOptions) -> Images:
                 yield apply_modality_lut(frame, rescaling)
 
     count = int(header.get("NumberOfFrames") or 1)
-    return Images(count, read, pixel_um=lambda index: _spacing(header, index))
+    instance = Instance(
+        str(header.get("SeriesInstanceUID") or ""),
+        _whole(header, "SeriesNumber"),
+        _whole(header, "InstanceNumber"),
+    )
+    return Images(count, read, pixel_um=lambda index: _spacing(header, index), instance=instance)
+
+
+def places_from_instances(
+    files: Mapping[Path, Images], labelled: Mapping[Path, list[Place]]
+) -> dict[Path, list[Place]]:
+    """Return the places of DICOM files that are sorted by name, or none if they state none.
+
+    Each series is a position. Scanners name their files freely, so InstanceNumber gives the order.
+    Channels and z planes stay as `labelled` has them from the names.
+    """
+    series: dict[str, dict[Path, Instance]] = {}
+    for path, images in files.items():
+        if images.instance:
+            series.setdefault(images.instance.series, {})[path] = images.instance
+    groups = list(series.values())
+    if len(groups) == len(files):  # scripts often make up a new series for each slice
+        groups = [{path: instance for group in groups for path, instance in group.items()}]
+    groups.sort(key=lambda group: next(iter(group.values())).series_number or 0)
+    if len(groups) < 2 and not any(map(_is_numbered, groups)):
+        return {}
+    one_time = len(labelled) == len(files) and not any(p[0].time for p in labelled.values())
+    places = {}
+    for position, group in enumerate(groups):
+        numbered = _is_numbered(group)
+        for by_name, (path, instance) in enumerate(group.items()):
+            time = (instance.number or 0) if numbered else by_name
+            place = labelled.get(path, [Place()])[0]
+            place = place._replace(position=position if len(groups) > 1 else place.position)
+            # Labelled z planes of one time must not pass for several times.
+            place = place if one_time else place._replace(time=time)
+            places[path] = [place] * files[path].count
+    return places
+
+
+def _is_numbered(group: dict[Path, Instance]) -> bool:
+    """Numbers that are missing or repeated give no order."""
+    return len({instance.number for instance in group.values()} - {None}) == len(group) > 1
+
+
+def _whole(header: Any, name: str) -> int | None:
+    try:
+        return int(header.get(name))
+    except (TypeError, ValueError):  # it may be absent or empty
+        return None
 
 
 def _group(header: Any, index: int, name: str) -> Any:

@@ -3,13 +3,21 @@
 import logging
 import zipfile
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from fringeline.acquire.files.micromanager import is_sidecar
 from fringeline.acquire.files.names import in_order, series_of
-from fringeline.acquire.files.readers import IMAGES, NETPBM, READERS, TABLES, VIDEOS, kind_of
+from fringeline.acquire.files.readers import (
+    IMAGES,
+    NETPBM,
+    PICTURES,
+    READERS,
+    TABLES,
+    VIDEOS,
+    kind_of,
+)
 from fringeline.acquire.files.tiff import open_tiff
 from fringeline.common.errors import FringelineError
 
@@ -27,7 +35,8 @@ def frames_in(folder: Path, background: Path | None = None) -> list[Path]:
         hint = f" Name the folders inside it, such as {inner}." if inner else ""
         raise FringelineError(f"{folder} holds no images ({', '.join(READERS)}).{hint}")
     files = without_sidecars(without_background(files, background))
-    files = without_outputs(_without(files, _lone_tables(files), "taken for notes"))
+    files = without_outputs(_without(files, _lone(files, TABLES), "taken for notes"))
+    files = _without(files, _previews(files), "taken for previews")
     rank = next(rank for rank in _RANKS if any(kind_of(path) in rank for path in files))
     files = _without(files, [p for p in files if kind_of(p) not in rank], "not of the frames' kind")
     if len(kinds := sorted(set(map(kind_of, files)))) > 1:
@@ -38,12 +47,24 @@ def frames_in(folder: Path, background: Path | None = None) -> list[Path]:
     return in_order(files)
 
 
-def _lone_tables(files: list[Path]) -> list[Path]:
-    """Return the tables that are in no numbered series, as logs and notes are."""
-    tables = [path for path in files if kind_of(path) in TABLES]
-    series = list(zip(map(kind_of, tables), series_of(tables), strict=True))
+def _lone(files: list[Path], kinds: Collection[str]) -> list[Path]:
+    """Return the files of these kinds that are in no numbered series, as logs and notes are."""
+    paths = [path for path in files if kind_of(path) in kinds]
+    series = list(zip(map(kind_of, paths), series_of(paths), strict=True))
     sizes = Counter(series)
-    return [path for path, name in zip(tables, series, strict=True) if sizes[name] == 1]
+    return [path for path, name in zip(paths, series, strict=True) if sizes[name] == 1]
+
+
+def _previews(files: list[Path]) -> list[Path]:
+    """Return the lone pictures, such as plots, that numbered files of another kind outnumber."""
+    if len(set(map(kind_of, files))) == 1:
+        return []
+    lone = set(_lone(files, READERS))
+    numbered = Counter(kind_of(path) for path in files if path not in lone)
+    pictures = [p for p in files if kind_of(p) in PICTURES and kind_of(p) not in numbered]
+    # Numbered videos are as likely to be previews themselves.
+    frames = sum(count for kind, count in numbered.items() if kind not in VIDEOS)
+    return pictures if frames > len(pictures) else []
 
 
 def without_sidecars(paths: Sequence[Path]) -> list[Path]:

@@ -1,38 +1,63 @@
-"""Channels and positions that exported image sequences spell out in their names."""
+"""Channels, positions and z planes that exported image sequences spell out in their names."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from fringeline.acquire.files.planes import Place
 
-_CHANNEL = re.compile(r"(?<![a-z])(?:c|ch[-_]?|channel[-_]?)(\d+)", re.IGNORECASE)
-_POSITION = re.compile(r"(?<![a-z])(?:xy|pos|position)[-_]?(\d+)", re.IGNORECASE)
+
+def _labels(*patterns: str) -> list[re.Pattern[str]]:
+    return [re.compile(rf"(?<![a-z]){pattern}", re.IGNORECASE) for pattern in patterns]
+
+
+_WAVELENGTH = r"(?<=_)w(\d)[^_]*(?=(?:_s\d+)?_t\d+$)"  # MetaMorph: a_w1Phase_s2_t3
+_SURE_CHANNELS = _labels(r"ch(?:annel)?[-_]?(\d+)", _WAVELENGTH)
+_CHANNELS = _labels(r"c(\d+)", r"cam(?:era)?[-_]?(\d+)")
+_POSITIONS = _labels(r"(?:xy|pos|position)[-_]?(\d+)", r"(?<=_)s(\d+)(?=_t\d+$)")
+_Z_PLANES = _labels(r"z(\d+)(?![\d.,]|p\d| ?[nu\xb5mc]?m)")  # a counter, not a distance
+_TILE = re.compile(r"(?<![a-z])(r\d+[-_]?c)(?=\d)", re.IGNORECASE)  # this c is a column
 
 
 def places_from_labels(paths: Sequence[Path]) -> dict[Path, list[Place]]:
     """Return the places of sorted files with names such as a_t001_c002, or none if they have none.
 
-    Channels and positions count from 0, whatever the names count from.
+    Channels, positions and z planes count from 0, whatever the names count from.
     """
-    channels, stems = _axis(_CHANNEL, [path.stem for path in paths])
-    positions, _ = _axis(_POSITION, stems)
-    if not any(channels) and not any(positions):
+    stems = [_TILE.sub(r"\1ol", path.stem) for path in paths]
+    channels, stems = _axis(_SURE_CHANNELS, stems, alone=True)
+    if not any(channels):
+        channels, stems = _axis(_CHANNELS, stems)
+    positions, stems = _axis(_POSITIONS, stems)
+    depths, stems = _axis(_Z_PLANES, stems, alone=True)
+    if not any(channels + positions + depths):
         return {}
+    timed = len(set(stems)) > 1
     return {
-        path: [Place(position, time, 0, channel)]
-        for time, (path, position, channel) in enumerate(
-            zip(paths, positions, channels, strict=True)
-        )
+        path: [Place(positions[n], n if timed else 0, depths[n], channels[n])]
+        for n, path in enumerate(paths)
     }
 
 
-def _axis(label: re.Pattern[str], stems: list[str]) -> tuple[list[int], list[str]]:
-    """Return each name's index along an axis, and the names without that label."""
-    numbers = [int(found[1]) for stem in stems if (found := label.search(stem))]
-    rests = [label.sub("", stem, 1) for stem in stems]
-    # If only the label changes (c1, c2, c3), or if the rest never repeats, it counts frames.
-    if len(numbers) < len(stems) or len(set(rests)) in (1, len(stems)):
-        return [0] * len(stems), stems
-    ranks = {number: rank for rank, number in enumerate(sorted(set(numbers)))}
-    return [ranks[number] for number in numbers], rests
+def unlabelled(paths: Iterable[Path]) -> list[Path]:
+    """Return the paths without the channels' names, so that all channels are of one series."""
+    return [
+        path.parent / (_SURE_CHANNELS[1].sub(r"w\1", path.stem) + path.suffix) for path in paths
+    ]
+
+
+def _axis(
+    labels: list[re.Pattern[str]], stems: list[str], alone: bool = False
+) -> tuple[list[int], list[str]]:
+    """Return each name's index along an axis, and the names without that label.
+
+    A label counts frames instead if the rest never repeats, or if nothing else changes (c1, c2,
+    c3) and it cannot stand `alone`.
+    """
+    for label in labels:
+        numbers = [int(found[1]) for stem in stems if (found := label.search(stem))]
+        rests = [label.sub("", stem, 1) for stem in stems]
+        if len(numbers) == len(stems) and int(not alone) < len(set(rests)) < len(stems):
+            ranks = {number: rank for rank, number in enumerate(sorted(set(numbers)))}
+            return [ranks[number] for number in numbers], rests
+    return [0] * len(stems), stems

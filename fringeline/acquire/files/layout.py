@@ -4,7 +4,7 @@ import logging
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,14 @@ _SMALLEST_IMAGE = 16  # px: a shorter axis is unlikely to be a side of an image
 MOST_COMPRESSION = 2000  # a header that promises more than this times the file's size is damaged
 
 
+class Instance(NamedTuple):
+    """What a DICOM file says of its place among others."""
+
+    series: str
+    series_number: int | None
+    number: int | None
+
+
 @dataclass(frozen=True)
 class Images:
     """What one file holds. `read` opens it anew, and gives the images with the given indexes."""
@@ -28,6 +36,7 @@ class Images:
     places: Sequence[Place] | None = None
     acquisition: str | None = None  # the same for files whose places are numbered together
     pixel_um: Callable[[int], Spacing | None] | None = None
+    instance: Instance | None = None
 
 
 @dataclass(frozen=True)

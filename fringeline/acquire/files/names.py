@@ -21,23 +21,32 @@ _UNITS = {
     "cm": ("m", Decimal("0.01")),
     "deg": ("deg", Decimal(1)),
     "msec": ("s", Decimal("0.001")),
-    **dict.fromkeys(("sec", "secs"), ("s", Decimal(1))),
-    **dict.fromkeys(("min", "mins"), ("s", Decimal(60))),
-    **dict.fromkeys(("h", "hr", "hrs"), ("s", Decimal(3600))),
+    **dict.fromkeys(("sec", "secs", "second", "seconds"), ("s", Decimal(1))),
+    **dict.fromkeys(("min", "mins", "minute", "minutes"), ("s", Decimal(60))),
+    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), ("s", Decimal(3600))),
     **dict.fromkeys(("d", "day", "days"), ("s", Decimal(86400))),
 }
 _UNIT = f"(?:{'|'.join(_UNITS)})(?![^\\W\\d_])"
 _NUMBER = re.compile(
     r"(?P<text>\D*?)(?P<sign>[-+\u2212]?)"
-    rf"(?P<digits>\d+(?:(?:[.,]\d+)+|p\d+(?={_UNIT}))?)(?P<power>[eE][-+]\d\d?(?!\d))?"
+    rf"(?P<digits>(?<![^\W_])\d+p\d+|\d+(?:(?P<point>[.,]\d+)+|p\d+(?={_UNIT}))?|(?<=[-+_= ])\.\d+)"
+    r"(?P<power>[eE][-+](?(point)0?)\d\d?(?!\d))?"  # some C libraries write 1.0e-005
     rf"(?: ?(?P<unit>{_UNIT}))?"
 )
 _MARK = re.compile("[.,p]")
+_LETTER = re.compile(r" ?[^\W\d_](?![^\W\d_])")
+_LONG_COUNT = 10  # names: a scan seldom takes so many steps of 1 that all stay below 0
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _MONTH_NAME = re.compile(rf"(?<=\d)[-_. ]?({'|'.join(_MONTHS)})[a-z]*[-_. ]?(?=\d)", re.IGNORECASE)
-_YEAR_LAST = re.compile(r"(?<!\d)([0-3]?\d)([-_.])([0-3]?\d)\2((?:19|20)\d\d)(?!\d)")
+_YEAR = r"((?!2000)(?:199|20[0-3])\d)(?!\d)"  # 1920, 2000 and 2048 are sizes and exposures
+_MONTH_FIRST = re.compile(
+    rf"(?<![a-z])({'|'.join(_MONTHS)})[a-z]*[-_. ]?([0-3]?\d)[-_., ]+{_YEAR}", re.IGNORECASE
+)
+_YEAR_LAST = re.compile(rf"(?<!\d)([0-3]?\d)([-_.])([0-3]?\d)\2{_YEAR}")
 _YEAR_FIRST = re.compile(r"(?<!\d)(?:19|20)\d\d([-_.])[01]\d\1[0-3]\d(?!\d)")
-_CLOCK = re.compile(r"(?<!\d)([01]?\d)((?:[-_.:][0-5]\d){1,2})[-_\s]?([AP])M(?![a-z])", re.I)
+_CLOCK = re.compile(  # a bare hour needs capitals, since 5pm may be picometres
+    r"(?<!\d)([01]?\d)((?:[-_.:][0-5]\d){1,2}|(?-i:(?=[AP]M)))[-_\s]?([AP])M(?![a-z])", re.I
+)
 
 _Key = list[tuple[str, Decimal]]  # each number, after the words that lead up to it
 _NO_NUMBER = Decimal("-Infinity")
@@ -90,6 +99,7 @@ def _readings(paths: Sequence[Path]) -> list[list[str]]:
     """Return the names with dates and times in sortable form, once for each way to read them."""
     stems = [re.sub(r"\.ome$", "", path.stem, flags=re.IGNORECASE) for path in paths]
     stems = [_CLOCK.sub(_on_24_hours, stem) for stem in stems]
+    stems = [_MONTH_FIRST.sub(r"\2-\1-\3", stem) for stem in stems]
     named = [_MONTH_NAME.sub(lambda m: f"-{_MONTHS.index(m[1].lower()) + 1}-", s) for s in stems]
     # In 2024-01-05_10_11_2000, the last three numbers are no date.
     dates = [None if _YEAR_FIRST.search(stem) else _YEAR_LAST.search(stem) for stem in named]
@@ -143,28 +153,48 @@ def _read(spot: dict[int, re.Match[str]]) -> list[tuple[list[Decimal], str]]:
     # A hyphen that every name has is a separator, unless another separator comes before it.
     without_hyphen = {match["text"] for match in matches if match["sign"] != "-"}
     timed = any(_UNITS[match["unit"]][0] == "s" for match in matches if match["unit"])
+    # Beside 1a and 1b, 1d is not a day.
+    lettered = any(not m["unit"] and _LETTER.match(m.string, m.end()) for m in matches)
+    bases = {_UNITS[match["unit"]][0] for match in matches if match["unit"]}
+    counted = _hyphens_count(matches)
     numbers = []
     for match in matches:
-        text, pieces = match["text"], _MARK.split(match["digits"])
+        text, pieces = match["text"], [p or "0" for p in _MARK.split(match["digits"])]
         written = "min" if timed and match["unit"] == "m" else match["unit"]
         unit, scale = _UNITS.get(written, ("", Decimal(1)))
+        if lettered:
+            unit, scale = match["unit"] or "", Decimal(1)
+        elif not unit and len(bases) == 1 and not any(map(int, pieces)):  # t_0, t_30s
+            (unit,) = bases
         if counters or len(pieces) > 2:
             values = list(map(Decimal, pieces))
         else:
             values = [Decimal(".".join(pieces) + (match["power"] or "")) * scale]
         joined = match.start("sign") > 0 and not text  # as in 2024-01-05
-        minus = not joined and (not text[-1:].isalnum() or text in without_hyphen)
+        minus = not (joined or counted) and (not text[-1:].isalnum() or text in without_hyphen)
         if match["sign"] == "\u2212" or (match["sign"] == "-" and minus):
             values[0] = -values[0]
         numbers.append((values, unit))
     return numbers
 
 
+def _hyphens_count(matches: list[re.Match[str]]) -> bool:
+    """Return whether a program added "-001" or "-1" to a name that ends in a separator."""
+    if not all(m["sign"] == "-" and m["digits"].isdecimal() for m in matches):
+        return False
+    if any(match["unit"] or match["power"] for match in matches):
+        return False
+    values = {int(match["digits"]) for match in matches}
+    padded = any(match["digits"][0] == "0" for match in matches)
+    stepped = any(value + 1 in values for value in values)
+    return stepped and (padded or values >= set(range(1, _LONG_COUNT + 1)))
+
+
 def _dots_count(matches: list[re.Match[str]]) -> bool:
     """Return whether dots part counters. No decimal series is written as 1.9, 1.10, 1.11."""
     if any(match["unit"] for match in matches):
         return False
-    numbers = [_MARK.split(match["digits"]) for match in matches]
+    numbers = [[p or "0" for p in _MARK.split(match["digits"])] for match in matches]
     if any(len(pieces) > 2 for pieces in numbers):
         return True
     fractions = {(pieces[0], pieces[1]) for pieces in numbers if len(pieces) == 2}

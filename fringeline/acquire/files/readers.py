@@ -16,8 +16,9 @@ ARRAYS: _Readers = {  # these do not say what their axes mean
     ".mat": containers.matlab,
     **dict.fromkeys((".h5", ".hdf5", ".hdf"), containers.hdf5),
 }
+PICTURES: _Readers = dict.fromkeys((".png", ".jpg", ".jpeg", ".bmp"), pictures.picture)
 IMAGES: _Readers = {
-    **dict.fromkeys((".png", ".jpg", ".jpeg", ".bmp"), pictures.picture),
+    **PICTURES,
     **dict.fromkeys((".tif", ".tiff"), tiff.tiff),
     **dict.fromkeys((".dcm", ".dicom"), dicom.dicom),
     ".holo": flat.holo,

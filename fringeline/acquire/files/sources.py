@@ -1,6 +1,7 @@
 """From the paths that a user names to streams of frames."""
 
 import logging
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from fringeline.acquire.files.folders import (
     without_outputs,
     without_sidecars,
 )
+from fringeline.acquire.files.labels import unlabelled
 from fringeline.acquire.files.micromanager import is_separate_image
 from fringeline.acquire.files.names import in_order, series_of
 from fringeline.acquire.files.readers import kind_of, open_images
@@ -141,15 +143,37 @@ def _positions(
 ) -> list[Stack]:
     paths = frames_in(path, background) if path.is_dir() else [path]
     files = {each: open_images(each, options) for each in paths}
-    return stacks_of(str(path), files, options, lenient)
+    stacks = stacks_of(str(path), files, options, lenient)
+    if len(files) > 1 and not any(each.acquisition or each.instance for each in files.values()):
+        _warn_of_strangers(path, paths, stacks)
+    return stacks
+
+
+def _warn_of_strangers(folder: Path, paths: list[Path], stacks: list[Stack]) -> None:
+    """A dark frame or a second series passes for frames, and only the user can tell."""
+    series = dict(zip(map(text_of, paths), series_of(paths), strict=True))
+    if len(set(series.values())) in (1, len(series)):
+        return
+    for stack in stacks:
+        examples = {series[origin.file]: Path(origin.file).name for origin in stack.origins()}
+        if len(examples) > 1:
+            log.warning(
+                "%s: files of %d series, such as %r and %r, are read as one stream. If they do"
+                " not belong together, name the files instead of their folder.",
+                *(folder, len(examples), *list(examples.values())[:2]),
+            )
+            return
 
 
 def _groups(files: Files) -> dict[Path, list[Path]]:
     """Return, for each file that belongs with others, the list of them all."""
     groups: dict[object, list[Path]] = {}
-    for (path, images), series in zip(files.items(), series_of(list(files)), strict=True):
+    stated = Counter(images.instance.series for images in files.values() if images.instance)
+    for (path, images), series in zip(files.items(), series_of(unlabelled(files)), strict=True):
         if images.acquisition or images.count == 1:
             name = "Micro-Manager" if is_separate_image(path) else images.acquisition or series
+            if images.instance and (uid := images.instance.series) and stated[uid] > 1:
+                name = "DICOM"  # its series are told apart as they are in a folder
             groups.setdefault((path.parent.resolve(), kind_of(path), name), []).append(path)
     return {path: group for group in groups.values() if len(group) > 1 for path in group}
 

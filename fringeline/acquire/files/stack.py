@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from fringeline.acquire.colour import could_be_frames, to_grey
+from fringeline.acquire.files.dicom import places_from_instances
 from fringeline.acquire.files.labels import places_from_labels
 from fringeline.acquire.files.layout import Images, Spacing
 from fringeline.acquire.files.micromanager import places_from_names
@@ -87,6 +88,7 @@ def _streams(files: Files, options: ReadOptions, lenient: bool) -> dict[int, lis
     single = [path for path, images in files.items() if images.count == 1]
     unplaced = [path for path in single if not files[path].acquisition]
     named = places_from_names(single) or places_from_labels(unplaced)
+    named = places_from_instances(files, named) or named
     streams: dict[int, list[_Run]] = {}
     for paths in _acquisitions(files, named):
         places = [p for path in paths for p in named.get(path) or files[path].places or [Place()]]

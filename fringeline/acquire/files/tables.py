@@ -39,6 +39,7 @@ def table(path: Path, options: ReadOptions) -> Images:
             values[0, 0]
         ):
             raise FringelineError(f"Line {min(rows)}, column 1: {corner!r} is not a number.")
+        _check_no_point_list(values)
         check_layout(values.shape, values.dtype)
         yield np.ascontiguousarray(values.T if values.shape[1] == 1 else values)
 
@@ -126,7 +127,11 @@ def _check_one_table(numbers: list[int]) -> None:
 def _without_axes(values: np.ndarray, path: Path) -> np.ndarray:
     """Drop a first row or column that numbers the pixels, as pandas and profilometers write."""
     if min(values.shape) > 2 and np.isnan(values[0, 0]):
-        top = left = _is_even(values[0, 1:]) and _is_even(values[1:, 0])
+        axes = values[0, 1:], values[1:, 0]  # wavelengths, say, are not evenly spaced
+        top = left = any(map(_is_even, axes)) and all(map(_is_monotonic, axes))
+    elif values.shape[1] == 2 and len(values) > _SHORTEST_AXIS:  # a spectrum beside its axis
+        left = _is_monotonic(values[int(np.isnan(values[0, 0])) :, 0])
+        top = left and bool(np.isnan(values[0, 0]))
     else:
         top, left = _counts(values), _counts(values.T)
     if top or left:
@@ -138,6 +143,22 @@ def _without_axes(values: np.ndarray, path: Path) -> np.ndarray:
 def _is_even(line: np.ndarray) -> bool:
     steps = np.diff(line)
     return bool(np.isfinite(line).all() and np.ptp(steps) < 2 * _UNEVEN * abs(steps.mean()))
+
+
+def _is_monotonic(line: np.ndarray) -> bool:
+    return bool((line[1:] > line[:-1]).all() or (line[1:] < line[:-1]).all())
+
+
+def _check_no_point_list(values: np.ndarray) -> None:
+    """Refuse rows of x, y and value, which do not say whether x or y runs down the frame."""
+    if values.shape[1] != 3:
+        return
+    sides = [len(np.unique(column)) for column in values.T[:2]]
+    if min(sides) >= _SHORTEST_AXIS and sides[0] * sides[1] == len(values):
+        raise FringelineError(
+            f"It lists {sides[0]} x {sides[1]} points with their coordinates. Save it as a matrix,"
+            " with one cell for each pixel."
+        )
 
 
 def _counts(values: np.ndarray) -> bool:

@@ -6,7 +6,7 @@ import pytest
 import tifffile
 from support import cli
 
-from fringeline.acquire.files import open_stack
+from fringeline.acquire.files import open_sources, open_stack
 from fringeline.acquire.options import ReadOptions
 
 STACK = np.random.default_rng(0).integers(0, 256, (3, 40, 48), dtype=np.uint8)
@@ -81,3 +81,45 @@ def test_pixel_spacing_reaches_the_exports_unless_the_user_gives_one(tmp_path):
         assert file.pages[0].resolution == pytest.approx((1 / 12, 1 / 4))
     with np.load(tmp_path / "given.npz") as saved:
         assert json.loads(str(saved["metadata"]))["frames"][0]["info"]["pixel_um"] == [2, 7]
+
+
+def values(stack):
+    return [int(frame[0, 0]) for frame in stack]
+
+
+def slices(folder, *files):
+    """DICOM files that are filled with their place in `files`."""
+    for value, (name, series, number) in enumerate(files):
+        save(
+            folder / f"{name}.dcm",
+            np.full((6, 8), value, np.uint8),
+            SeriesInstanceUID=f"1.2.{99 - series}",
+            SeriesNumber=series,
+            InstanceNumber=number,
+        )
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ([("fe3a", 1, 0), ("0b1c", 1, 2), ("a77", 1, 10)], [[0, 1, 2]]),
+        ([("i4", 2, 1), ("i2", 2, 2), ("i3", 11, 1), ("i1", 11, 2)], [[0, 1], [2, 3]]),
+        ([("i3", 3, 1), ("i1", 1, 2), ("i2", 2, 3)], [[0, 1, 2]]),
+        ([("i1", 1, 2), ("i2", 1, None), ("i10", 1, 1)], [[0, 1, 2]]),
+        ([("i1", 1, 1), ("i2", 1, 2), ("i3", 1, 1), ("i4", 1, 2)], [[0, 1, 2, 3]]),
+    ],
+    ids=["any names", "two series", "a series each", "number missing", "numbers repeated"],
+)
+def test_dicom_slices_follow_their_instance_numbers(files, expected, tmp_path):
+    slices(tmp_path, *files)
+    for paths in ([tmp_path], sorted(tmp_path.iterdir())):
+        assert list(map(values, open_sources(paths))) == expected
+        (last,) = open_sources(paths, ReadOptions(position=len(expected) - 1))
+        assert values(last) == expected[-1]
+
+
+def test_a_folder_of_multi_frame_dicom_files_follows_them_too(tmp_path):
+    for name, number in (("b", 1), ("a", 2)):
+        pixels = np.ones((2, 6, 8), np.uint8) * np.uint8([[[0]], [[1]]]) + 10 * number
+        save(tmp_path / f"{name}.dcm", pixels, InstanceNumber=number)
+    assert values(open_stack(tmp_path)) == [10, 11, 20, 21]

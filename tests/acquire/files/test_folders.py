@@ -61,6 +61,21 @@ def values(stack):
         "at 12.05.00 AM|at 11.59.00 AM|at 12.01.00 PM|at 1.00.00 PM",
         "f_1.ome|f_2.ome|F_10.ome",
         "after_2|before_1",
+        "img_-001|img_-002|img_-004",
+        "|".join(f"scan -{n}" for n in range(1, 12)),
+        "z_-020|z_-010|z_-005",
+        "z_-3|z_-2|z_-1",
+        "s1c|s1d|s1h|s2a|s2d",
+        "t_.25|t_.5|t_1",
+        "t_0p25|t_0p5|t_1p0",
+        "s1p2|s1p11|s2p1",
+        "30seconds|2minutes|1hour",
+        "a_Jan_5_2024|a_Feb_1_2024|a_Jan_2_2025",
+        "a_11AM|a_12PM|a_1PM",
+        "a_1_2_2000|a_1_3_2000|a_2_1_2000",
+        "a_10_2_2048|a_11_1_2048",
+        "z_5.0E-006|z_1.0E-005",
+        "w1E-001|w1E-002",
     ],
 )
 def test_names_are_ordered_by_what_they_mean(names):
@@ -176,3 +191,69 @@ def test_origins_name_the_file_and_the_page(tmp_path):
     origins = open_stack(tmp_path, ReadOptions(channel=1)).origins()
     name = f"{tmp_path / 'a'}\\xff.tif"
     assert [(origin.file, origin.index) for origin in origins] == [(name, 1), (name, 3)]
+
+
+def streams(folder, **options):
+    """The streams of a folder, which naming all its files has to give too."""
+    whole, named = (
+        [values(stack) for stack in open_sources(paths, ReadOptions(**options))]
+        for paths in ([folder], sorted(folder.iterdir()))
+    )
+    assert whole == named
+    return whole
+
+
+def test_zero_needs_no_unit_to_be_of_its_series(tmp_path):
+    save(tmp_path, "t_0.tif", "t_30s.tif", "t_1min.tif")
+    assert streams(tmp_path) == [[0, 1, 2]]
+
+
+@pytest.mark.parametrize(
+    ("form", "option"),
+    [
+        ("a_w{n}{name}_s1_t{t}", "channel"),
+        ("r01c01f01p01-ch{n}sk{t}", "channel"),
+        ("{t:04}_cam{n}", "channel"),
+        ("a_t{t:03}_z{n:03}", "z_plane"),
+    ],
+)
+def test_labelled_planes_are_not_mixed(form, option, tmp_path):
+    planes = [(t, n, name) for t in (1, 2) for n, name in enumerate(["Phase", "GFP 2"], 1)]
+    save(tmp_path, *(form.format(t=t, n=n, name=name) + ".tif" for t, n, name in planes))
+    with pytest.raises(FringelineError, match="pick one"):
+        streams(tmp_path)
+    assert streams(tmp_path, **{option: 1}) == [[1, 3]]
+
+
+@pytest.mark.parametrize(
+    ("names", "options", "expected"),
+    [
+        ("a_ch00 a_ch01", {"channel": 1}, [[1]]),
+        ("a_z1 a_z2 a_z10", {}, [[0, 1, 2]]),
+        ("a_z1 a_z2 a_z10", {"z_plane": 2}, [[2]]),
+        ("a_z500nm a_z1um a_z2um", {}, [[0, 1, 2]]),
+        ("a_z1_c1 a_z1_c2 a_z2_c1 a_z2_c2", {"channel": 0}, [[0, 2]]),
+        ("a_s1_t1 a_s2_t1 a_s1_t2 a_s2_t2", {}, [[0, 2], [1, 3]]),
+        ("a_r1_c1 a_r1_c2 a_r2_c1 a_r2_c2", {}, [[0, 1, 2, 3]]),
+    ],
+)
+def test_what_labels_mean(names, options, expected, tmp_path):
+    save(tmp_path, *(f"{name}.tif" for name in names.split()))
+    assert streams(tmp_path, **options) == expected
+
+
+@pytest.mark.parametrize("suffix", [".pgm", ".tif"])
+def test_a_preview_does_not_displace_the_frames(suffix, tmp_path):
+    save(tmp_path, f"h_1{suffix}", f"h_2{suffix}", "preview.png")
+    assert values(open_stack(tmp_path)) == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("names", "warned"),
+    [("dark h_1 h_2", True), ("1_amp 1_phase 2_amp 2_phase", True), ("h h_2 h_3", False)],
+)
+def test_a_folder_of_several_series_is_warned_of(names, warned, tmp_path, caplog):
+    save(tmp_path, *(f"{name}.tif" for name in names.split()))
+    with caplog.at_level(logging.WARNING):
+        open_stack(tmp_path)
+    assert ("files of 2 series" in caplog.text) == warned

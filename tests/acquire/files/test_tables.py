@@ -107,3 +107,20 @@ def test_a_doubtful_decimal_mark_is_asked_for(tmp_path):
 def test_a_faulty_table_names_the_cause(content, message, tmp_path):
     with pytest.raises(FringelineError, match=message):
         read(tmp_path, content)
+
+
+def test_axes_of_wavelengths_are_no_pixels(tmp_path):
+    rows = np.column_stack([np.arange(6), VALUES])
+    np.testing.assert_array_equal(read(tmp_path, ",800,801,803,806,810\n" + text(rows)), VALUES)
+
+
+@pytest.mark.parametrize("header", ["", "nm,counts\n", ",0\n"])
+def test_a_spectrum_beside_its_axis(header, tmp_path):
+    rows = np.column_stack([[800, 801, 803, 806, 810, 815], VALUES[:, 0]])
+    np.testing.assert_array_equal(read(tmp_path, header + text(rows)), VALUES.T[:1])
+
+
+def test_a_list_of_points_is_no_frame(tmp_path):
+    rows = [(x, y, value) for (y, x), value in np.ndenumerate(VALUES)]
+    with pytest.raises(FringelineError, match="5 x 6 points"):
+        read(tmp_path, "x,y,z\n" + text(rows))
