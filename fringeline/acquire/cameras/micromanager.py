@@ -40,6 +40,7 @@ def stream(configuration: str, settings: CameraSettings) -> Iterator[Frames]:
         )
     with explaining("Micro-Manager", RuntimeError, OSError, ValueError):
         core = CMMCorePlus()
+        _stop_notifications(core)
         try:
             core.loadSystemConfiguration(*([] if configuration == "demo" else [configuration]))
             _configure(core, settings)
@@ -62,6 +63,11 @@ def _prepare_import() -> None:
     logs = user_data_path("pymmcore-plus") / "logs"
     if not os.access(next(p for p in (logs, *logs.parents) if os.access(p, os.F_OK)), os.W_OK):
         os.environ.setdefault("PYMM_LOG_FILE", os.devnull)
+
+
+def _stop_notifications(core: Any) -> None:
+    """The core's own thread reports events, and aborts the process if Python is exiting by then."""
+    super(type(core), core).registerCallback(None)  # pymmcore-plus forbids its own method
 
 
 def _configure(core: Any, settings: CameraSettings) -> None:

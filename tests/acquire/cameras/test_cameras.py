@@ -3,6 +3,7 @@
 import logging
 import shutil
 import signal
+import threading
 import time
 from itertools import islice
 from pathlib import Path
@@ -372,3 +373,13 @@ def test_a_free_running_camera_that_falls_silent_is_an_error(grab, said, monkeyp
     monkeypatch.setattr(frames, "PATIENCE_S", 0.01)
     with pytest.raises(FringelineError, match=said):
         next(frames.counted(lambda: grab, frames.wrapping_gap, frames.Timing(), None))
+
+
+def test_micro_manager_calls_no_python_from_its_own_thread(core):
+    # Such a call aborts the process if it comes while Python exits.
+    events = []
+    for name in ("systemConfigurationLoaded", "propertyChanged", "propertiesChanged"):
+        getattr(core.events, name).connect(lambda *_: events.append(threading.get_ident()))
+    with open_camera("micromanager", "demo", CameraSettings(exposure_ms=2)) as stream:
+        list(islice(stream, 3))
+    assert set(events) <= {threading.get_ident()}
