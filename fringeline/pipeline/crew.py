@@ -41,6 +41,10 @@ class Crew:
         return self._running + len(self._ready)
 
     @property
+    def short_handed(self) -> bool:
+        return bool(self._ready)
+
+    @property
     def held_up(self) -> bool:
         return bool(self._aside)
 

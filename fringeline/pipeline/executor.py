@@ -19,9 +19,7 @@ AHEAD = 3  # frames in flight for each thread, so that none runs dry while the c
 _MOST_PIXELS = 64 << 20  # of the frames in flight, which bounds the memory
 _WAITED_S = 2e-4  # a source that slept this long had no frame ready
 _RUSH = 3  # frames in a row that were not waited for; fewer are a hiccup, and no overload
-_LOOK_AGAIN_S = (
-    1e-3  # how soon a source that had nothing is asked again, while frames are in flight
-)
+_LOOK_AGAIN_S = 1e-3  # until a source that had nothing is asked again, with frames in flight
 
 
 def run_alone(job: Job) -> None:
@@ -104,9 +102,11 @@ class Executor:
         def wants_more() -> bool:
             return more and self._overlapping and self._has_room()
 
-        if dry:
-            self._crew.wait(lambda: oldest.done, _LOOK_AGAIN_S)
         wait = self._crew.help_until if self._caller_works else self._crew.wait
+        if dry:
+            if self._caller_works:  # the source may be waiting for these very frames
+                wait(lambda: oldest.done or not self._crew.short_handed)
+            self._crew.wait(lambda: oldest.done, _LOOK_AGAIN_S)
         wait(lambda: oldest.done or wants_more())
         # Feeding the threads comes first, so that they work while the caller does.
         return oldest.done and (dry or not wants_more())
