@@ -35,9 +35,7 @@ class Flag(_Declared):
 
     name: str
     text: str
-    blank: bool = (
-        False  # the frame held nothing to measure, so its arrays have no grid of their own
-    )
+    blank: bool = False  # the frame held nothing to measure, so its arrays have no real grid
 
 
 class Command(_Declared):

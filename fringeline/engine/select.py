@@ -102,8 +102,14 @@ OPENERS: dict[str, Callable[[Model, str | None], Engine]] = {
 }
 
 
-def _require_torch_cuda() -> None:
+def _start_torch_cuda() -> None:
     _pytorch().require_cuda()
+
+
+def require_torch_cuda() -> None:
+    """Raise `Unavailable` unless PyTorch can use a GPU. It is asked in a process of its own."""
+    nvidia.find_gpu()
+    isolated.call("PyTorch", _start_torch_cuda)
 
 
 def open_engine(model: Model, backend: str = "auto", precision: str | None = None) -> Engine:
@@ -132,8 +138,7 @@ def open_engine(model: Model, backend: str = "auto", precision: str | None = Non
     reasons: dict[str, None] = {}
     if backend == "torch":
         try:
-            nvidia.find_gpu()
-            isolated.call("PyTorch", _require_torch_cuda)
+            require_torch_cuda()
             backend = TORCH_CUDA
         except Unavailable as error:
             backend, reasons = TORCH_CPU, {str(error): None}

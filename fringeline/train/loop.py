@@ -1,10 +1,12 @@
 """The training loop: seeded, resumable, and bounded in steps or minutes."""
 
 import copy
+import logging
 import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -14,11 +16,14 @@ from torch.optim import Optimizer
 from torch.utils.data import DataLoader, Dataset
 
 from fringeline.common.errors import FringelineError
+from fringeline.engine.base import Unavailable
+from fringeline.engine.select import require_torch_cuda
 from fringeline.train import checkpoint
 from fringeline.train.checkpoint import History
 from fringeline.train.muon import Muon
 from fringeline.train.task import Batch, Task
 
+log = logging.getLogger(__name__)
 _VALIDATIONS = 25
 
 
@@ -46,8 +51,15 @@ class _Batches(Dataset[Batch]):
         return self._task.batch(np.random.default_rng([self._seed, step]), step)
 
 
+@cache
 def default_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    """Return the GPU if PyTorch can start on it, and else the CPU."""
+    try:
+        require_torch_cuda()
+    except Unavailable as error:
+        log.info("Training runs on the CPU. %s", error)
+        return torch.device("cpu")
+    return torch.device("cuda")
 
 
 def fit(

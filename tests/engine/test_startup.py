@@ -100,6 +100,17 @@ def test_a_named_back_end_that_crashes_is_an_error(backend, machine, tmp_path):
     assert "Traceback" not in done.stderr
 
 
+def test_training_steps_down_to_the_cpu_when_the_driver_crashes(machine, tmp_path):
+    environment = machine("raise(SIGSEGV)")
+    (tmp_path / "site/torch.py").unlink()
+    program = (
+        "import logging; logging.basicConfig(level='INFO');"
+        "from fringeline.train.loop import default_device; print(default_device())"
+    )
+    done = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True)
+    assert (done.stdout, b"crashed on starting" in done.stderr) == (b"cpu\n", True)
+
+
 @pytest.mark.parametrize(("init", "crashes"), [("0", 3), (None, 1)], ids=["driver", "no driver"])
 def test_the_doctor_reports_crashes_and_checks_the_rest(init, crashes, machine):
     environment = machine(init, tensorrt=SEGFAULT, torch=SEGFAULT) | {"CUDA_VISIBLE_DEVICES": ""}

@@ -24,7 +24,12 @@ def film(path, frames, codec, stored, given=None, start=0):
         stream = container.add_stream(codec, 25, {"qmax": "2"} if codec == "mpeg4" else {})
         (stream.height, stream.width), stream.pix_fmt = frames[0].shape[:2], stored
         for number, pixels in enumerate(frames, start):
-            frame = av.VideoFrame.from_ndarray(pixels, given or stored)
+            try:
+                frame = av.VideoFrame.from_ndarray(pixels, given or stored)
+            except ValueError as error:
+                if stored != "gray12le":
+                    raise
+                pytest.skip(f"this av cannot write the test's film: {error}")
             frame.pts = number
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
