@@ -14,7 +14,7 @@ _F = np.float32
 
 @kernel
 def turns(angle: np.float32) -> np.float32:
-    """The whole number of turns nearest to an angle."""
+    """Return the whole number of turns nearest to an angle in radians."""
     return np.floor(angle * _F(1 / (2 * math.pi)) + _F(0.5))
 
 
@@ -25,7 +25,10 @@ def wrap_scalar(angle: np.float32) -> np.float32:
 
 @kernel
 def atan2(y: np.float32, x: np.float32) -> np.float32:
-    """Four-quadrant arctangent to 3e-7 rad (Abramowitz and Stegun 4.4.49); 0 at the origin."""
+    """Return the four-quadrant arctangent, or 0 at the origin.
+
+    It is accurate to 3e-7 rad (Abramowitz and Stegun 4.4.49).
+    """
     ax, ay = abs(x), abs(y)
     steep = ay > ax
     t = (ax if steep else ay) / ((ay if steep else ax) + _F(1e-37))
@@ -61,7 +64,7 @@ def wrap(phase: np.ndarray) -> Float:
 
 
 def polar(field: np.ndarray) -> tuple[Float, Float]:
-    """Modulus and angle of a complex field, in float32."""
+    """Return the modulus and the angle of a complex field, in float32."""
     field = np.ascontiguousarray(field, np.complex64)
     modulus, angle = np.empty(field.shape, np.float32), np.empty(field.shape, np.float32)
     _polar(field.view(np.float32).ravel(), modulus.ravel(), angle.ravel())
@@ -69,7 +72,7 @@ def polar(field: np.ndarray) -> tuple[Float, Float]:
 
 
 def phasor(phase: np.ndarray) -> Complex:
-    """exp(i phase) in complex64, with 0 where the phase is NaN."""
+    """Return exp(i phase) in complex64, with 0 where the phase is NaN."""
     out = np.empty(phase.shape, np.complex64)
     phase = phase.astype(np.float32, copy=False)
     out.real, out.imag = np.cos(phase), np.sin(phase)

@@ -12,5 +12,5 @@ LARGEST = 1e15  # larger values overflow float32 when squared
 
 
 def round_up(shape: tuple[int, ...], multiple: int) -> Shape:
-    """The smallest 2-D shape that holds `shape` and whose sides divide by `multiple`."""
+    """Return the smallest 2-D shape that holds `shape` and whose sides divide by `multiple`."""
     return -(-shape[0] // multiple) * multiple, -(-shape[1] // multiple) * multiple

@@ -20,7 +20,7 @@ def kernel(function: _Function) -> _Function:
 
 
 def inner_loop(function: _Function) -> _Function:
-    """A kernel that allocates nothing. Its slices then cost no atomic reference counts."""
+    """Compile a kernel that allocates nothing, so its slices cost no atomic reference counts."""
     return _compile(function, _nrt=False)
 
 
@@ -35,7 +35,10 @@ class _OptionalCache(FunctionCache):  # type: ignore[misc]
 
 
 def _compile(function: _Function, **options: bool) -> _Function:
-    """Do as `cache=True` does. The cache holds code, so no shared folder ever stands in for it."""
+    """Compile a function with numba, and cache it on disk as `cache=True` does.
+
+    The cache holds code, so no shared folder ever stands in for it.
+    """
     compiled = njit(nogil=True, fastmath=_FAST, error_model="numpy", **options)(function)
     try:
         store = _OptionalCache(function)

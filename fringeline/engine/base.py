@@ -43,20 +43,20 @@ class Engine(Protocol):
     precision: str
 
     def run(self, batch: Float) -> Float:
-        """(1, channels, rows, columns) to (1, 1, rows, columns); valid until the next call."""
+        """Map (1, channels, rows, columns) to (1, 1, rows, columns), valid until the next call."""
 
     def close(self) -> None: ...
 
 
 def probe_error(engine: Engine, model: Model) -> float:
-    """RMS distance from the float32 reference on the model's test frame; infinite for NaN."""
+    """Return the RMS error from the float32 reference on the model's probe; infinite for NaN."""
     given, expected = model.probe()
     error = float(np.sqrt(np.mean((engine.run(given) - expected) ** 2, dtype=np.float64)))
     return error if np.isfinite(error) else float("inf")
 
 
 class PerShape(Generic[_Plan]):
-    """Keeps what was built for the last few shapes, so that changing sizes cannot fill memory."""
+    """A cache of what was built for the last few shapes, so changing sizes cannot fill memory."""
 
     def __init__(
         self, build: Callable[[TensorShape], _Plan], release: Callable[[_Plan], None] | None = None

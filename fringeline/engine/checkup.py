@@ -25,7 +25,7 @@ class Finding:
 
 
 def median_ms(work: Callable[[], object], seconds: float = 0.3) -> float:
-    """Of as many calls as fit the time, after one to warm up."""
+    """Return the median time in ms of as many calls as fit `seconds`, after one to warm up."""
     work()
     times: list[float] = []
     while sum(times) < seconds:
@@ -41,7 +41,7 @@ def typical_input(model: Model) -> np.ndarray:
 
 
 def examine(backend: str, model: Model) -> Finding:
-    """Raises `Unavailable` where the back end cannot serve."""
+    """Measure a back end's error and latency on a model; raise `Unavailable` if it cannot run."""
     engine = OPENERS[backend](model, None)
     try:
         error, batch = probe_error(engine, model), typical_input(model)

@@ -30,7 +30,10 @@ def has_bf16() -> bool:
 
 
 def _speed_up_shuffles(graph: Any) -> None:
-    """A pixel shuffle to one channel, as a transposition of each cell's rows: twice as fast."""
+    """Replace each pixel shuffle to one channel by a transposition of each cell's rows.
+
+    That is twice as fast.
+    """
     from openvino import opset13 as ops
 
     for node in graph.get_ops():
@@ -47,7 +50,10 @@ def _speed_up_shuffles(graph: Any) -> None:
 
 
 class CpuEngine:
-    """By default bf16 where the processor has it and the model's probe holds, else fp32."""
+    """An engine that runs a model on the CPU with OpenVINO.
+
+    The default precision is bf16 where the processor has it and the model's probe holds, else fp32.
+    """
 
     backend = "cpu"
     device = "OpenVINO"

@@ -62,7 +62,7 @@ class CudaContext:
 
 
 class Replay:
-    """Upload, work and download for one shape, as one CUDA graph. Use it in `CudaContext.current`.
+    """One CUDA graph that uploads, works and downloads for one shape, in `CudaContext.current`.
 
     Construct it, point the work at `input` and `output`, `record` the work, then `run` and `close`.
     """
@@ -84,7 +84,7 @@ class Replay:
         return host
 
     def allocate(self, size: int) -> int:
-        """Device memory, aligned to 256 bytes, that lives until `close`."""
+        """Return the address of `size` device bytes, aligned to 256, that live until `close`."""
         memory = self._device.driver.mem_alloc(size)
         self.cleanup.callback(memory.free)
         return int(memory)

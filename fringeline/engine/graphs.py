@@ -12,7 +12,10 @@ _NEEDS_RANGE = ("ReduceMean", "GlobalAveragePool")
 
 
 def specialise(model: Model, shape: TensorShape, precision: str) -> onnx.ModelProto:
-    """Input and output stay float32. TensorRT 11 takes the precision from the graph alone."""
+    """Return the model's graph with a fixed input shape and the given precision.
+
+    Input and output stay float32. TensorRT 11 takes the precision from the graph alone.
+    """
     proto = model.graph()
     proto.ClearField("metadata_props")
     graph = proto.graph

@@ -76,7 +76,10 @@ def _describe_crash(subject: str, status: int, printed: str) -> str:
 
 
 def _serve(subject: str, module: str, function: str, *arguments: Any) -> None:
-    """Be the child. A success ends as usual, so that a crash while unloading is seen too."""
+    """Run the function in the child process, and print its answer.
+
+    After a success the process ends as usual, so that a crash while unloading is seen too.
+    """
     if sys.platform != "win32":
         import resource
 

@@ -59,12 +59,15 @@ class Model:
         return onnx.load_model_from_string(self.data)
 
     def probe(self) -> tuple[Float, Float]:
-        """A test input and its float32 reference output."""
+        """Return a test input and its float32 reference output."""
         return _unpack(self.card.probe_input), _unpack(self.card.probe_output)
 
 
 def _fields(message: bytes, number: int) -> list[bytes]:
-    """One field of a protobuf message. Importing onnx to read it would add 0.8 s to each start."""
+    """Return every value of one field of a protobuf message.
+
+    Importing onnx to read it would add 0.8 s to each start.
+    """
     fields = unknown_fields.UnknownFieldSet(empty_pb2.Empty.FromString(message))
     return [field.data for field in fields if field.field_number == number]
 
@@ -74,7 +77,7 @@ def shipped_models() -> list[str]:
 
 
 def load_model(name_or_path: str | Path) -> Model:
-    """A shipped model by name, or any file that `fringeline train` or `adapt` wrote."""
+    """Load a shipped model by name, or any file that `fringeline train` or `adapt` wrote."""
     shipped = name_or_path in shipped_models()
     path = WEIGHTS / f"{name_or_path}.onnx" if shipped else Path(name_or_path).expanduser()
     if not path.is_file():

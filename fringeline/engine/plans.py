@@ -25,12 +25,15 @@ def default_folder() -> Path | None:
 
 
 def _private(status: os.stat_result) -> bool:
-    """On Windows the profile's access lists do this job."""
+    """Return whether the file is this user's own and nobody else can write to it.
+
+    On Windows the answer is always True, since the profile's access lists do this job.
+    """
     return os.name == "nt" or (status.st_uid == os.getuid() and not status.st_mode & 0o022)
 
 
 class PlanCache:
-    """Each file is a checksum of its key and its plan, then the plan."""
+    """A folder of TensorRT plans. Each file is a checksum of its key and plan, then the plan."""
 
     def __init__(self, folder: Path | None = None) -> None:
         self._folder = folder or default_folder()

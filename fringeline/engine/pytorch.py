@@ -15,7 +15,7 @@ from fringeline.engine.tiles import run_tiled
 
 
 def module_of(model: Model) -> torch.nn.Module:
-    """The torch module behind a model file, in evaluation mode."""
+    """Return the torch module behind a model file, in evaluation mode."""
     module = networks.build(model.card.family, model.card.config)
     stored = {tensor.name: tensor for tensor in model.graph().graph.initializer}
     module.load_state_dict(
@@ -25,7 +25,7 @@ def module_of(model: Model) -> torch.nn.Module:
 
 
 class ModuleRunner:
-    """Runs a module that is being trained as the pipeline would run its export."""
+    """A callable that runs a module in training as the pipeline would run its export."""
 
     def __init__(self, module: Any) -> None:
         self._module, self.multiple = module, module.multiple

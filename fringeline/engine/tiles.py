@@ -15,7 +15,10 @@ _MARGIN = 48  # px of context on each side of the part of a tile that is kept
 def run_tiled(
     run: Callable[[Float], Float], planes: Float, multiple: int, max_pixels: int = TILE_PIXELS
 ) -> Float:
-    """Take (channels, rows, columns) to (rows, columns), by an engine's `run` and valid as long."""
+    """Map (channels, rows, columns) to (rows, columns) by an engine's `run`, in tiles if large.
+
+    The result may be the engine's own buffer, so it is valid only until the next `run`.
+    """
     rows, columns = planes.shape[1:]
     if rows * columns <= max_pixels:
         return np.asarray(run(planes[None])[0, 0])
@@ -29,7 +32,7 @@ def run_tiled(
 
 
 def _spans(length: int, longest: int, multiple: int) -> list[tuple[slice, slice]]:
-    """Each tile's place in the frame, and the part of the tile that later ones need not redo."""
+    """Return each tile's slice of the frame, and the slice of that tile to keep."""
     if length <= longest:
         return [(slice(0, length), slice(0, length))]
     overlap = math.ceil(2 * _MARGIN / multiple) * multiple

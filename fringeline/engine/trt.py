@@ -25,7 +25,10 @@ class TensorRtEngine:
             self._runtime = self._trt.Runtime(logger_for(self._trt))
 
     def _check(self, outcome: Any, doing: str) -> Any:
-        """TensorRT reports failure by False or None, and tells only its logger why."""
+        """Return `outcome`, or raise `Unavailable` with the last error that TensorRT logged.
+
+        TensorRT reports failure by False or None, and tells only its logger why.
+        """
         if outcome is None or outcome is False:
             raise Unavailable(f"TensorRT failed to {doing}: {logger_for(self._trt).last_error}.")
         return outcome

@@ -54,7 +54,7 @@ def import_tensorrt(driver: int) -> Any:
 
 @cache
 def logger_for(trt: Any) -> Any:
-    """One for the process: TensorRT keeps using the first logger that it is given."""
+    """Return the process's one logger: TensorRT keeps using the first that it is given."""
 
     class Logger(trt.ILogger):  # type: ignore[misc]
         last_error = "no reason given"

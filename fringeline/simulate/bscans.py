@@ -29,7 +29,7 @@ class Device:
 
 
 def random_device(rng: Generator, correlation: tuple[float, float] | None = None) -> Device:
-    """Anything from independent pixels on a mid-grey floor to coarse grains on a black one."""
+    """Draw a device, from independent pixels on a mid-grey floor to coarse grains on black."""
     if correlation is None:
         fine = rng.random() < 0.3
         axial, lateral = rng.uniform(0, 0.3, 2) if fine else 0.9 * rng.random(2) ** 0.7
@@ -44,7 +44,7 @@ def random_device(rng: Generator, correlation: tuple[float, float] | None = None
 
 
 def _psf(correlation: float) -> Float:
-    """Gaussian taps of unit energy that give the power this correlation between neighbours."""
+    """Return Gaussian taps of unit energy that give neighbours' power this correlation."""
     offsets = np.arange(-6, 7)
     taps = np.exp(-0.5 * (offsets / np.linspace(0.1, 2.6, 126)[:, None]) ** 2)
     taps /= np.linalg.norm(taps, axis=1, keepdims=True)
@@ -53,7 +53,7 @@ def _psf(correlation: float) -> Float:
 
 
 def bscan(rng: Generator, power_db: Float, device: Device) -> tuple[Float, Float]:
-    """(noisy, truth) in grey levels from 0 to 255.
+    """Simulate a B-scan, and return (noisy, truth) in grey levels from 0 to 255.
 
     Random scatterers pass the point-spread function in both directions. Detector noise shares the
     axial one, but is new in each A-scan.
@@ -74,7 +74,7 @@ def bscan(rng: Generator, power_db: Float, device: Device) -> tuple[Float, Float
 
 
 def spectra(rng: Generator, power_db: Float) -> Float:
-    """What a spectrometer that is linear in wavenumber records: A-scan x twice the depth."""
+    """Return (A-scans, 2 x depth) spectra from a spectrometer that is linear in wavenumber."""
     depth, count = power_db.shape
     scatterers = white_field(rng, (count, depth)) * 10 ** (power_db.T / 20)
     fringes = fft.irfft(scatterers, 2 * depth, norm="ortho")

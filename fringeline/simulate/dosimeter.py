@@ -13,7 +13,7 @@ GRAIN_PX = 7
 
 
 def dose(rng: Generator, shape: Shape = SHAPE, peak: float = np.pi) -> Float:
-    """Eq. 3 of the Pix2Pix paper on [-3, 3] squared, with its largest magnitude at `peak`."""
+    """Draw a phase by Eq. 3 of the Pix2Pix paper on [-3, 3] squared, of largest size `peak`."""
     y, x = (np.linspace(-3, 3, n, dtype=np.float32) for n in shape)
     c0, c1, c4, c6, c12 = rng.uniform((0.2, 0, -1, 0.1, 0.05), (1, 1, 1, 0.8, 0.5))
     c8, c9 = rng.choice([0, 2], 2)
@@ -27,19 +27,19 @@ def dose(rng: Generator, shape: Shape = SHAPE, peak: float = np.pi) -> Float:
 
 
 def rayleigh(rng: Generator, shape: Shape = SHAPE) -> Float:
-    """The speckle's amplitude for a sigma of 1."""
+    """Draw the speckle's amplitude for a sigma of 1."""
     return np.abs(speckle_field(rng, shape, GRAIN_PX))
 
 
 def measure(rng: Generator, phase: Float, sigma: float, mu: float = 0.5) -> tuple[Float, Float]:
-    """The wrapped frame, and the noisy phase that a perfect unwrapper would make of it."""
+    """Return the wrapped frame, and the noisy phase that a perfect unwrapper would make of it."""
     error = decorrelation(rng, np.zeros_like(phase), mu, GRAIN_PX)
     noisy = phase * np.float32(sigma) * rayleigh(rng, (phase.shape[0], phase.shape[1])) + error
     return wrap(noisy), noisy
 
 
 def with_dead_disc(wrapped: Float, centre: tuple[float, float], radius_px: float = 50) -> Float:
-    """A dead part of the detector reads zero."""
+    """Return the frame with a disc set to zero, as a dead part of the detector reads."""
     y, x = (np.arange(n, dtype=np.float32) - c for n, c in zip(wrapped.shape, centre, strict=True))
     return np.where(y[:, None] ** 2 + x**2 <= radius_px**2, np.float32(0), wrapped)
 
@@ -47,7 +47,7 @@ def with_dead_disc(wrapped: Float, centre: tuple[float, float], radius_px: float
 def unseen_frame(
     index: int, sigma: float, mu: float = 0.5, peak: float = np.pi
 ) -> tuple[Float, Float, Float]:
-    """(wrapped, noisy, clean), from seeds that training and validation never use."""
+    """Return (wrapped, noisy, clean) phases from seeds that training and validation never use."""
     rng = np.random.default_rng([2**32, 2**32, 4, index])
     clean = dose(rng, peak=peak)
     return *measure(rng, clean, sigma, mu), clean

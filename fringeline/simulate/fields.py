@@ -12,34 +12,34 @@ def log_uniform(rng: Generator, low: float, high: float) -> float:
 
 
 def grid(shape: Shape) -> tuple[Float, Float]:
-    """Row and column coordinates in px from the centre, shaped to broadcast."""
+    """Return row and column coordinates in px from the centre, shaped to broadcast."""
     rows, columns = (np.arange(n, dtype=np.float32) - n // 2 for n in shape)
     return rows[:, None], columns[None, :]
 
 
 def frequency_radius(shape: Shape) -> Float:
-    """Distance of each FFT bin from zero, in cycles per pixel."""
+    """Return each FFT bin's distance from zero, in cycles per pixel."""
     rows, columns = (fft.fftfreq(n).astype(np.float32) for n in shape)
     return np.sqrt(rows[:, None] ** 2 + columns[None, :] ** 2)
 
 
 def white_field(rng: Generator, shape: Shape) -> Complex:
-    """Circular Gaussian noise whose real and imaginary parts have unit variance."""
+    """Draw circular Gaussian noise whose real and imaginary parts have unit variance."""
     return rng.standard_normal((*shape, 2), np.float32).view(np.complex64)[..., 0]
 
 
 def shaped_field(rng: Generator, gain: Float) -> Complex:
-    """A circular Gaussian field with the given spectrum and parts of unit variance."""
+    """Draw a circular Gaussian field with the spectrum `gain` and parts of unit variance."""
     scale = np.float32(gain.size / np.sqrt(np.sum(gain**2)))
     return np.asarray(fft.ifft2(white_field(rng, (gain.shape[0], gain.shape[1])) * (gain * scale)))
 
 
 def speckle_field(rng: Generator, shape: Shape, grain_px: float) -> Complex:
-    """A circular Gaussian field cut off at 0.5 / grain cycles per pixel."""
+    """Draw a circular Gaussian field cut off at 0.5 / `grain_px` cycles per pixel."""
     return shaped_field(rng, (frequency_radius(shape) <= 0.5 / grain_px).astype(np.float32))
 
 
 def smooth_field(rng: Generator, shape: Shape, scale_px: float) -> Float:
-    """Real noise of unit variance, as if blurred by a Gaussian of `scale_px`."""
+    """Draw real noise of unit variance, as if blurred by a Gaussian of `scale_px`."""
     waves = 2 * np.pi * frequency_radius(shape) * scale_px
     return shaped_field(rng, np.exp(-0.5 * np.minimum(waves**2, 60))).real.copy()

@@ -17,7 +17,10 @@ def hologram(
     rng: Generator | None = None,
     noise: float = 0.0,
 ) -> Float:
-    """An object wave beside a unit reference wave: 1 + a^2 + 2 a cos(2 pi f.r + phase)."""
+    """Return the intensity of an object wave of amplitude a beside a unit reference wave.
+
+    It is 1 + a^2 + 2 a cos(2 pi f.r + phase), where f is the carrier.
+    """
     rows, columns = (
         (2 * np.pi * (f * np.arange(n) % 1)).astype(np.float32)
         for f, n in zip(carrier, phase.shape, strict=True)
@@ -29,7 +32,7 @@ def hologram(
 
 
 def drifting_cells(shape: Shape, count: int, seed: int = 0) -> list[Float]:
-    """A loop of phase maps: cells that circle over a swell which rises and falls."""
+    """Return a loop of phase maps: cells that circle over a swell which rises and falls."""
     rng = np.random.default_rng(seed)
     size = min(shape)
     reach = size // 32

@@ -15,7 +15,7 @@ Level = float | Float  # one value, or one for each pixel
 
 
 def sigma_at(snr_db: float) -> float:
-    """Radians of Gaussian noise at the paper's signal-to-noise ratio: 1.122 at 0 dB."""
+    """Return the Gaussian noise in rad at the paper's signal-to-noise ratio: 1.122 at 0 dB."""
     return float(10 ** ((1 - snr_db) / 20))
 
 
@@ -28,7 +28,7 @@ def gaussian(rng: Generator, phase: Float, sigma: Level) -> Float:
 
 
 def speckle(rng: Generator, phase: Float, variance: Level) -> Float:
-    """The paper's speckle: the wrapped value times (1 + n)."""
+    """Apply the paper's speckle: the wrapped value times (1 + n), for Gaussian n of `variance`."""
     return wrap(wrap(phase) * (1 + variance**0.5 * rng.standard_normal(phase.shape, np.float32)))
 
 
@@ -37,13 +37,13 @@ def mixed(rng: Generator, phase: Float, variance: Level, sigma: Level) -> Float:
 
 
 def decorrelation(rng: Generator, phase: Float, mu: Level, grain_px: float) -> Float:
-    """The phase between two speckle fields whose correlation is `mu`."""
+    """Add the phase between two speckle fields whose correlation is `mu`."""
     a, b = (speckle_field(rng, (phase.shape[0], phase.shape[1]), grain_px) for _ in range(2))
     return wrap(phase + polar((mu * a + (1 - mu**2) ** 0.5 * b) * a.conj())[1])
 
 
 def demodulation(rng: Generator, phase: Float, sigma: Level, grain_px: float = 1.0) -> Float:
-    """Camera noise after the sideband's aperture; `sigma` is relative to the amplitude."""
+    """Add camera noise as the sideband's aperture leaves it, `sigma` times the amplitude."""
     noise = speckle_field(rng, (phase.shape[0], phase.shape[1]), grain_px)
     return polar(phasor(phase) + sigma * noise)[1]
 

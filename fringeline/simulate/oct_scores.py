@@ -20,7 +20,7 @@ DEVICES = {
 def unseen_scans(
     device: Device, count: int, shape: Shape = (450, 900)
 ) -> Iterator[tuple[Float, Float]]:
-    """(noisy, truth), from seeds that training and validation never use."""
+    """Yield (noisy, truth) B-scans from seeds that training and validation never use."""
     for index in range(count):
         rng = np.random.default_rng([2**32, 2**32, 2, index])
         yield bscan(rng, tissue.retina(rng, shape), device)
@@ -31,31 +31,31 @@ def psnr(scan: Float, truth: Float) -> float:
 
 
 def edge_retention(scan: Float, truth: Float) -> float:
-    """The share of the truth's steepest axial steps (the top 2%) that the scan has too."""
+    """Return the share of the truth's steepest axial steps (the top 2%) that the scan keeps."""
     steps, true_steps = np.diff(scan, axis=0), np.diff(truth, axis=0)
     edges = np.abs(true_steps) >= np.percentile(np.abs(true_steps), 98)
     return float(np.sum((steps * true_steps)[edges]) / np.sum(true_steps[edges] ** 2))
 
 
 def speckle_std(scan: Float, patch: tuple[slice, slice]) -> float:
-    """In an even patch, the standard deviation around a 25 px Gaussian blur."""
+    """Return the standard deviation around a 25 px Gaussian blur, in an even patch."""
     return float(np.std((scan - ndimage.gaussian_filter(scan, 25))[patch]))
 
 
 def edge_slope(surface: Float) -> float:
-    """The steepest axial step in blocks of 50 A-scans, averaged over the blocks."""
+    """Return the steepest rise with depth in blocks of 50 A-scans, averaged over the blocks."""
     blocks = surface[:, : surface.shape[1] // 50 * 50].reshape(len(surface), -1, 50).mean(2)
     return float(np.diff(blocks, axis=0).max(0).mean())
 
 
 def line_strength(air: Float) -> float:
-    """The standard deviation of the row means around their 61-row median."""
+    """Return the standard deviation of the row means around their 61-row median."""
     means = air.mean(1)
     return float(np.std(means - ndimage.median_filter(means, 61)))
 
 
 def surface_contrast(scan: Float, row: int) -> float:
-    """The five rows at a surface, less the air 30 to 60 rows above."""
+    """Return the mean of the five rows at a surface, less that of the air 30 to 60 rows above."""
     return float(scan[row - 2 : row + 3].mean() - scan[row - 60 : row - 30].mean())
 
 
@@ -64,7 +64,10 @@ def snr_db(tissue_patch: Float, background: Float) -> float:
 
 
 def relief_kept(denoise: Callable[[Float], Float], device: Device, period: int) -> float:
-    """The share left of grooves 10 px deep, in a surface 15 dB over the noise."""
+    """Return the share that `denoise` keeps of grooves 10 px deep.
+
+    The grooved surface is 15 dB over the noise.
+    """
     depth, column = np.mgrid[:128, :480]
     wave = np.sin(2 * np.pi * column / period)
     power_db = np.where(depth > 50 + 5 * wave, 15, tissue.AIR_DB).astype(np.float32)
@@ -73,7 +76,7 @@ def relief_kept(denoise: Callable[[Float], Float], device: Device, period: int) 
 
 
 def beads_kept(denoise: Callable[[Float], Float], device: Device, radius_px: float) -> float:
-    """The share left of the contrast of beads in air, 25 dB over the noise."""
+    """Return the share that `denoise` keeps of the contrast of beads in air, 25 dB over noise."""
     depth, column = np.mgrid[:240, :480]
     distance = np.hypot(depth % 41 - 20, column % 43 - 20)
     power_db = np.where(distance <= radius_px, 25, tissue.AIR_DB).astype(np.float32)

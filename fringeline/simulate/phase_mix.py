@@ -10,13 +10,16 @@ from fringeline.simulate.fields import grid, log_uniform, smooth_field
 
 
 def paper_pair(rng: Generator, side: int) -> tuple[Float, Float]:
-    """The paper's three data sets, in equal shares."""
+    """Draw a (noisy, clean) pair from the paper's three data sets, in equal shares."""
     clean = _crop(rng, surfaces.planar(rng), side)
     return _paper_noise(rng, clean), clean
 
 
 def broad_pair(rng: Generator, side: int) -> tuple[Float, Float]:
-    """Anything from a plane to dense fringes and cells, under any noise from none to -3 dB."""
+    """Draw a (noisy, clean) pair of anything from a plane to dense fringes and cells.
+
+    The noise is of any kind, from none to -3 dB.
+    """
     smooth = rng.random() < 0.26
     if smooth:
         surface = surfaces.planar if rng.random() < 0.35 else surfaces.curved
@@ -34,7 +37,10 @@ def broad_pair(rng: Generator, side: int) -> tuple[Float, Float]:
 
 
 def cell_pair(rng: Generator, side: int) -> tuple[Float, Float]:
-    """The broad mix, with more of what is hardest to keep: cells, specks and tight rings."""
+    """Draw a pair from the broad mix, with more of what is hardest to keep.
+
+    That is cells, specks and tight rings.
+    """
     kind = rng.random()
     if kind < 0.5:
         return broad_pair(rng, side)
@@ -52,7 +58,7 @@ def cell_pair(rng: Generator, side: int) -> tuple[Float, Float]:
 
 
 def _speck_pair(rng: Generator, shape: Shape) -> tuple[Float, Float]:
-    """Specks that stand clear of the noise, so that there is no excuse for losing them."""
+    """Draw a pair whose specks stand clear of the noise, so there is no excuse for losing them."""
     height = log_uniform(rng, 0.15, 2.8)
     clean = _specks(rng, shape, height) * float(rng.choice([-1, 1]))
     clean += log_uniform(rng, 0.02, 3) * smooth_field(rng, shape, rng.uniform(12, 40))
@@ -149,7 +155,7 @@ def _any_noise(rng: Generator, clean: Float) -> Float:
 
 
 def _uneven(rng: Generator, shape: Shape) -> Float:
-    """A map from 0 to 1.3 with soft or sharp borders."""
+    """Draw a map from 0 to 1.3 with soft or sharp borders."""
     field = smooth_field(rng, shape, rng.uniform(8, 40))
     return np.asarray(0.65 * (1 + np.tanh(field * log_uniform(rng, 0.5, 10))), np.float32)
 

@@ -17,14 +17,14 @@ def circular_rmse(phase: Float, truth: Float) -> float:
 
 
 def wrapped_mse(phase: Float, truth: Float) -> float:
-    """The paper's measure: on wrapped maps scaled to [0, 1], so the seam counts as an error."""
+    """Return the paper's MSE, on wrapped maps scaled to [0, 1]; the seam counts as an error."""
     return float(np.mean(((wrap(phase) - wrap(truth)) / (2 * np.pi)) ** 2))
 
 
 def unseen_pairs(
     surface: surfaces.Surface, add_noise: noise.Noise, count: int
 ) -> Iterator[tuple[Float, Float]]:
-    """(noisy, clean) at 256x256, from seeds that training and validation never use."""
+    """Yield (noisy, clean) phases at 256x256 from seeds that training and validation never use."""
     for index in range(count):
         rng = np.random.default_rng([2**32, 2**32, 1, index])
         clean = surface(rng, (256, 256))
@@ -32,7 +32,7 @@ def unseen_pairs(
 
 
 def standard_scores(denoise: Denoiser, count: int) -> dict[str, float]:
-    """Means over `count` frames of each set."""
+    """Return the denoiser's mean error over `count` frames of each test set, by name."""
 
     def mean(measure: Measure, surface: surfaces.Surface, add_noise: noise.Noise) -> float:
         pairs = unseen_pairs(surface, add_noise, count)
@@ -48,7 +48,10 @@ def standard_scores(denoise: Denoiser, count: int) -> dict[str, float]:
 
 
 def specks_kept(denoise: Denoiser, width_px: float, height: float, sigma: float) -> float:
-    """The share left of Gaussian specks on a plane, under white noise of `sigma` rad."""
+    """Return the share that `denoise` keeps of Gaussian specks on a plane.
+
+    The specks lie under white noise of `sigma` rad.
+    """
     y, x = np.mgrid[:256, :256]
     squared = (y % 30.7 - 15) ** 2 + (x % 33.3 - 15) ** 2
     clean = (height * np.exp(-squared / (2 * width_px**2))).astype(np.float32)

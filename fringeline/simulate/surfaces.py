@@ -19,7 +19,7 @@ Surface = Callable[[Generator, Shape], Float]
 
 
 def _ramp_and_gaussians(rng: Generator, shape: Shape, height: float, signed: bool) -> Float:
-    """Eq. 16 of the WPD-Net paper on its 256 px square, rescaled to [-5 pi, 5 pi]."""
+    """Draw Eq. 16 of the WPD-Net paper on its 256 px square, rescaled to [-5 pi, 5 pi]."""
     y, x = (np.linspace(-128, 127, n) for n in shape)
     count = rng.integers(1, 21)
     centres = rng.uniform(2, 127, (2, count))
@@ -34,17 +34,17 @@ def _ramp_and_gaussians(rng: Generator, shape: Shape, height: float, signed: boo
 
 
 def planar(rng: Generator, shape: Shape = (256, 256)) -> Float:
-    """The paper's surface as printed: nearly a plane."""
+    """Draw the paper's surface as printed, which is nearly a plane."""
     return _ramp_and_gaussians(rng, shape, height=1, signed=False)
 
 
 def curved(rng: Generator, shape: Shape = (256, 256)) -> Float:
-    """The paper's surface with bumps up to 100 times as high, anywhere in the frame."""
+    """Draw the paper's surface with bumps up to 100 times as high, anywhere in the frame."""
     return _ramp_and_gaussians(rng, shape, height=100, signed=True)
 
 
 def _along(rng: Generator, shape: Shape) -> Float:
-    """Signed distance from a random straight line through the frame."""
+    """Return each pixel's signed distance from a random straight line through the frame."""
     y, x = grid(shape)
     angle = rng.uniform(0, 2 * np.pi) if rng.random() < 0.8 else rng.integers(4) * np.pi / 2
     shift = rng.uniform(-0.45, 0.45) * min(shape)
@@ -57,7 +57,7 @@ def _from_point(rng: Generator, shape: Shape) -> tuple[Float, Float]:
 
 
 def specks(rng: Generator, shape: Shape, count: int, height: float, width_px: float) -> Float:
-    """Particles near the limit of resolution: mostly of one sign, each with its own size."""
+    """Draw particles near the limit of resolution: mostly of one sign, each with its own size."""
     y, x = grid(shape)
     widths = np.maximum(width_px * rng.uniform(0.75, 1.3, (count, 1)), 0.5)
     down, across = (
@@ -69,14 +69,14 @@ def specks(rng: Generator, shape: Shape, count: int, height: float, width_px: fl
 
 
 def rings(rng: Generator, shape: Shape, curvature: float, slope: float) -> Float:
-    """Fringes that tighten by `curvature` rad/px each px, up to `slope` rad/px, and open again."""
+    """Draw rings that tighten by `curvature` rad/px each px to `slope` rad/px, and open again."""
     radius = np.hypot(*_from_point(rng, shape))
     swing = np.cos(radius * 1.3 * curvature / slope) * slope**2 / (1.3 * curvature)
     return np.asarray(rng.choice([-1, 1]) * swing, np.float32)
 
 
 def chirp(rng: Generator, shape: Shape = (256, 256), slope: float = 1.5) -> Float:
-    """Straight or ring fringes that tighten to `slope` rad/px."""
+    """Draw straight or ring fringes that tighten to `slope` rad/px."""
     distance = _along(rng, shape) if rng.random() < 0.5 else np.hypot(*_from_point(rng, shape))
     return np.asarray(slope * distance**2 / (2 * np.abs(distance).max()), np.float32)
 
@@ -90,7 +90,7 @@ def caps(
     power: float = 0.5,
     dimple: float = 0.0,
 ) -> Float:
-    """Cell-like caps over about `cover` of the frame. A dimple makes red blood cells of them."""
+    """Draw cell-like caps over about `cover` of the frame. A dimple makes them red blood cells."""
     surface = np.zeros(shape, np.float32)
     for _ in range(max(1, round(cover * surface.size / (np.pi * np.mean(radii_px) ** 2)))):
         radius = rng.uniform(*radii_px)
@@ -106,7 +106,7 @@ def caps(
 def steps(
     rng: Generator, shape: Shape = (256, 256), height: float = 1.2, blur_px: float = 0.7
 ) -> Float:
-    """Straight steps and raised rectangles."""
+    """Draw straight steps and raised rectangles."""
     surface = np.zeros(shape, np.float32)
     for _ in range(rng.integers(2, 9)):
         if rng.random() < 0.5:
@@ -118,7 +118,7 @@ def steps(
 
 
 def bars(rng: Generator, shape: Shape, height: float, blur_px: float) -> Float:
-    """A resolution target: spokes that meet at a point, or a patch of parallel lines."""
+    """Draw a resolution target: spokes that meet at a point, or a patch of parallel lines."""
     y, x = _from_point(rng, shape)
     if rng.random() < 0.6:
         wave = np.sin(np.arctan2(y, x) * int(rng.integers(8, 60)))
@@ -129,20 +129,20 @@ def bars(rng: Generator, shape: Shape, height: float, blur_px: float) -> Float:
 
 
 def texture(rng: Generator, shape: Shape, rms: float, scale_px: float) -> Float:
-    """Roughness with a power-law spectrum below `scale_px`, as tissue and dusty optics have."""
+    """Draw roughness with a power-law spectrum below `scale_px`, as of tissue or dusty optics."""
     waves = 2 * np.pi * frequency_radius(shape) * scale_px
     gain = (1 + waves**2) ** -rng.uniform(0.9, 2.5)
     return np.asarray(rms * shaped_field(rng, gain).real, np.float32)
 
 
 def tight_fringes(rng: Generator, shape: Shape, slope: float, scale_px: float) -> Float:
-    """Hills so steep and close that the fringes change direction every few pixels."""
+    """Draw hills so steep and close that the fringes change direction every few pixels."""
     hills = smooth_field(rng, shape, scale_px)
     return hills * np.float32(slope / np.percentile(np.hypot(*np.gradient(hills)), 97))
 
 
 def fibres(rng: Generator, shape: Shape, height: float, width_px: float) -> Float:
-    """Thin winding ridges, like membranes and threads."""
+    """Draw thin winding ridges, like membranes and threads."""
     field = smooth_field(rng, shape, rng.uniform(3, 20))
     distance = field / (np.hypot(*np.gradient(field)) + np.float32(1e-4))
     along = 1 + np.float32(0.4) * smooth_field(rng, shape, log_uniform(rng, 1, 8))

@@ -11,13 +11,16 @@ AIR_DB = -30.0
 
 
 def _wander(rng: Generator, length: int, scale_px: float) -> Float:
-    """A smooth random line of unit variance."""
+    """Draw a smooth random line of unit variance."""
     waves = rng.normal(0, 1 / scale_px, (6, 1)) * np.arange(length) + rng.uniform(0, 7, (6, 1))
     return (np.cos(waves).sum(0) / np.sqrt(3)).astype(np.float32)
 
 
 def _layers(boundaries: list[Float], levels_db: list[Float], rows: int) -> Float:
-    """Each level holds from its boundary down; boundaries fall between pixels."""
+    """Return a map in which each level holds from its boundary down.
+
+    Boundaries may fall between pixels.
+    """
     depth = np.arange(rows, dtype=np.float32)[:, None]
     out = np.full((rows, boundaries[0].size), AIR_DB, np.float32)
     for boundary, level in zip(boundaries, levels_db, strict=True):
@@ -26,7 +29,7 @@ def _layers(boundaries: list[Float], levels_db: list[Float], rows: int) -> Float
 
 
 def _add_vessels(rng: Generator, power_db: Float, top: Float, count: int, reach: float) -> None:
-    """Bright or dark ellipses up to `reach` px under the surface, some with a shadow."""
+    """Add bright or dark ellipses up to `reach` px under the surface, some with a shadow."""
     depth = np.arange(power_db.shape[0], dtype=np.float32)[:, None]
     for _ in range(count):
         column, radius = int(rng.integers(top.size)), log_uniform(rng, 1.5, 12)
@@ -42,7 +45,7 @@ def _add_vessels(rng: Generator, power_db: Float, top: Float, count: int, reach:
 
 
 def _add_beads(rng: Generator, power_db: Float) -> None:
-    """Small bright scatterers, in the air or in the tissue."""
+    """Add small bright scatterers, in the air or in the tissue."""
     rows, columns = power_db.shape
     size, gain = log_uniform(rng, 0.7, 3.5), rng.uniform(10, 32)
     y, x = np.mgrid[-6:7, -6:7]
@@ -55,7 +58,7 @@ def _add_beads(rng: Generator, power_db: Float) -> None:
 
 
 def retina(rng: Generator, shape: Shape, flat: bool = False) -> Float:
-    """Ten layers with a foveal pit, vessels and their shadows."""
+    """Draw a retina of eleven layers over a fading base, with a fovea and shadowing vessels."""
     rows, columns = shape
     bend = 0.0 if flat else 1.0
     x = np.arange(columns, dtype=np.float32)
@@ -77,7 +80,7 @@ def retina(rng: Generator, shape: Shape, flat: bool = False) -> Float:
 
 
 def _relief(rng: Generator, columns: int) -> Float:
-    """What a rough or broken surface adds to its depth; for most samples, nothing."""
+    """Draw the px that a rough or broken surface adds to its depth; for most samples, zero."""
     relief = np.zeros(columns, np.float32)
     if rng.random() < 0.3:
         scale = log_uniform(rng, 1, 10)
@@ -91,7 +94,7 @@ def _relief(rng: Generator, columns: int) -> Float:
 
 
 def any_sample(rng: Generator, shape: Shape) -> Float:
-    """A patch of anything: layers, a glossy or rough surface, blotches, vessels, beads, air."""
+    """Draw any sample: layers, a glossy or rough surface, blotches, vessels, beads or air."""
     rows, columns = shape
     x = np.arange(columns, dtype=np.float32) - columns / 2
     top = rng.uniform(-0.5, 0.8) * rows + x * rng.normal(0, log_uniform(rng, 0.003, 0.5))

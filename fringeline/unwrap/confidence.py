@@ -13,7 +13,7 @@ _F = np.float32
 
 
 def confidence_map(wrapped: Float, unwrapped: Float, amplitude: Float | None = None) -> Float:
-    """From 0 to 1; 0 at NaN pixels.
+    """Return each pixel's confidence from 0 to 1; it is 0 at NaN pixels.
 
     It falls with the noise that the denoiser took out, near steps that come close to half a turn
     or were cut, where the amplitude is far below the frame's typical bright level, and in parts
@@ -30,7 +30,10 @@ def confidence_map(wrapped: Float, unwrapped: Float, amplitude: Float | None = N
 
 
 def _doubt_cut_off_parts(confidence: Float, unwrapped: Float) -> None:
-    """A smooth part that is reached only across doubtful ground may be whole turns out."""
+    """Cap, in place, the confidence of parts that are reached only across doubtful ground.
+
+    Such a part may be whole turns out, however smooth it is.
+    """
     coarse = np.s_[1::3, 1::3]  # doubt is spread wider than this grid's pitch
     ground = np.where(np.isnan(unwrapped[coarse]), _F(1), confidence[coarse])
     passable = ground > 0.4
@@ -50,7 +53,7 @@ def _bent(phase: Float) -> Mask:
 
 
 def _widen(mask: Mask) -> Mask:
-    """By two cells on each side."""
+    """Return the mask widened by two cells on each side."""
     wide = mask.copy()
     for view in (wide, wide.T) * 2:
         view[1:] |= view[:-1]

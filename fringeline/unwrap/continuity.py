@@ -36,7 +36,7 @@ def anchor(unwrapped: Float, confidence: Float, previous: Float | None) -> Float
 def _turns(
     phase: Float, confidence: Float, previous: Float | None, labels: np.ndarray | None, count: int
 ) -> Float:
-    """For each label, the weighted median of the whole turns by which the phase has moved."""
+    """Return each label's weighted median of the whole turns by which the phase has moved."""
     weight = confidence + np.float32(1e-3)
     if previous is not None:
         unknown = np.isnan(previous)

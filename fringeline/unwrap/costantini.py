@@ -13,9 +13,45 @@ MOST_PIXELS = 2048 * 2048  # the network takes about 0.6 kB a pixel
 
 
 def unwrap_costantini(wrapped: ArrayLike, mask: ArrayLike | None = None) -> Float:
-    """Unwrap a 2-D phase in radians by minimum-cost flow; the result differs by whole turns.
+    """Unwrap a 2-D phase along the cheapest cuts, found by minimum-cost flow [1]_.
 
-    Pixels that are NaN, or True in `mask`, come out NaN. Each island is unwrapped on its own.
+    A phase without residues is simply integrated. Otherwise the flow network takes about 0.6 kB
+    a pixel.
+
+    Parameters
+    ----------
+    wrapped : (rows, columns) array_like
+        The real phase in radians, usually in [-pi, pi]. Pixels that are NaN, infinite or masked
+        in a masked array are left out.
+    mask : (rows, columns) array_like of bool, optional
+        True at further pixels to leave out.
+
+    Returns
+    -------
+    unwrapped : (rows, columns) float32 array
+        The phase in radians, which differs from `wrapped` by whole turns, and is NaN at pixels
+        left out. Each island is unwrapped on its own, so its level is open by whole turns.
+
+    Raises
+    ------
+    FringelineError
+        If `wrapped` is empty, not 2-D, not real or has finite values beyond +-10,000, or if
+        `mask` has another shape.
+        Also if the phase has more than 2048 x 2048 pixels, or the solver finds no optimal flow.
+
+    References
+    ----------
+    .. [1] Costantini, IEEE TGRS 36, 813 (1998).
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fringeline.unwrap import unwrap_costantini
+    >>> ramp = np.add.outer(0.5 * np.arange(8), 2.0 * np.arange(8))
+    >>> wrapped = np.angle(np.exp(1j * ramp))
+    >>> unwrapped = unwrap_costantini(wrapped)
+    >>> np.allclose(unwrapped - unwrapped[0, 0], ramp, atol=1e-5)
+    True
     """
     phase = checked_phase(wrapped, mask)
     if phase.size > MOST_PIXELS:
@@ -30,7 +66,7 @@ def unwrap_costantini(wrapped: ArrayLike, mask: ArrayLike | None = None) -> Floa
 
 
 def cut_costs(phase: Float) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """The cost of one turn more, and of one turn less, on each edge; laid out like jumps.
+    """Return the costs of one turn more and of one turn less on each edge, laid out like jumps.
 
     A cut is cheap where the phase is rough, and in the direction in which the step was already
     close to half a turn the other way. Beside a missing pixel it is all but free.
@@ -45,7 +81,11 @@ def cut_costs(phase: Float) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
 
 
 def cheapest_cuts(charge: Jumps, more: NDArray[np.int64], less: NDArray[np.int64]) -> Jumps:
-    """Each 2x2 loop is a node that supplies its charge; one more node is all that lies outside."""
+    """Return the cheapest changes to the jumps that cancel every residue.
+
+    In the flow network, each 2x2 loop is a node that supplies its charge, and one more node
+    stands for all that lies outside.
+    """
     from ortools.graph.python import min_cost_flow  # slow to load, and seldom needed
 
     rows, columns = charge.shape

@@ -18,10 +18,43 @@ Heap = NDArray[np.int64]
 
 
 def unwrap_herraez(wrapped: ArrayLike, mask: ArrayLike | None = None) -> Float:
-    """Unwrap a 2-D phase in radians; the float32 result differs from it by whole turns.
+    """Unwrap a 2-D phase by joining neighbouring pixels, the smoothest first [1]_.
 
-    Pixels that are NaN, or True in `mask`, come out NaN. Each island is unwrapped on its own. A
-    phase without residues is simply integrated.
+    A phase without residues is simply integrated.
+
+    Parameters
+    ----------
+    wrapped : (rows, columns) array_like
+        The real phase in radians, usually in [-pi, pi]. Pixels that are NaN, infinite or masked
+        in a masked array are left out.
+    mask : (rows, columns) array_like of bool, optional
+        True at further pixels to leave out.
+
+    Returns
+    -------
+    unwrapped : (rows, columns) float32 array
+        The phase in radians, which differs from `wrapped` by whole turns, and is NaN at pixels
+        left out. Each island is unwrapped on its own, so its level is open by whole turns.
+
+    Raises
+    ------
+    FringelineError
+        If `wrapped` is empty, not 2-D, not real or has finite values beyond +-10,000, or if
+        `mask` has another shape.
+
+    References
+    ----------
+    .. [1] Herraez et al., Applied Optics 41, 7437 (2002).
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fringeline.unwrap import unwrap_herraez
+    >>> ramp = np.add.outer(0.5 * np.arange(8), 2.0 * np.arange(8))
+    >>> wrapped = np.angle(np.exp(1j * ramp))
+    >>> unwrapped = unwrap_herraez(wrapped)
+    >>> np.allclose(unwrapped - unwrapped[0, 0], ramp, atol=1e-5)
+    True
     """
     phase = checked_phase(wrapped, mask)
     jumps = find_jumps(phase)
@@ -36,7 +69,7 @@ def unwrap_herraez(wrapped: ArrayLike, mask: ArrayLike | None = None) -> Float:
 
 
 def _cut_from_residues(jumps: Jumps, charges: Jumps, ranks: Ranks, budget: int) -> bool:
-    """Cancel every residue by changing `jumps`. False if that takes more than `budget` steps.
+    """Cancel every residue by changing `jumps`; return False if `budget` steps are too few.
 
     From a residue, always cross the roughest edge that leads to a new loop (Prim's algorithm on
     the dual graph), until an opposite residue or the border takes the charge.
@@ -112,7 +145,7 @@ def _pop(heap: Heap, count: int) -> int:
 
 @kernel
 def _smoothest_first(ranks: Ranks, room: Index) -> Index:
-    """A stable counting sort of the edges that lie inside the frame."""
+    """Return the edges inside the frame, smoothest first, by a stable counting sort."""
     rows, columns = ranks.shape[1:]
     starts = np.zeros(257, np.int64)
     for axis in range(2):
@@ -130,7 +163,7 @@ def _smoothest_first(ranks: Ranks, room: Index) -> Index:
 
 
 def _join_pixels(phase: Float, jumps: Jumps, ranks: Ranks) -> Float:
-    """Kruskal's algorithm over a union-find forest in which each pixel counts turns."""
+    """Unwrap by Kruskal's algorithm, over a union-find forest in which each pixel counts turns."""
     order = _smoothest_first(ranks, np.empty(ranks.size, np.int32))
     return _join(
         phase, jumps.ravel(), order, np.zeros((phase.size, 2), np.int32), np.empty_like(phase)

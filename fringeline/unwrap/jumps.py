@@ -18,7 +18,7 @@ Jumps = NDArray[np.int16]
 
 
 def checked_phase(wrapped: ArrayLike, mask: ArrayLike | None) -> Float:
-    """A contiguous float32 phase with NaN wherever a pixel is to be left out."""
+    """Check a phase, and return it as contiguous float32 with NaN at pixels to be left out."""
     given = np.ma.getdata(wrapped)
     if given.ndim != 2 or not given.size or given.dtype.kind not in "fiu":
         raise FringelineError(
@@ -46,7 +46,7 @@ def _count_beyond(values: Float, limit: np.float32) -> int:
 
 
 def find_jumps(phase: Float) -> Jumps:
-    """The jumps that make every step between neighbours smallest; 0 beside a NaN."""
+    """Return the jumps that make every step between neighbours smallest; 0 beside a NaN."""
     return _jumps(phase, np.zeros((2, *phase.shape), np.int16))
 
 
@@ -68,7 +68,7 @@ def _row_jumps(start: Float, end: Float, out: Jumps) -> None:
 
 
 def find_residues(jumps: Jumps) -> NDArray[np.int16]:
-    """The charge of the loop whose top left pixel is (y, x); the last row and column are 0."""
+    """Return each 2x2 loop's charge at its top left pixel; the last row and column are 0."""
     return _residues(jumps, np.zeros(jumps.shape[1:], np.int16))
 
 

@@ -11,10 +11,44 @@ from fringeline.unwrap.jumps import checked_phase
 
 
 def unwrap_least_squares(wrapped: ArrayLike, mask: ArrayLike | None = None) -> Float:
-    """Unwrap a 2-D phase in radians towards the surface whose slopes fit it best.
+    """Unwrap a 2-D phase towards the surface whose slopes fit it best [1]_.
 
     The result is the input plus the whole turns that bring it nearest to that surface. Pixels that
-    are NaN, or True in `mask`, have no weight and come out NaN. Islands unwrap on their own.
+    are left out have no weight in the fit, which is then iterative and slower.
+
+    Parameters
+    ----------
+    wrapped : (rows, columns) array_like
+        The real phase in radians, usually in [-pi, pi]. Pixels that are NaN, infinite or masked
+        in a masked array are left out.
+    mask : (rows, columns) array_like of bool, optional
+        True at further pixels to leave out.
+
+    Returns
+    -------
+    unwrapped : (rows, columns) float32 array
+        The phase in radians, which differs from `wrapped` by whole turns, and is NaN at pixels
+        left out. Each island is unwrapped on its own, so its level is open by whole turns.
+
+    Raises
+    ------
+    FringelineError
+        If `wrapped` is empty, not 2-D, not real or has finite values beyond +-10,000, or if
+        `mask` has another shape.
+
+    References
+    ----------
+    .. [1] Ghiglia and Romero, JOSA A 11, 107 (1994).
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fringeline.unwrap import unwrap_least_squares
+    >>> ramp = np.add.outer(0.5 * np.arange(8), 2.0 * np.arange(8))
+    >>> wrapped = np.angle(np.exp(1j * ramp))
+    >>> unwrapped = unwrap_least_squares(wrapped)
+    >>> np.allclose(unwrapped - unwrapped[0, 0], ramp, atol=1e-5)
+    True
     """
     phase = checked_phase(wrapped, mask)
     steps = [wrap(np.diff(phase, axis=axis)) for axis in (0, 1)]
@@ -34,7 +68,7 @@ def unwrap_least_squares(wrapped: ArrayLike, mask: ArrayLike | None = None) -> F
 
 
 def _divergence(steps: list[np.ndarray]) -> np.ndarray:
-    """Negated, so that the system to solve is positive."""
+    """Return the steps' divergence, negated so that the system to solve is positive."""
     down, across = (
         np.diff(step, axis=axis, prepend=0, append=0) for axis, step in enumerate(steps)
     )
@@ -49,7 +83,7 @@ def _poisson(source: np.ndarray) -> np.ndarray:
 
 
 def _weighted(source: np.ndarray, weights: list[np.ndarray]) -> np.ndarray:
-    """Conjugate gradients, with the unweighted solution as the preconditioner."""
+    """Solve the weighted fit by conjugate gradients, preconditioned by the unweighted solution."""
     shape, square = source.shape, (source.size, source.size)
 
     def apply(flat: np.ndarray) -> np.ndarray:

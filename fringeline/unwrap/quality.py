@@ -19,7 +19,7 @@ def _bend(before: np.float32, here: np.float32, after: np.float32) -> np.float32
 
 
 def roughness(phase: Float) -> Float:
-    """The squared second differences in four directions, summed (Herraez et al. 2002).
+    """Return the sum of squared second differences in four directions (Herraez et al. 2002).
 
     A border pixel cannot be judged, so it counts as somewhat rougher than the one further in.
     """
@@ -46,7 +46,7 @@ def _roughness(phase: Float, out: Float) -> Float:
 
 
 def edge_ranks(phase: Float) -> Ranks:
-    """The roughness of each edge, laid out like jumps, in 255 logarithmic steps."""
+    """Return the roughness of each edge, laid out like jumps, in 255 logarithmic steps."""
     return _ranks(phase, roughness(phase), np.full((2, *phase.shape), MISSING, np.uint8))
 
 

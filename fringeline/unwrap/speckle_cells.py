@@ -23,7 +23,10 @@ _F = np.float32
 
 
 def speckle_cells(wrapped: Float, sigma: float) -> Float:
-    """(13, 32, 32). Pixels that are NaN or exactly zero count as dead."""
+    """Return Pix2Pix's (13, 32, 32) input: 12 statistics of each cell, then log(sigma / 7).
+
+    Pixels that are NaN or exactly zero count as dead.
+    """
     out = np.empty((CHANNELS, CELLS, CELLS), np.float32)
     wrapped = np.ascontiguousarray(wrapped, np.float32)
     _gather(wrapped, np.cos(wrapped), np.sin(wrapped), out)
@@ -55,7 +58,7 @@ def _gather(phase: Float, cos: Float, sin: Float, out: Float) -> None:
 
 @kernel
 def _turn(ar: _F, ai: _F, br: _F, bi: _F) -> tuple[_F, _F]:
-    """The phasor from a to b."""
+    """Return the real and imaginary parts of the phasor that turns a into b."""
     return br * ar + bi * ai, bi * ar - br * ai
 
 
@@ -71,7 +74,10 @@ def _add_row(
     s3: Float,
     sums: Float,
 ) -> None:
-    """Harmonics of the phase and of its first three differences, from four pixels in line."""
+    """Add harmonics of the phase and of its first three differences to `sums`.
+
+    They come from four pixels in line.
+    """
     columns = sums.shape[1]
     orders = np.empty((6, columns), np.float32)
     for x in range(columns):
@@ -103,13 +109,13 @@ def _add(a: Float, b: Float, to_a: Float, to_b: Float) -> None:
 
 
 def to_cells(image: Float) -> Float:
-    """A smooth image's values at the cells' centres."""
+    """Return a smooth image's values at the cells' centres."""
     y, x = ((np.arange(CELLS) + 0.5) * n / CELLS - 0.5 for n in image.shape)
     return ndimage.map_coordinates(image, np.meshgrid(y, x, indexing="ij"), order=1)
 
 
 def from_cells(cells: Float, shape: Shape) -> Float:
-    """Cubic interpolation back to the frame's pixels."""
+    """Interpolate the cells back to the frame's pixels with a cubic spline."""
     return _expand(_spline(shape[0]), _expand(cells, _spline(shape[1]).T.copy()))
 
 
@@ -125,7 +131,7 @@ def _spline(length: int) -> Float:
 
 @kernel
 def _expand(left: Float, right: Float) -> Float:
-    """A matrix product without BLAS, whose idle threads would fight the engine's."""
+    """Multiply two matrices without BLAS, whose idle threads would fight the engine's."""
     out = np.zeros((left.shape[0], right.shape[1]), np.float32)
     for y in range(left.shape[0]):
         for k in range(left.shape[1]):
@@ -137,7 +143,7 @@ def _expand(left: Float, right: Float) -> Float:
 
 
 def misfit(cells: Float, phase: Float, sigma: float) -> Float:
-    """For each cell, how far the frame is from what `phase` predicts, in units of chance.
+    """Return how far each cell is from what `phase` predicts, in units of chance.
 
     The decorrelation is unknown, so each prediction gets its own best scale.
     """
@@ -158,5 +164,5 @@ def misfit(cells: Float, phase: Float, sigma: float) -> Float:
 
 
 def alive(cells: Float) -> Float:
-    """The share of each cell's pixels that hold a measurement."""
+    """Return the share of each cell's pixels that hold a measurement."""
     return cells[_ALIVE]

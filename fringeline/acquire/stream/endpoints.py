@@ -80,7 +80,7 @@ class Port:
 
 
 def free_endpoint() -> str:
-    """A loopback endpoint that nobody listens on just now, for another process to bind."""
+    """Return a loopback endpoint that nobody listens on just now, for another process to bind."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return f"tcp://127.0.0.1:{probe.getsockname()[1]}"
 

@@ -24,7 +24,11 @@ def send_paced(
     fps: float,
     stop: Callable[[], bool] = lambda: False,
 ) -> None:
-    """The frames must never change. An `fps` of 0 is no limit; lateness causes no burst."""
+    """Send frames at `fps` until they end or `stop` returns True.
+
+    The frames are not copied, so they must never change. An `fps` of 0 is no limit; lateness
+    causes no burst.
+    """
     due = time.perf_counter()
     for frame in frames:
         if stop():
@@ -36,7 +40,7 @@ def send_paced(
 
 
 def stream_by_stream(sender: Sender, frames: Iterable[np.ndarray | Frame]) -> Iterator[np.ndarray]:
-    """The pixels. Where recorded frames go on to another stream, so does the sender."""
+    """Yield each frame's pixels, and restart the sender where a recording changes stream."""
     stream = None
     for frame in frames:
         if isinstance(frame, Frame):
@@ -49,7 +53,10 @@ def stream_by_stream(sender: Sender, frames: Iterable[np.ndarray | Frame]) -> It
 def thinned(
     sender: Sender, camera: Iterable[tuple[np.ndarray, int]], fps: float
 ) -> Iterator[np.ndarray]:
-    """A camera sets its own pace; an `fps` under it leaves frames out, which counts as no loss."""
+    """Yield a camera's frames at up to `fps`, and tell the sender of those that it lost.
+
+    A camera sets its own pace; an `fps` under it leaves frames out, which counts as no loss.
+    """
     due = 0.0
     for frame, lost in camera:
         sender.skip(lost)

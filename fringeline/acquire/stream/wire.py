@@ -36,7 +36,7 @@ class _NamedArray(_Array):
 
 
 class _Stamped(BaseModel):
-    """Our keys are optional, so that a plain imagezmq header is a valid one."""
+    """A header's stamp. Its keys are optional, so that a plain imagezmq header is valid."""
 
     fringeline: StrictInt = VERSION
     stream: str = ""
@@ -62,7 +62,7 @@ class _AreaDetector(BaseModel):
 
 @dataclass(frozen=True)
 class End:
-    """Closes a lossless stream."""
+    """The message that closes a lossless stream."""
 
     stamp: Stamp
     failed: bool = False
@@ -89,7 +89,7 @@ class Beat:
 
 
 class Malformed(FrameError):
-    """Carries the message's place in its stream, where the header got that far."""
+    """A message could not be decoded. `stamp` is its place, if the header got that far."""
 
     stamp: Stamp | None = None
 

@@ -27,10 +27,20 @@ _F = np.float32
 
 
 def phase_bands(wrapped: Float, multiple: int = 1) -> Float:
-    """Return (8, rows, columns): four bands in radians, finest first, then each level's spread.
+    """Split a wrapped phase into four bands of detail, and measure each level's spread.
 
-    Spread is sqrt(1 - |smoothed phasor|): 0 on clean straight fringes, 1 on pure noise. NaN pixels
-    count as absent. Sides are filled up to `multiple` with absent pixels.
+    Parameters
+    ----------
+    wrapped : (rows, columns) array
+        The phase in radians. NaN pixels count as absent.
+    multiple : int
+        The sides are filled up to a multiple of this with absent pixels.
+
+    Returns
+    -------
+    (8, padded rows, padded columns) float32 array
+        Four bands in radians, finest first, then each level's spread. Spread is
+        sqrt(1 - |smoothed phasor|): 0 on clean straight fringes, 1 on pure noise.
     """
     rows, columns = round_up(wrapped.shape, multiple)
     phase = np.ascontiguousarray(wrapped, np.float32)
@@ -149,7 +159,10 @@ def _add(a: Float, b: Float, c: Float, out: Float) -> None:
 def _smooth(
     field: Float, out: Float, turn: Float, offset: int, side: np.float32, rows: int
 ) -> None:
-    """Three taps, the outer two turned back by the local fringe: a plane wave passes unchanged."""
+    """Smooth with three taps, the outer two turned back by the local fringe.
+
+    A plane wave therefore passes unchanged.
+    """
     strips, columns = turn.shape[1:]
     centre = _F(1) - _F(2) * side
     for y in range(rows):

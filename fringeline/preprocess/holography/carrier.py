@@ -25,7 +25,7 @@ class Sideband:
 
 
 def choose_sideband(carrier: Carrier) -> Carrier:
-    """Of a carrier and its mirror image, the one with column + tan(22.5 deg) x row > 0.
+    """Return the carrier or its mirror image, whichever has column + tan(22.5 deg) x row > 0.
 
     The boundary lies midway between an axis and a diagonal, where set-ups are rarely aligned.
     """
@@ -34,9 +34,20 @@ def choose_sideband(carrier: Carrier) -> Carrier:
 
 
 def find_sideband(hologram: Float, near: Carrier | None = None) -> Sideband | None:
-    """The strongest fringes in a finite 2-D frame, or None where there are none.
+    """Find the sideband of the strongest fringes in a frame.
 
-    With `near`, the question is only whether that carrier has fringes, and how wide its band is.
+    Parameters
+    ----------
+    hologram : (rows, columns) array
+        A finite camera frame, in any unit of intensity.
+    near : (float, float), optional
+        A (row, column) carrier in cycles per pixel. If it is given, the search only asks whether
+        that carrier has fringes, and how wide its band is.
+
+    Returns
+    -------
+    Sideband or None
+        The carrier and the band's radius in cycles per pixel, or None if there are no fringes.
     """
     spectrum = _Spectrum(hologram)
     cell = spectrum.strongest_near(near) if near else spectrum.strongest_peak()
@@ -51,7 +62,7 @@ def _signed(frequency: np.ndarray) -> np.ndarray:
 
 
 class _Spectrum:
-    """Power in fine bins and in coarse cells, with the level of each ring around zero."""
+    """A frame's power spectrum in fine bins and coarse cells, with each ring's median level."""
 
     def __init__(self, hologram: Float) -> None:
         down, across = (np.hanning(n + 2)[1:-1].astype(np.float32) for n in hologram.shape)
@@ -99,7 +110,10 @@ class _Spectrum:
         return (row, column) if stands_out and self._strong(row, column, share=0) else None
 
     def _isolated(self, row: int, column: int) -> bool:
-        """An edge in the scene draws a streak from zero frequency; fringes leave a gap."""
+        """Return whether a gap separates this cell's peak from zero frequency.
+
+        Fringes leave such a gap; an edge in the scene draws a streak instead.
+        """
         along = np.linspace(0.2, 0.9, 15)
         path = [
             np.rint(along * axis[i] * n).astype(int)
@@ -118,7 +132,10 @@ class _Spectrum:
         return bool(visible and 2 * energy > share * self.power.sum())
 
     def peak_in(self, cell: tuple[int, int]) -> Carrier:
-        """The highest bin around a cell, refined by the centre of gravity of its neighbours."""
+        """Return the frequency of the highest bin around a cell, in cycles per pixel.
+
+        It is refined by the centre of gravity of the neighbouring bins.
+        """
         around = [
             np.arange((i - 1) * step, (i + 2) * step) % n
             for i, step, n in zip(cell, self.steps, self.fine.shape, strict=True)
@@ -135,7 +152,10 @@ class _Spectrum:
         return float(carrier[0]), float(carrier[1])
 
     def centre_of(self, peak: Carrier) -> Carrier:
-        """A rough object spreads its light evenly over the band, whose peak then means nothing."""
+        """Return the centre of the band around `peak`, in cycles per pixel.
+
+        A rough object spreads its light evenly over the band, whose peak then means nothing.
+        """
         carrier = np.array(peak)
         for _ in range(12):
             distance = self.distance((carrier[0], carrier[1]))
@@ -149,7 +169,10 @@ class _Spectrum:
         return float(carrier[0]), float(carrier[1])
 
     def band_radius(self, carrier: Carrier) -> float:
-        """A third of the carrier clears the zero order in theory; widen where the band is wider."""
+        """Return the radius of the carrier's band, in cycles per pixel.
+
+        A third of the carrier clears the zero order in theory; a wider band gets a wider radius.
+        """
         frequency = math.hypot(*carrier)
         distance = self.distance(carrier)
         # Past Nyquist the mirror sideband comes round again, and may be nearer than zero is.

@@ -66,9 +66,21 @@ class Demodulated:
 
 
 class Demodulator:
-    """For a + b cos(2 pi (f_row y + f_column x) + phase), gives the field b exp(i phase).
+    """Recover the field b exp(i phase) from a + b cos(2 pi (f_row y + f_column x) + phase).
 
-    Result pixel (i, j) lies on camera pixel (i x pitch[0], j x pitch[1]).
+    Parameters
+    ----------
+    frame_shape : (int, int)
+        The holograms' rows and columns.
+    sideband : Sideband
+        The carrier (f_row, f_column) and the aperture's radius, in cycles per pixel.
+
+    Attributes
+    ----------
+    shape : (int, int)
+        The field's rows and columns.
+    pitch : (float, float)
+        Result pixel (i, j) lies on camera pixel (i x pitch[0], j x pitch[1]).
     """
 
     def __init__(self, frame_shape: Shape, sideband: Sideband) -> None:
@@ -87,7 +99,20 @@ class Demodulator:
         self._down_columns = PrunedDft(rows.padded, rows.bins)
 
     def __call__(self, hologram: np.ndarray, mean: float) -> Demodulated:
-        """`hologram` is finite and C-ordered; `mean` need only be near its mean."""
+        """Demodulate one hologram.
+
+        Parameters
+        ----------
+        hologram : array of `frame_shape`
+            A finite, C-ordered camera frame.
+        mean : float
+            The frame's mean, which need only be approximate.
+
+        Returns
+        -------
+        Demodulated
+            The complex64 field of `shape`, in the hologram's unit, and measures of its band.
+        """
         rows, columns = self._rows, self._columns
         strip = np.empty((rows.band, columns.padded), np.complex64)
         strip[:, columns.used :] = 0
@@ -141,7 +166,7 @@ def _crop(
     down: Float,
     across: Float,
 ) -> None:
-    """Also adds up the power in each of the band's rows and columns."""
+    """Copy the sideband's bins through the aperture, and sum the power by row and by column."""
     for y in range(band.shape[0]):
         total = outer = np.float32(0)
         for x in range(bins.size):

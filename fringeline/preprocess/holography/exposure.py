@@ -18,8 +18,21 @@ class Exposure:
 
 
 def measure_exposure(frame: np.ndarray, saturation_level: float | None = None) -> Exposure:
-    """Without a level, the brightest value counts as saturation if it is a full scale of some
-    bit depth: cameras store 10 or 12 bits in 16, at either end.
+    """Measure a frame's brightness and how much of it is saturated.
+
+    Parameters
+    ----------
+    frame : (rows, columns) array
+        The camera frame, in counts.
+    saturation_level : float, optional
+        The count from which a pixel is saturated. Without it, the brightest value counts as
+        saturation if it is the full scale of some bit depth: cameras store 10 or 12 bits in 16,
+        at either end.
+
+    Returns
+    -------
+    Exposure
+        The mean in counts, the variance in counts squared, and the saturated share from 0 to 1.
     """
     sums, peaks = np.empty((-(-len(frame) // _BLOCK), 2)), []
 

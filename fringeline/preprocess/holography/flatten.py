@@ -12,11 +12,28 @@ _TERMS = {1: [(1, 0), (0, 1)], 2: [(1, 0), (0, 1), (2, 0), (1, 1), (0, 2)]}
 def fit_background(
     wrapped: Float, order: int, amplitude: Float | None = None, plateau: bool = False
 ) -> np.ndarray:
-    """Coefficients of y, x (and yy, xy, xx), with y and x in px from the frame's centre.
+    """Fit a plane or a quadratic surface to a wrapped phase.
 
     The fit is to phase differences over ever longer distances, each guiding the next. It is robust:
     a sample that covers less than half the frame hardly moves it. With `plateau` it seeks the
     largest flat part, however much else there is.
+
+    Parameters
+    ----------
+    wrapped : (rows, columns) array
+        The phase in radians. NaN pixels are left out.
+    order : {1, 2}
+        1 fits tilt; 2 fits curvature too.
+    amplitude : (rows, columns) array, optional
+        The field's modulus, in any unit. Dim pixels count for less.
+    plateau : bool
+        Whether to seek the largest flat part.
+
+    Returns
+    -------
+    (2,) or (5,) array
+        The coefficients of y, x in rad/px (and of yy, xy, xx in rad/px^2), with y and x measured
+        from the frame's centre.
     """
     terms = _TERMS[order]
     scale = max(wrapped.shape) / 2
@@ -46,7 +63,7 @@ def _quantile(values: np.ndarray, share: float) -> float:
 
 
 def background(shape: Shape, coefficients: np.ndarray) -> Float:
-    """The surface that `fit_background` described, in radians; zero at the centre."""
+    """Return the surface that `fit_background` described, in radians; zero at the centre."""
     y, x = (np.arange(n, dtype=np.float32) - n // 2 for n in shape)
     c = np.pad(coefficients, (0, 5 - len(coefficients))).astype(np.float32)
     return np.asarray((y * (c[0] + c[2] * y))[:, None] + x * (c[1] + c[4] * x + c[3] * y[:, None]))
@@ -55,7 +72,7 @@ def background(shape: Shape, coefficients: np.ndarray) -> Float:
 def _differences(
     wrapped: Float, amplitude: Float | None, lag: int, terms: list[tuple[int, int]], scale: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Design rows, phase differences and weights: first down the rows, then across."""
+    """Return the design rows, phase differences and weights: first down, then across."""
     rows, columns = wrapped.shape
     starts, ends = [], []
     for dy, dx in ((lag, 0), (0, lag)):

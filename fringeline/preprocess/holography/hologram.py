@@ -13,7 +13,29 @@ MIN_SIDE = 16
 
 
 class Hologram:
-    """`pixels` are in a type that the kernels take, with those that are `missing` filled in."""
+    """A camera frame that has been checked and converted for demodulation.
+
+    Parameters
+    ----------
+    frame : (rows, columns) array
+        Real camera counts, at least 16 px a side.
+    saturation_level : float or None
+        The count from which a pixel is saturated; None leaves it to `measure_exposure`.
+
+    Attributes
+    ----------
+    pixels : (rows, columns) array
+        The frame in a type that the kernels take, with missing pixels set to the others' mean.
+    missing : (rows, columns) bool array or None
+        The pixels that were filled in, or None if the frame needed no filling.
+    exposure : Exposure
+        The brightness and saturation of `pixels`.
+
+    Raises
+    ------
+    FrameError
+        If the frame is complex or too small.
+    """
 
     def __init__(self, frame: np.ndarray, saturation_level: float | None) -> None:
         if frame.dtype.kind == "c":
@@ -34,7 +56,7 @@ class Hologram:
         self._seen: tuple[Demodulator, Demodulated] | None = None
 
     def through(self, demodulator: Demodulator) -> Demodulated:
-        """Return its sideband, which is computed once for the same demodulator."""
+        """Return the demodulated frame, which is reused while the demodulator is the same."""
         if not (self._seen and self._seen[0] is demodulator):
             self._seen = demodulator, demodulator(self.pixels, self.exposure.mean)
         return self._seen[1]

@@ -23,10 +23,24 @@ _INNER = np.s_[3:-3, 3:-3]  # the rim of a demodulated frame mixes with the oppo
 def measure_sideband(
     hologram: Float, carrier: Carrier | None = None, radius: float | None = None
 ) -> Sideband | None:
-    """The carrier and band of a finite frame, or None without fringes. Given values are kept.
+    """Measure a hologram's carrier and the radius of its band.
 
     The spectrum's peak leans towards the sample's own slopes. So the carrier is then moved until
     the typical part of the frame, the background, has no tilt.
+
+    Parameters
+    ----------
+    hologram : (rows, columns) array
+        A finite camera frame, in any unit of intensity.
+    carrier : (float, float), optional
+        A (row, column) carrier in cycles per pixel, which is kept as given.
+    radius : float, optional
+        The band's radius in cycles per pixel, which is kept as given.
+
+    Returns
+    -------
+    Sideband or None
+        The carrier and radius in cycles per pixel, or None if there are no fringes.
     """
     found = find_sideband(hologram, near=carrier)
     if found is None:
@@ -47,7 +61,10 @@ def measure_sideband(
 
 
 def _tilt(phase: Float, amplitude: Float) -> np.ndarray:
-    """That of a flat background where a good part of the frame is one; else the typical tilt."""
+    """Return the frame's tilt in rad/px, as (row, column).
+
+    It is the background's tilt if a good part of the frame is flat, and else the typical tilt.
+    """
     every, shape = max(1, min(phase.shape) // 64), (phase.shape[0], phase.shape[1])
     smooth = sincos_filter(phase, 1.5)
     flat = fit_background(smooth, 1, amplitude, plateau=True)
@@ -77,13 +94,19 @@ def _tilt(phase: Float, amplitude: Float) -> np.ndarray:
 
 
 def _only_ripples(surface: Float) -> bool:
-    """Whether it averages out within each of 4 x 4 parts, as no step or large object does."""
+    """Return whether the surface averages out within each of 4 x 4 parts.
+
+    A step or a large object does not.
+    """
     parts = [p.mean() for strip in np.array_split(surface, 4) for p in np.array_split(strip, 4, 1)]
     return bool(np.std(parts) < 0.3 * surface.std())
 
 
 def _plain_surface(phase: Float) -> Float | None:
-    """The inner part, unwrapped and smoothed, if every path through it gives the same."""
+    """Return the inner part unwrapped and smoothed, or None if that depends on the path.
+
+    A frame under 16 px a side gives None too.
+    """
     if min(phase.shape) < 16:
         return None
     surface = np.unwrap(np.unwrap(phase[_INNER], axis=1), axis=0)
@@ -92,7 +115,7 @@ def _plain_surface(phase: Float) -> Float | None:
 
 
 def _level_share(values: Float, within: float) -> float:
-    """The largest share of the values that lies within so many radians."""
+    """Return the largest share of the values that fits in a span of `within` radians."""
     ordered = np.sort(values, axis=None)
     reached = np.searchsorted(ordered, ordered + within) - np.arange(ordered.size)
     return float(reached.max() / ordered.size)

@@ -15,6 +15,16 @@ TILE = 96  # columns at a time: the products stay in the cache, and too small fo
 
 
 class PrunedDft:
+    """A Fourier transform down an image's columns that computes only some bins.
+
+    Parameters
+    ----------
+    length : int
+        The transform's length in px, at least the image's height.
+    bins : (count,) int array
+        The wanted bins, from 0 to `length` - 1, in the order of the output's rows.
+    """
+
     def __init__(self, length: int, bins: np.ndarray) -> None:
         a = max(d for d in range(1, math.isqrt(2 * length) + 1) if length % d == 0)
         self._a, self._b = a, b = a, length // a
@@ -32,7 +42,19 @@ class PrunedDft:
         self._second = second.reshape(len(second), -1, 2 * b)
 
     def __call__(self, image: np.ndarray, mean: float, out: Complex, first: int, last: int) -> None:
-        """Fill `out[:, first:last]` from `image - mean`, which zeros extend to the length."""
+        """Fill `out[:, first:last]` with the bins of `image - mean`, padded with zeros.
+
+        Parameters
+        ----------
+        image : (rows, columns) array
+            The real image.
+        mean : float
+            The level to subtract, in the image's unit.
+        out : (count, at least `last`) complex64 array
+            Receives one row for each bin, unnormalised.
+        first, last : int
+            The columns to transform; `last` is excluded.
+        """
         tile, half = _aligned(self._b, self._a, TILE), _aligned(len(self._first), self._b, TILE)
         buffers = (
             tile,
@@ -77,7 +99,7 @@ def _scatter(product: Float, half: Float, b: int) -> None:
 
 
 def _aligned(*shape: int) -> Float:
-    """Zeros that start on a cache line, as wide vector loads want."""
+    """Return an array of zeros that starts on a cache line, as wide vector loads want."""
     block = np.zeros(math.prod(shape) + 16, np.float32)
     return block[-block.ctypes.data % 64 // 4 :][: math.prod(shape)].reshape(shape)
 

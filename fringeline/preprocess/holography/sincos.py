@@ -8,7 +8,20 @@ from fringeline.common.arrays import Float
 
 
 def sincos_filter(wrapped: Float, sigma_px: float) -> Float:
-    """Blur the sine and cosine with a Gaussian and take their angle. NaN pixels stay NaN."""
+    """Blur a phase's sine and cosine with a Gaussian and take their angle.
+
+    Parameters
+    ----------
+    wrapped : (rows, columns) array
+        The phase in radians.
+    sigma_px : float
+        The Gaussian's standard deviation in px.
+
+    Returns
+    -------
+    (rows, columns) float32 array
+        The smoothed phase in [-pi, pi]. NaN pixels stay NaN.
+    """
     smoothed = polar(ndimage.gaussian_filter(phasor(wrapped), sigma_px))[1]
     smoothed[np.isnan(wrapped)] = np.nan
     return smoothed

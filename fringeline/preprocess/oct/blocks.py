@@ -9,14 +9,42 @@ from fringeline.common.compiled import inner_loop
 
 
 def block_means(scan: Float, count: int) -> Float:
-    """(rows, count)."""
+    """Average a B-scan over blocks of neighbouring A-scans.
+
+    Parameters
+    ----------
+    scan : (depth, A-scans) float32 array
+        The B-scan, in any unit.
+    count : int
+        The number of blocks, whose widths are as equal as they can be.
+
+    Returns
+    -------
+    (depth, count) float32 array
+        Each row's mean in each block.
+    """
     means = np.empty((len(scan), count), np.float32)
     _means(scan, np.arange(count + 1) * scan.shape[1] // count, means)
     return means
 
 
 def subtract_blocks(scan: Float, blocks: np.ndarray, columns: Float | None = None) -> Float:
-    """`scan` less two or more `blocks`, interpolated between centres, and a value per column."""
+    """Subtract block values from a B-scan, interpolating them between the blocks' centres.
+
+    Parameters
+    ----------
+    scan : (depth, A-scans) float32 array
+        The B-scan, in any unit.
+    blocks : (depth, count) array
+        The values of two or more blocks, in the scan's unit.
+    columns : (A-scans,) float32 array, optional
+        A further value to subtract from each column.
+
+    Returns
+    -------
+    (depth, A-scans) float32 array
+        The difference, as a new array.
+    """
     out = np.empty_like(scan)
     offsets = np.zeros(scan.shape[1], np.float32) if columns is None else columns
     values = np.ascontiguousarray(blocks, np.float32)
@@ -26,7 +54,10 @@ def subtract_blocks(scan: Float, blocks: np.ndarray, columns: Float | None = Non
 
 @lru_cache(maxsize=4)
 def _spread(columns: int, blocks: int) -> tuple[np.ndarray, Float]:
-    """Where each stretch between two blocks' centres starts, and how far along each column is."""
+    """Return each stretch's first column, and how far along its stretch each column lies.
+
+    A stretch runs from one block's centre to the next.
+    """
     position = np.clip((np.arange(columns) + 0.5) * blocks / columns - 0.5, 0, blocks - 1.001)
     return np.searchsorted(position, np.arange(blocks)), (position % 1).astype(np.float32)
 

@@ -11,10 +11,22 @@ _STRONG = 0.8  # an axial step, in standard deviations of the speckle
 
 
 def restore_edges(denoised: Float, scan: Float, speckle: float) -> Float:
-    """What a denoiser removes should average to nothing along a surface. Put back what does not.
+    """Put back the part of a denoiser's change that does not average to zero along an edge.
 
     A network hedges on exactly where an edge lies, which rounds it. Along a strong level edge the
     scan's own lateral mean knows better; elsewhere that mean is mostly speckle, and is left out.
+
+    Parameters
+    ----------
+    denoised, scan : (depth, A-scans) float32 arrays
+        The B-scan after and before denoising, in the same unit.
+    speckle : float
+        The speckle's standard deviation, in that unit.
+
+    Returns
+    -------
+    (depth, A-scans) float32 array
+        The denoised scan with its edges restored.
     """
     count = max(scan.shape[1] // _BLOCK, 1)
     if len(scan) < 2:

@@ -19,9 +19,19 @@ _NODES = 9
 
 
 def find_patterns(scan: Float) -> list[Frequency]:
-    """Lone spectral peaks that are as strong in one part of the frame as in any other.
+    """Find lone spectral peaks that are as strong in one part of the frame as in any other.
 
     Regular structure in the sample gives peaks too, but it does not reach into the air.
+
+    Parameters
+    ----------
+    scan : (depth, A-scans) float32 array
+        The B-scan, in any unit.
+
+    Returns
+    -------
+    list of (float, float)
+        Up to six (row, column) frequencies in cycles per pixel; none if a side is under 32 px.
     """
     if min(scan.shape) < 32:
         return []
@@ -89,6 +99,18 @@ def notch(scan: Float, frequencies: list[Frequency]) -> Float:
 
     Shifting the frequency to zero, blurring, and shifting back is the same filter as a notch in the
     spectrum. It costs far less, and a pattern that does not fit the frame leaks nothing.
+
+    Parameters
+    ----------
+    scan : (depth, A-scans) float32 array
+        The B-scan, in any unit.
+    frequencies : list of (float, float)
+        The (row, column) frequencies in cycles per pixel, as from `find_patterns`.
+
+    Returns
+    -------
+    (depth, A-scans) float32 array
+        The scan without those patterns, as a new array.
     """
     mean = scan.mean()
     out = scan - mean
@@ -110,7 +132,10 @@ def _local_amplitude(scan: Float, down: Complex, across: Complex) -> Complex:
 
 @lru_cache(maxsize=4 * _MOST_PEAKS)
 def _basis(length: int, frequency: float) -> tuple[Complex, Complex]:
-    """Gaussian windows on the wave, (length, nodes): to measure it with, and to rebuild it from."""
+    """Return two sets of Gaussian windows on the wave, each of shape (length, nodes).
+
+    The first measures the wave, and the second rebuilds it.
+    """
     sigma = length / (2 * np.pi * _WIDTH_BINS * np.sqrt(2))  # the two together make one notch
     position = np.arange(length)[:, None]
     windows = np.exp(-0.5 * ((position - np.linspace(0, length - 1, _NODES)) / sigma) ** 2)

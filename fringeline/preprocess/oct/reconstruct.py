@@ -19,7 +19,10 @@ _BLOCK = 32  # A-scans transformed at a time, so that they stay in the cache
 
 
 class Calibration(BaseModel):
-    """One value for each sample of a spectrum; whatever is left out is not corrected."""
+    """A spectrometer's corrections, each with one value for each sample of a spectrum.
+
+    Whatever is left out is not corrected.
+    """
 
     model_config = ConfigDict(allow_inf_nan=False)
 
@@ -33,7 +36,7 @@ class Calibration(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _no_misspelling(cls, given: Any) -> Any:
-        """Other keys are let be, since devices add their own."""
+        """Reject a key that looks misspelt. Other keys pass, since devices add their own."""
         for key in given.keys() - cls.model_fields.keys() if isinstance(given, dict) else ():
             absent = cls.model_fields.keys() - given.keys() - {"format"}
             if meant := difflib.get_close_matches(key.casefold(), absent, 1, 0.85):
@@ -61,7 +64,26 @@ class Calibration(BaseModel):
 
 
 class Reconstructor:
-    """Background, k-linearisation, dispersion, Hann window, FFT. A unit fringe gives 0 dB."""
+    """Turn raw OCT spectra into B-scans in dB, where a fringe of unit amplitude gives 0 dB.
+
+    The steps are background subtraction, k-linearisation, dispersion correction, a Hann window
+    and an FFT.
+
+    Parameters
+    ----------
+    samples : int
+        The length of each spectrum.
+    calibration : Calibration
+        The corrections, each of length `samples`.
+    background : (spectra, samples) array or None
+        Spectra in counts whose mean is subtracted. With None, the calibration's dark spectra are
+        used, or else the smooth envelope of each frame's mean spectrum.
+
+    Raises
+    ------
+    FringelineError
+        If the calibration has another length, or its `klinear` is not pixel positions.
+    """
 
     def __init__(self, samples: int, calibration: Calibration, background: Float | None) -> None:
         for name, length in calibration.lengths().items():
@@ -96,7 +118,22 @@ class Reconstructor:
     def __call__(
         self, spectra: Float, dispersion_sign: int = 1, fixed_pattern: bool = True
     ) -> Float:
-        """(A-scans, samples) to (samples / 2, A-scans)."""
+        """Reconstruct one B-scan.
+
+        Parameters
+        ----------
+        spectra : (A-scans, samples) float32 array
+            The raw spectra, in counts.
+        dispersion_sign : {1, -1}
+            The sign with which the calibration's dispersion is applied.
+        fixed_pattern : bool
+            Whether to subtract what all A-scans share. This needs at least 16 finite A-scans.
+
+        Returns
+        -------
+        (samples // 2, A-scans) float32 array
+            Power in dB, with depth down the rows.
+        """
         count, samples = spectra.shape
         sample = spectra[:: max(1, count // 128)]
         sample = sample[np.isfinite(sample).all(1)]
@@ -126,7 +163,7 @@ class Reconstructor:
         return out
 
     def sharper_sign(self, spectra: Float) -> int | None:
-        """The sign that focuses the scan better; None if it holds nothing that tells."""
+        """Return the dispersion sign that focuses the scan better, or None if neither does."""
         sharpness = {}
         for sign in (1, -1):
             scan = self(spectra[:: max(1, len(spectra) // 128)], sign)
@@ -137,7 +174,9 @@ class Reconstructor:
 
 
 def _fixed_pattern(field: Complex) -> Complex:
-    """What all A-scans share in amplitude and phase, as a sample that is being scanned does not.
+    """Return, for each depth, what all A-scans share in amplitude and phase.
+
+    A sample that is being scanned shares nothing in this way.
 
     A lone peak may be a real flat surface, and stays. So does everything if no A-scans differ, and
     whatever is too weak to be told from the mean of the speckle.
@@ -152,7 +191,7 @@ def _fixed_pattern(field: Complex) -> Complex:
 
 
 def _quiet_mean(field: Complex) -> tuple[Complex, Float]:
-    """Each depth's mean and variance, with the A-scans weighted by how quiet they are there.
+    """Return each depth's mean and variance, weighting A-scans by how quiet they are there.
 
     A plain mean keeps some of the tissue, and taking it out would draw that into the air beside.
     """
@@ -178,7 +217,10 @@ def _power(field: Complex, fixed: Complex, out: Float, left: int) -> None:
 
 @kernel
 def _resample(spectra: Float, dark: Float, taps: Index, weights: Float, factor: Complex) -> Complex:
-    """Return (samples, A-scans): with samples down the rows, each step is a sum of whole rows."""
+    """Return the spectra less `dark`, resampled and times `factor`, as (samples, A-scans).
+
+    With samples down the rows, each step is a sum of whole rows.
+    """
     fringes = np.empty((spectra.shape[1], len(spectra)), np.float32)
     for sample in range(len(fringes)):
         for x in range(len(spectra)):

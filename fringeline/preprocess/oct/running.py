@@ -7,20 +7,49 @@ from fringeline.common.compiled import inner_loop, kernel
 
 
 def running_mean(values: np.ndarray, rows: int) -> Float:
-    """Over an odd number of rows; the first and last are repeated beyond the ends."""
+    """Return the running mean down the rows; the first and last are repeated beyond the ends.
+
+    Parameters
+    ----------
+    values : (length, ...) array
+        The values, in any unit.
+    rows : int
+        The window's height, an odd number.
+
+    Returns
+    -------
+    (length, ...) float32 array
+        The mean of the window centred on each row.
+    """
     table = np.ascontiguousarray(values, np.float32).reshape(len(values), -1)
     return _mean(table, rows).reshape(values.shape)
 
 
 def running_median(values: np.ndarray, rows: int) -> Float:
-    """Over an odd number of rows, mirrored beyond the ends."""
+    """Return the running median down the rows, which are mirrored beyond the ends.
+
+    Parameters
+    ----------
+    values : (length, ...) array
+        The values, in any unit.
+    rows : int
+        The window's height, an odd number.
+
+    Returns
+    -------
+    (length, ...) float32 array
+        The median of the window centred on each row.
+    """
     table = np.ascontiguousarray(values, np.float32).reshape(len(values), -1)
     return _median(table, rows).reshape(values.shape)
 
 
 @kernel
 def _extended(table: Float, reach: int, mirror: bool) -> Float:
-    """Flat, so that a shift by some rows is one long slice."""
+    """Return the table with `reach` more rows at each end.
+
+    The result is flat, so that a shift by some rows is one long slice.
+    """
     count, width = table.shape
     out = np.empty((count + 2 * reach) * width, np.float32)
     for y in range(-reach, count + reach):
@@ -52,7 +81,10 @@ def _median(table: Float, rows: int) -> Float:
 
 @inner_loop
 def _select(extended: Float, width: int, windows: Float, out: Float) -> None:
-    """Half a selection sort, on many windows at once: it has no branches, so it vectorises."""
+    """Fill `out` with the medians of many windows at once, by half a selection sort.
+
+    That sort has no branches, so it vectorises.
+    """
     rows = len(windows)
     for shift in range(rows):
         source, target = extended[shift * width :], windows[shift]

@@ -19,7 +19,7 @@ class Scale:
     unit: float
 
     def normalise(self, scan: Float, multiple: int = 1) -> Float:
-        """Sides are filled up to `multiple` by mirroring."""
+        """Return (scan - mean) / unit, clipped to +-60 and mirrored up to sides of `multiple`."""
         out = np.empty(scan.shape, np.float32)
         _rescale(np.ravel(scan), np.float32(self.mean), np.float32(1 / self.unit), out.ravel())
         extra = [(0, -side % multiple) for side in scan.shape]
@@ -59,7 +59,19 @@ def _rescale(scan: Float, mean: np.float32, gain: np.float32, out: Float) -> Non
 
 
 def measure_scale(scan: Float) -> Scale:
-    """The unit is the speckle's standard deviation, but no less than 1/8 of the whole scan's."""
+    """Measure the mean and the unit by which a B-scan is normalised.
+
+    Parameters
+    ----------
+    scan : (depth, A-scans) array
+        The B-scan, in grey levels or dB.
+
+    Returns
+    -------
+    Scale
+        The mean and the unit, both on the scan's own scale. The unit is the speckle's standard
+        deviation, but no less than 1/8 of the whole scan's.
+    """
     values = np.ascontiguousarray(scan, np.float32)
     mean, step, spread = _moments(values, max(1, len(scan) // 96), min(_LAG, scan.shape[1] - 1))
     return Scale(mean, max(step * math.sqrt(math.pi) / 2, spread / 8, 1e-6 * abs(mean), 1e-30))
@@ -67,7 +79,10 @@ def measure_scale(scan: Float) -> Scale:
 
 @inner_loop
 def _moments(scan: Float, every: int, lag: int) -> tuple[float, float, float]:
-    """Return the mean; and of every so many rows, the mean step over `lag` and the deviation."""
+    """Return the scan's mean, its mean absolute step over `lag` and its standard deviation.
+
+    The last two are taken from one row in `every`.
+    """
     columns, total = scan.shape[1], 0.0
     for y in range(len(scan)):
         row = scan[y]
@@ -86,7 +101,7 @@ def _moments(scan: Float, every: int, lag: int) -> tuple[float, float, float]:
 
 
 def correlation(scans: list[Float]) -> np.ndarray:
-    """The speckle's autocorrelation at lags 0 to 11, as (axial, lateral), in the brighter parts.
+    """Return the speckle's (axial, lateral) autocorrelation at lags 0 to 11, in brighter parts.
 
     It comes from how differences grow with distance, after the layers are taken out.
     """
@@ -104,6 +119,6 @@ def correlation(scans: list[Float]) -> np.ndarray:
 
 
 def choose_spacing(autocorrelation: np.ndarray) -> tuple[int, int]:
-    """For each axis, the nearest neighbour whose speckle is all but independent."""
+    """Return the (axial, lateral) distance in px at which speckle is all but independent."""
     axial, lateral = (int(np.argmax(np.append(row, 0)[1:] < 0.1)) + 1 for row in autocorrelation)
     return axial, lateral

@@ -46,9 +46,24 @@ class _Survey:
 def remove_stripes(
     scan: Float, stack: BlockHistory | None = None, blocked: Float | None = None
 ) -> tuple[Float, BlockHistory | None]:
-    """The cleaned scan, and the stack to pass with the next one.
+    """Subtract horizontal and vertical fixed-pattern stripes from a B-scan.
 
-    `blocked` is a frame taken with the sample arm blocked. It shows the lines for certain.
+    Parameters
+    ----------
+    scan : (depth, A-scans) float32 array
+        The B-scan, in grey levels or dB.
+    stack : BlockHistory, optional
+        The history that the call for the previous scan returned.
+    blocked : (depth, any width) array, optional
+        A frame in the scan's unit, taken with the sample arm blocked. It shows the lines for
+        certain.
+
+    Returns
+    -------
+    cleaned : (depth, A-scans) float32 array
+        The scan without stripes. One with a side under 32 px is only copied.
+    stack : BlockHistory or None
+        The history to pass with the next scan; None for such a small scan.
     """
     if min(scan.shape) < SMALLEST_SIDE:
         return scan.copy(), None
@@ -89,7 +104,7 @@ def _quantile(values: np.ndarray, share: float) -> float:
 
 
 def _find_air(survey: _Survey) -> Mask:
-    """For each block, the rows above the first sign of a sample."""
+    """Return a (rows, blocks) mask of the rows above each block's first sign of a sample."""
     blocks, noise = survey.blocks, survey.noise
     level = running_mean(blocks, 7)
     floor = _quantile(level.mean(1)[survey.row_noise > 0], 0.1)  # a blank border is no floor
@@ -150,7 +165,10 @@ def _lines_in_tissue(survey: _Survey, stack: BlockHistory, air: Mask) -> Float:
 
 
 def _known_lines(survey: _Survey, blocked: Float) -> Float:
-    """In a log picture a line adds little where the sample is much brighter than it."""
+    """Return the blocked frame's lines as (rows, blocks), faded where the sample is bright.
+
+    In a log picture a line adds little where the sample is much brighter than it.
+    """
     profile = blocked.mean(1)
     lines = np.maximum(profile - ndimage.percentile_filter(profile, 20, len(profile) // 3), 0)
     over = running_mean(survey.blocks - profile[:, None], 5) / survey.noise
@@ -175,7 +193,7 @@ def _vertical_stripes(scan: Float, air_rows: int) -> Float:
 
 @kernel
 def _row_steps(scan: Float) -> Float:
-    """Each row's mean absolute difference between A-scans four apart."""
+    """Return each row's mean absolute difference between A-scans four apart."""
     steps = np.empty(len(scan), np.float32)
     for y in range(len(scan)):
         row, later, total = scan[y], scan[y, 4:], np.float32(0)
@@ -187,7 +205,7 @@ def _row_steps(scan: Float) -> Float:
 
 @kernel
 def _band_means(scan: Float, edges: np.ndarray) -> Float:
-    """(columns, bands): each column's mean between consecutive edges."""
+    """Return each column's mean between consecutive row `edges`, as (columns, bands)."""
     out = np.empty((scan.shape[1], len(edges) - 1), np.float32)
     for band in range(len(edges) - 1):
         total = np.zeros(scan.shape[1], np.float32)

@@ -34,7 +34,7 @@ class Outcome:
 
 
 class Session:
-    """`start` it, then run any number of `burst`s."""
+    """A pipeline process under test. Call `start`, then `burst` any number of times."""
 
     def __init__(
         self,
@@ -69,7 +69,7 @@ class Session:
             self.about, self.rejected, timeout_s = result.info["engine"], result.info["rejected"], 0
 
     def start(self, launched: float) -> float:
-        """Seconds from launch to the first result."""
+        """Send frames until a result comes, and return the seconds since `launched`."""
         outcomes: list[Outcome] = []
         while not outcomes:
             self._check()
@@ -83,7 +83,10 @@ class Session:
         return time.monotonic() - launched
 
     def burst(self, count: int, fps: float) -> list[Outcome]:
-        """Sequence numbers count from the burst's first frame. Waits for the last result."""
+        """Send `count` frames at `fps`, wait up to 60 s for the last result, and return all.
+
+        Sequence numbers count from the burst's first frame.
+        """
         outcomes: list[Outcome] = []
         first, began_ns = self._sender.sent, now_ns() + 20_000_000
         for index in range(count):
@@ -116,7 +119,7 @@ def open_session(
     record: bool,
     stages: Sequence[str] = (),
 ) -> Iterator[tuple[Session, float]]:
-    """The running session, and its start-up time in seconds."""
+    """Launch a pipeline, and yield its running session and its start-up time in seconds."""
     results = free_endpoint()
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))

@@ -10,7 +10,10 @@ from fringeline.run.bench.session import Outcome
 
 
 def latencies_ms(outcomes: list[Outcome], fps: float) -> np.ndarray:
-    """For every frame up to the last result. One that was dropped waits for the next result."""
+    """Return the latency in ms of every frame up to the last result.
+
+    A frame that was dropped counts as waiting for the next result.
+    """
     sequences = np.array([outcome.sequence for outcome in outcomes])
     frames = np.arange(sequences[-1] + 1)
     answer = np.searchsorted(sequences, frames)
@@ -41,7 +44,7 @@ def summarise(outcomes: list[Outcome], sent: int, fps: float) -> dict[str, Any]:
 
 
 def sustained_fps(outcomes: list[Outcome], offered_fps: float) -> float:
-    """The rate at which results came out of a pipeline that was offered more than it can take."""
+    """Return the results per second of a pipeline that was offered more than it can take."""
     first, last = outcomes[len(outcomes) // 5], outcomes[-1]
     seconds = (last.sequence - first.sequence) / offered_fps + (
         last.latency_ms - first.latency_ms
