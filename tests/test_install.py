@@ -63,7 +63,7 @@ def test_with_no_writable_cache_folder_the_results_are_the_same(locked_down, tmp
     assert done.stderr.count("Set NUMBA_CACHE_DIR") == 1
     with np.load(tmp_path / "out.npz") as stored, Pipeline("phase") as pipeline:
         expected = pipeline(phase)["unwrapped"]
-        np.testing.assert_allclose(stored["unwrapped"].squeeze(), expected, atol=1e-5)
+        np.testing.assert_array_equal(stored["unwrapped"].squeeze(), expected)
 
 
 def test_with_no_writable_cache_folder_cameras_and_figures_work(locked_down):

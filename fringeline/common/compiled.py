@@ -39,7 +39,10 @@ def _compile(function: _Function, **options: bool) -> _Function:
 
     The cache holds code, so no shared folder ever stands in for it.
     """
-    compiled = njit(nogil=True, fastmath=_FAST, error_model="numpy", **options)(function)
+    # A call that is not inlined goes to other code when freshly compiled than when read from the
+    # cache, so that the very first run would round differently from all later ones.
+    options |= {"nogil": True, "forceinline": True}
+    compiled = njit(fastmath=_FAST, error_model="numpy", **options)(function)
     try:
         store = _OptionalCache(function)
     except RuntimeError:  # numba found no folder to write to
