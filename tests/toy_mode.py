@@ -41,7 +41,7 @@ class SumSets(OrderedStage[Running]):
             return work.withhold()
         state.sets += 1
         work.result.arrays.update(sum=state.total.copy(), rows=state.total.sum(1))
-        work.result.numbers["sets"] = state.sets
+        work.result.numbers["sets"] = np.int32(state.sets)
         if state.total.max() > 30:
             work.result.flags.add(BRIGHT.name)
 

@@ -9,6 +9,7 @@ import threading
 from typing import Any, NoReturn
 
 _GRACE_S = 0.6
+noticed = threading.Event()  # stays set even if the KeyboardInterrupt is lost in a finaliser
 
 
 def handle_interrupts() -> None:
@@ -17,7 +18,6 @@ def handle_interrupts() -> None:
     Python cannot raise inside a long call into a library, so then a watcher ends the process.
     Recordings, checkpoints and outputs are all written so that this spoils nothing.
     """
-    noticed = threading.Event()
     woken, waker = socket.socketpair()
     waker.setblocking(False)
 

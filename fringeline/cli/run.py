@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 from fringeline.acquire.options import ReadOptions
-from fringeline.cli import options
+from fringeline.cli import interrupt, options
 from fringeline.cli.pipeline_options import (
     Config,
     Mode,
@@ -104,7 +104,7 @@ def run(
         with suppress(KeyboardInterrupt):
             if record:
                 live.recordings.start(record)
-            live.run(until=lambda processed: processed == frames)
+            live.run(until=lambda processed: processed == frames or interrupt.noticed.is_set())
     figures = live.report()
     if lossless and not hub and figures["first_sequence"]:
         log.warning(

@@ -38,15 +38,16 @@ def check_array(shape: tuple[int, ...], dtype: np.dtype) -> None:
     """Refuse what cannot be one of a result's arrays."""
     if dtype.kind not in "buifc" or dtype.itemsize > (16 if dtype.kind == "c" else 8):
         raise FrameError(f"An array holds numbers of up to 64 bits or booleans, not {dtype}.")
-    if len(shape) not in (1, 2) or not 0 < math.prod(shape) <= MAX_SIDE**2:
+    if len(shape) not in (1, 2) or max(math.prod(shape), *shape) > MAX_SIDE**2:
         raise FrameError(
-            f"An array is 1-D or 2-D, with 1 to {MAX_SIDE}x{MAX_SIDE} values, not {shape}."
+            f"An array is 1-D or 2-D, with up to {MAX_SIDE}x{MAX_SIDE} values, not {shape}."
         )
 
 
 def json_numbers(numbers: Mapping[str, float]) -> dict[str, Any]:
     """Return numbers as strict JSON has them, in which "nan" and "inf" are texts."""
-    return {name: value if math.isfinite(value) else str(value) for name, value in numbers.items()}
+    plain = {name: np.asarray(value).item() for name, value in numbers.items()}
+    return {name: value if math.isfinite(value) else str(value) for name, value in plain.items()}
 
 
 @dataclass(frozen=True)
@@ -135,9 +136,9 @@ class Result(Mapping[str, np.ndarray]):
         return self[name].shape if (name := self.measured) else None
 
     def is_filler(self, name: str) -> bool:
-        """Return whether an array is a blank result's fill value, whose shape does not matter."""
-        if not self.blank:
-            return False
+        """Return whether an array says nothing: it is empty, or a blank result's fill value."""
+        if not (self.blank and self[name].size):
+            return not self[name].size
         filled = self.layout.output(name).filled(self[name].shape, self[name].dtype)
         return np.array_equal(self[name], filled, equal_nan=True)
 

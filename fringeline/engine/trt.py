@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from fringeline.common import interrupts
 from fringeline.common.arrays import Float
-from fringeline.engine import interrupts
 from fringeline.engine.base import PerShape, TensorShape, Unavailable
 from fringeline.engine.cuda import CudaContext, Replay
 from fringeline.engine.model import Model

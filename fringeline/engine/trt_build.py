@@ -7,7 +7,7 @@ from functools import cache
 from importlib import import_module, metadata
 from typing import Any
 
-from fringeline.engine import interrupts
+from fringeline.common import interrupts
 from fringeline.engine.base import TensorShape, Unavailable
 from fringeline.engine.model import Model
 

@@ -1,6 +1,7 @@
 """The one Pipeline behind live runs, batch runs, benchmarks and library calls."""
 
 from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from typing import Any, Self
 
@@ -13,7 +14,8 @@ from fringeline.common.errors import FringelineError
 from fringeline.common.messages import Frame, Result, Stamp, pixels_of
 from fringeline.common.parallel import sharing
 from fringeline.engine.network import Network
-from fringeline.pipeline.executor import Executor, Supply, run_alone
+from fringeline.pipeline.executor import AHEAD, Executor, Supply, run_alone
+from fringeline.pipeline.feeder import Feeder
 from fringeline.pipeline.job import Job, Remote
 from fringeline.pipeline.mode import mode_named
 from fringeline.pipeline.plan import Plan
@@ -21,7 +23,7 @@ from fringeline.pipeline.settings import Settings
 from fringeline.pipeline.stage import Change, OrderedStage
 from fringeline.pipeline.state_file import dump_state, load_state, same_states
 from fringeline.pipeline.streams import Stream, Streams
-from fringeline.pipeline.user_stages import UserStage, name_of
+from fringeline.pipeline.user_stages import UserStage, UserStages
 from fringeline.store.recording.format import Snapshot
 
 _SMALL = 64, 96  # results of this shape load the same code as any, and take no time
@@ -66,15 +68,16 @@ class Pipeline:
     ) -> None:
         if not isinstance(stages, list | tuple) or not all(map(callable, stages)):
             raise FringelineError("stages is a list of functions, each of which takes a result.")
-        self.mode, self.user_stages = mode, tuple(stages)
+        self.mode, self._own = mode, UserStages(stages)
         self.plan = Plan.first(mode_named(mode), reading, settings)
-        self._streams, self._executors = Streams(), list[Executor]()
+        self._streams, self._executors, self._feeders = Streams(), list[Executor](), list[Feeder]()
         # Freeing one large block makes glibc keep such blocks; frames then cost no page faults.
         np.empty(30 << 20, np.uint8)
 
     @property
     def settings(self) -> Settings:
         """The settings in force. Change them with `configure`."""
+        self._catch_up()
         return self.plan.setup.settings
 
     @property
@@ -110,9 +113,9 @@ class Pipeline:
     def map(self, frames: Iterable[ArrayLike | Frame]) -> Iterator[Result]:
         """Yield the results that calls in a loop would give, but work on several frames at once.
 
-        While frames come faster than they are finished, three for each thread are read ahead. They
-        are copied, so the source may reuse its buffer. A change to the pipeline from inside the
-        loop acts on the very next result, and leaving the loop leaves the stream at the last one.
+        Up to six frames a thread are read ahead, on a thread of their own unless `threads` is 1.
+        They are copied, so the source may reuse its buffer. A change to the pipeline from inside
+        the loop acts on the very next result, and leaving the loop leaves the stream at the last.
 
         Parameters
         ----------
@@ -134,20 +137,33 @@ class Pipeline:
         ...     len(list(pipeline.map(np.zeros((5, 8, 8)))))
         5
         """
-        jobs = self.run((self.job(frame, copy=True) for frame in frames), "paced")
-        try:
-            for job in jobs:
+        copies = (_as_frame(frame, copy=True) for frame in frames)
+        stored = isinstance(frames, list | tuple | np.ndarray)
+        with ExitStack() as stack:
+            if stored or self.plan.threads == 1:
+                source: Iterator[Job | None] = map(self.job, copies)
+            else:
+                self._feeders.append(feeder := Feeder(copies, AHEAD * self.plan.threads))
+                feeder.start()
+                stack.callback(feeder.close)
+                source = self._fed(feeder)
+            for job in stack.enter_context(closing(self.run(source, "paced"))):
+                if job.error:
+                    self._settle()
+                    job.undo()
                 if (result := job.outcome()) is not None:
                     yield result
-        finally:
-            jobs.close()
 
-    def job(self, frame: ArrayLike | Frame, copy: bool = False) -> Job:
+    def _fed(self, feeder: Feeder) -> Iterator[Job | None]:
+        executor = self._executors[-1]
+        with suppress(StopIteration):
+            while True:
+                frame = feeder.take(wait=executor.idle)
+                yield None if frame is None else self.job(frame)
+
+    def job(self, frame: ArrayLike | Frame) -> Job:
         """Return the job for the stream's next frame, which `run` must be given next."""
-        stamp = frame.stamp if isinstance(frame, Frame) else Stamp()
-        pixels = pixels_of(frame.pixels if isinstance(frame, Frame) else frame)
-        given = Frame(pixels.copy() if copy else pixels, stamp)
-        return Job(self.plan, self._streams, given, self.user_stages)
+        return Job(self.plan, self._streams, _as_frame(frame), self._own)
 
     def run(
         self, jobs: Iterable[Job | None], supply: Supply, remote: Remote | None = None
@@ -158,7 +174,15 @@ class Pipeline:
         self._executors.append(executor)
         yield from executor.run(jobs)
 
+    def _catch_up(self) -> None:
+        """Let a source of `map` that calls on the pipeline wait until it is its turn."""
+        for feeder in self._feeders:
+            feeder.catch_up()
+
     def _settle(self, wait: bool = True) -> None:
+        """Bring the streams to where a loop of calls would have them just now."""
+        self._catch_up()
+        self._feeders = [feeder for feeder in self._feeders if not feeder.ended]
         for executor in self._executors:
             executor.settle(wait)
         self._executors = [executor for executor in self._executors if not executor.closed]
@@ -176,6 +200,7 @@ class Pipeline:
         FringelineError
             If the settings are wrong. Nothing has changed then.
         """
+        self._settle()
         self.adopt(self.plan.changed(changes))
 
     def prepare(self, changes: dict[str, Any], shape: Shape | None) -> Plan:
@@ -238,8 +263,7 @@ class Pipeline:
 
     def describe(self) -> dict[str, Any]:
         """Return all that decides the results besides the frames, as JSON values."""
-        own = {"stages": [name_of(stage) for stage in self.user_stages]} if self.user_stages else {}
-        return self.plan.describe() | own
+        return self.plan.describe() | ({"stages": self._own.names} if self._own.names else {})
 
     def snapshot(self) -> Snapshot:
         """Return what a replay needs in order to go on from here."""
@@ -251,8 +275,8 @@ class Pipeline:
     def restore(self, name: str, state: bytes, overridden: set[str]) -> bool:
         """Go on with a stream from a snapshot, and return whether its state was taken.
 
-        Settings that differ from the snapshot's may void some of that state. A stream that has
-        begun then keeps its own, and takes only the commands that were given since.
+        Settings that differ from the snapshot's may void some of that state, or need more. A
+        stream that has begun then keeps its own, and takes only the commands that were given since.
         """
         self._settle(wait=False)
         recorded, stages = load_state(state, self.plan.ordered), self.plan.ordered
@@ -260,7 +284,8 @@ class Pipeline:
         self._reconfigure(usable, Change(frozenset(overridden)))
         self._streams.turn_to(name)
         own = self._streams.current
-        if not own.in_use or not overridden or same_states(recorded, usable):
+        whole = same_states(recorded, usable) and own.states.keys() <= usable.states.keys()
+        if not (own.in_use and overridden and recorded.shape) or whole:
             self._streams.current = usable  # frames in flight keep the old one
             return True
         self._settle()
@@ -297,3 +322,10 @@ def _obey(stream: Stream, stage: OrderedStage[Any], command: str) -> None:
     state = (stream.states.get(stage.name) or stage.new_state()).model_copy()
     stage.obey(command, state)
     stream.states[stage.name] = state
+
+
+def _as_frame(frame: ArrayLike | Frame, copy: bool = False) -> Frame:
+    pixels = pixels_of(frame.pixels if isinstance(frame, Frame) else frame)
+    return Frame(
+        pixels.copy() if copy else pixels, frame.stamp if isinstance(frame, Frame) else Stamp()
+    )

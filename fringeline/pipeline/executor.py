@@ -79,9 +79,11 @@ class Executor:
                 raise failure
         finally:
             self.closed = True
-            for job in self._pending:
-                job.cancelled = job.revocable
             self._crew.close()
+
+    @property
+    def idle(self) -> bool:
+        return not (self._pending or self._undone)
 
     @property
     def _overlapping(self) -> bool:
@@ -140,11 +142,12 @@ class Executor:
     def _start(self, job: Job) -> None:
         alone = not self._remote and all(other.done for other in self._pending)
         if alone and (job.plan.threads == 1 or not self._overlapping):
+            self._pending.append(job)
             run_alone(job)
         else:
             before = self._pending[-1] if self._pending else None
+            self._pending.append(job)
             self._crew.add(job, before, max(self._slots(job) - self._caller_works, 1))
-        self._pending.append(job)
 
     def settle(self, wait: bool = True) -> None:
         """Bring the streams' states to where they would be if frames went through one at a time.
@@ -155,9 +158,11 @@ class Executor:
         """
         pending = self._pending
         for job in pending:
-            job.revocable &= not self._pulling
+            job.revocable &= self.closed or not self._pulling
             job.cancelled = job.revocable
-        if wait or not self._pulling:
+        if self.closed:  # Ctrl-C may have left a job half done, so only the threads are waited for
+            self._crew.join()
+        elif wait or not self._pulling:
             self._crew.help_until(lambda: all(job.done for job in pending))
         while pending and pending[-1].revocable:
             pending[-1].undo()

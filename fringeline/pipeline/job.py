@@ -9,7 +9,7 @@ from fringeline.pipeline import flags
 from fringeline.pipeline.plan import Plan, Step
 from fringeline.pipeline.stage import OrderedStage, Stage, State, Work
 from fringeline.pipeline.streams import Streams
-from fringeline.pipeline.user_stages import StageError, UserStage, name_of, run_stage
+from fringeline.pipeline.user_stages import StageError, UserStages
 
 
 class Remote(Protocol):
@@ -24,10 +24,10 @@ class Job:
     """The executor calls `take` for each of the plan's steps, and then `finish`."""
 
     def __init__(
-        self, plan: Plan, streams: Streams, frame: Frame, user_stages: Sequence[UserStage] = ()
+        self, plan: Plan, streams: Streams, frame: Frame, user_stages: UserStages | None = None
     ) -> None:
         self.plan, self.frame, self._user_stages = plan, frame, user_stages
-        self._streams, self._last_stream = streams, streams.current.name
+        self._streams, self._turn_back = streams, streams.mark()
         streams.turn_to(frame.stamp.stream)
         self._stream, streams.current.in_use = streams.current, True
         result = Result(stamp=frame.stamp, layout=plan.mode.layout)
@@ -71,6 +71,8 @@ class Job:
             else:
                 run_stages(step.stages, self.work)
         except Exception as error:
+            if isinstance(error.__cause__, KeyboardInterrupt):  # numba wraps it in a SystemError
+                raise error.__cause__ from None
             self.error = error
 
     def _accept(self, first: Stage) -> None:
@@ -117,21 +119,13 @@ class Job:
                 self._stream.states[name] = state
         if self._before:
             self._stream.shape, self._streams.begun = self._before
-        self._streams.turn_to(self._last_stream)
+        self._turn_back()
         self._before, self._states_before = None, {}
 
     def finish(self) -> None:
         """Run the user's stages. They may remember things, so this is done in frame order."""
-        self._states_before = {}
-        if self.error or self.work.withheld:
-            return
-        for stage in self._user_stages:
-            try:
-                with self.work.timing(name_of(stage)):
-                    run_stage(stage, self.work.result)
-            except StageError as error:
-                self.stage_error = self.stage_error or error
-                self.work.result.flags.add(flags.STAGE_FAILED.name)
+        if self._user_stages and not (self.error or self.work.withheld):
+            self.stage_error = self._user_stages.run(self.work)
 
     def outcome(self) -> Result | None:
         """Return the result, or None if the frame gives none; or raise what went wrong."""

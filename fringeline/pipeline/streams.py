@@ -1,7 +1,7 @@
 """What a pipeline remembers of each stream, kept apart while streams take turns."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from fringeline.pipeline.stage import State
@@ -43,6 +43,15 @@ class Streams:
         while len(self._waiting) > _MOST_WAITING or self._pixels() > _MOST_WAITING_PIXELS:
             del self._waiting[next(iter(self._waiting))]
         return True
+
+    def mark(self) -> Callable[[], None]:
+        """Return a function that takes back every later `turn_to`."""
+        current, name, waiting = self.current, self.current.name, dict(self._waiting)
+
+        def go_back() -> None:
+            self.current, current.name, self._waiting = current, name, waiting
+
+        return go_back
 
     def _pixels(self) -> int:
         return sum(math.prod(stream.shape or ()) for stream in self._waiting.values())

@@ -100,7 +100,7 @@ def _run_errand(errands: "_Opaque", model: Model | None) -> bytes:
     arrays: dict[str, Any] = {f"result/{n}": a for n, a in result.items() if a is not given.get(n)}
     arrays |= {f"scratch/{n}": a for n, a in work.scratch.items() if n not in errand.scratch}
     notes = sorted(result.flags), result.info, result.timings_ms, result.numbers, work.finished
-    np.savez(buffer := io.BytesIO(), notes=json.dumps(notes), **arrays)
+    np.savez(buffer := io.BytesIO(), notes=json.dumps(notes, default=np.generic.item), **arrays)
     return buffer.getvalue()
 
 

@@ -11,6 +11,8 @@ import tifffile
 from fringeline.store.recording.format import array_name
 from fringeline.store.spool import Part, Spool, scale
 
+OWN_FILE = ".array-"  # between a TIFF's name and that of an array which is no channel of it
+
 
 def write_npz(path: Path, spool: Spool, metadata: str) -> None:
     """Write each array of each part as (frames, ...), and each number as (frames,)."""
@@ -38,11 +40,11 @@ def write_tiff(path: Path, spool: Spool, part: Part, metadata: str) -> None:
         fits = dtype.kind == "f" or np.can_cast(dtype, np.float32)
         if fits and len(shape) == 2 and shape == part.grid:
             channels.append(name)
-        else:
+        elif all(shape):
             stack = count, *(1, *shape)[-2:]
             stored = np.dtype(np.uint8) if dtype.kind == "b" else dtype
             planes = (plane.astype(stored).reshape(stack[1:]) for plane in spool.planes(part, name))
-            own = path.with_stem(f"{path.stem}.{name}")
+            own = path.with_stem(f"{path.stem}{OWN_FILE}{name}")
             tifffile.imwrite(own, planes, shape=stack, dtype=stored, photometric="minisblack")
     frames = zip(*(spool.planes(part, name) for name in channels), strict=True)
     down, across = scale(part.info)

@@ -1,7 +1,9 @@
 """Write results to a file without holding them in memory."""
 
+import glob
 import json
 import logging
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
 from itertools import chain, count, takewhile
@@ -15,7 +17,7 @@ from fringeline.common.layout import Layout
 from fringeline.common.messages import Result
 from fringeline.common.scratch import in_use
 from fringeline.common.text import storable
-from fringeline.store.exports import write_npz, write_tiff
+from fringeline.store.exports import OWN_FILE, write_npz, write_tiff
 from fringeline.store.recording.format import Entry
 from fringeline.store.recording.reader import is_recording
 from fringeline.store.recording.writer import Writer
@@ -31,15 +33,20 @@ def _later_parts(path: Path) -> Iterator[Path]:
 
 
 def _written_parts(path: Path) -> list[Path]:
-    tiff = path.suffix.lower() in (".tif", ".tiff")
-    return list(takewhile(Path.exists, _later_parts(path))) if tiff else []
+    if path.suffix.lower() not in (".tif", ".tiff"):
+        return []
+    parts = list(takewhile(Path.exists, _later_parts(path)))
+    patterns = (f"{glob.escape(part.stem)}{OWN_FILE}*{path.suffix}" for part in (path, *parts))
+    return parts + [own for pattern in patterns for own in path.parent.glob(pattern)]
 
 
 def check_output(path: Path, overwrite: bool, inputs: Iterable[str | Path]) -> None:
     """Refuse an output that cannot or must not be written, before any work is done."""
     target = path.resolve()
     for source in (Path(each).resolve() for each in inputs):
-        part = source.parent == target.parent and source.name.startswith(f"{target.stem}.part")
+        part = source.parent == target.parent and source.name.startswith(
+            (f"{target.stem}.part", target.stem + OWN_FILE)
+        )
         if source.is_relative_to(target) or target.parent == source or part:
             raise FringelineError(f"{path} would get mixed up with the input {source.name}.")
     if path.suffix.lower() not in (".npz", ".tif", ".tiff", ".zarr"):
@@ -110,8 +117,11 @@ def _export(path: Path, entries: Iterable[Entry], about: dict[str, Any], layout:
             spool.frames[place]["from_here"] = changes[place]
         if len(spool.parts) > 1:
             sizes = ["x".join(map(str, part.grid)) for part in spool.parts]
+            forms = {item for part in spool.parts for item in part.forms.items()}
+            varying = [n for n, kinds in Counter(name for name, _ in forms).items() if kinds > 1]
+            sizes = varying if varying and len(set(sizes)) == 1 else sizes
             log.warning(
-                "The results differ in size or scale (%s), so they are in %d numbered parts.",
+                "The results differ in size, scale or type (%s), so they are in %d numbered parts.",
                 ", ".join(sizes[:_SIZES_NAMED] + ["..."] * (len(sizes) > _SIZES_NAMED)),
                 len(sizes),
             )

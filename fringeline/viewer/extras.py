@@ -48,7 +48,7 @@ class ArraysWindow(Extra):
 
     def paint(self, result: Result, view: View) -> None:
         images = {name: as_image(result[name]) for name in self.others(result, view)[:_MOST_ARRAYS]}
-        keys = [(name, min(image.shape) == 1) for name, image in images.items()]
+        keys = [(name, min(image.shape) <= 1) for name, image in images.items()]
         if keys != list(self.shown):
             self._lay_out(result, keys)
         for (name, is_curve), item in self.shown.items():

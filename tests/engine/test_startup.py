@@ -140,7 +140,7 @@ def test_a_build_that_never_calls_back_is_still_ended_by_ctrl_c():
     program = """
 import hashlib, os, signal, threading
 from fringeline.cli.interrupt import handle_interrupts
-from fringeline.engine.interrupts import deferred
+from fringeline.common.interrupts import deferred
 handle_interrupts()
 with deferred():
     threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()

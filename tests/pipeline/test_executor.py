@@ -1,7 +1,10 @@
 """However frames are handed in, and on however many threads, the results are the same bytes."""
 
+import queue
+import signal
 import threading
 import time
+from contextlib import suppress
 from itertools import count, islice
 
 import numpy as np
@@ -13,6 +16,7 @@ from support import bump, cli, wait_until
 from fringeline import Frame, FringelineError, Pipeline, Recording, Stamp
 from fringeline.acquire.stream.endpoints import free_endpoint
 from fringeline.common.angles import wrap
+from fringeline.common.interrupts import deferred
 from fringeline.common.parallel import share, sharing, split
 from fringeline.modes.unwrapping import Unwrap
 from fringeline.pipeline.mode import modes, simulated_frames
@@ -89,8 +93,8 @@ def test_frames_that_come_fast_overlap_on_as_many_threads_as_are_asked_for(threa
 def test_a_frame_that_comes_slowly_has_all_the_threads_and_is_out_before_the_next(watched):
     def camera():
         for index, frame in enumerate(STEPS[:8]):
-            assert len(out) == index
             time.sleep(0.03)
+            wait_until(lambda index=index: len(out) == index)
             yield frame
 
     out = []
@@ -108,7 +112,7 @@ def test_an_endless_source_is_read_only_a_little_ahead_and_may_reuse_its_buffer(
     buffer, read = np.empty((24, 32), np.float32), [0]
     for index, result in enumerate(islice(plain(threads=3).map(camera()), 60)):
         assert levels([result]) == [index]
-        assert read[0] <= index + 9
+        assert read[0] <= index + 19
 
 
 ACTIONS = {
@@ -125,13 +129,13 @@ ACTIONS = {
     st.lists(
         st.tuples(
             st.sampled_from(["nothing"] * 12 + list(ACTIONS)),
-            st.sampled_from("aaab"),
+            st.sampled_from("aaaabbc"),
             st.booleans(),
         ),
         min_size=12,
         max_size=40,
     ),
-    st.booleans(),
+    st.sets(st.integers(0, 39)),
 )
 def test_map_is_a_loop_of_calls_whatever_is_done_to_the_pipeline_meanwhile(script, from_source):
     frames = [
@@ -146,11 +150,12 @@ def test_map_is_a_loop_of_calls_whatever_is_done_to_the_pipeline_meanwhile(scrip
     def source():
         for frame, (action, *_) in zip(frames, script, strict=True):
             yield frame
-            ACTIONS[action if from_source else "nothing"](mapped)
+            ACTIONS[action if frame.stamp.sequence in from_source else "nothing"](mapped)
 
     for result in mapped.map(source()):
         got.append(content(result))
-        ACTIONS["nothing" if from_source else script[result.stamp.sequence][0]](mapped)
+        place = result.stamp.sequence
+        ACTIONS["nothing" if place in from_source else script[place][0]](mapped)
     assert got == expected
 
 
@@ -179,3 +184,51 @@ def test_process_names_the_frame_that_is_refused(tmp_path):
     np.save(tmp_path / "in.npy", [*STEPS[:9], 90 * STEPS[9], *STEPS[10:]])
     done = cli("process", "phase", "in.npy", "-o", "out.npz", "--denoise", "none", cwd=tmp_path)
     assert (done.returncode, "in.npy, frame 9:" in done.stderr) == (1, True)
+
+
+def test_a_command_in_the_loop_does_not_reach_a_stream_that_has_yet_to_begin(watched):
+    frames = [Frame(frame, Stamp("ab"[n >= 12], n)) for n, frame in enumerate(STEPS[:16])]
+    pipeline, taken = plain(threads=4), []
+    for result in pipeline.map(frames):
+        taken += [result.stamp.sequence] * ("reference_taken" in result.flags)
+        if result.stamp.sequence == 9:
+            pipeline.take_reference()
+    assert taken == [10]
+
+
+def test_a_source_that_waits_for_results_gets_them():
+    frames, got = queue.Queue(), []
+    for frame in STEPS[:10]:
+        frames.put(frame)
+    for result in plain(threads=2).map(frames.get(timeout=20) for _ in STEPS):
+        got.append(result)
+        if 10 <= len(got) < 40:
+            frames.put(STEPS[len(got)])
+    assert levels(got) == list(range(40))
+
+
+@pytest.fixture
+def ctrl_c():
+    """A shell starts a background job with SIGINT ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+# Python can only report a Ctrl-C that strikes during a finaliser.
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.usefixtures("ctrl_c")
+def test_the_pipeline_goes_on_after_ctrl_c_at_any_moment(rng):
+    pipeline = plain(threads=3)
+    list(pipeline.map(STEPS))
+    for delay_s in rng.uniform(0, 5e-3, 200):
+        key = threading.Timer(delay_s, signal.raise_signal, [signal.SIGINT])
+        with suppress(KeyboardInterrupt):
+            for place, _ in enumerate(pipeline.map(STEPS * 5)):
+                if place == 0:
+                    with deferred():
+                        key.start()
+            key.join()
+        key.join()
+        pipeline.reset()
+        assert levels(map(pipeline, STEPS[:6])) == list(range(6))

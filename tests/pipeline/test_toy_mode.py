@@ -75,5 +75,5 @@ def test_files_and_a_replay_give_what_the_run_gave(source, folder, tmp_path):
 def test_an_output_with_its_own_grid_gets_its_own_tiff(folder, tmp_path):
     toy("process", "toy", "a.zarr", "-o", tmp_path / "out.tif", cwd=folder)
     np.testing.assert_allclose(tifffile.imread(tmp_path / "out.tif"), SUMS, rtol=1e-6)
-    rows = tifffile.imread(tmp_path / "out.rows.tif")
+    rows = tifffile.imread(tmp_path / "out.array-rows.tif")
     np.testing.assert_allclose(rows[:, 0], SUMS.sum(2), rtol=1e-5)

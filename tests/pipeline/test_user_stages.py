@@ -2,6 +2,7 @@
 
 import json
 import math
+import sys
 
 import numpy as np
 import pytest
@@ -98,7 +99,9 @@ def test_they_reach_a_tiff_as_channels_or_as_files_of_their_own(folder):
         channel = tiff.imagej_metadata["Labels"].index("height")
         np.testing.assert_array_equal(tiff.asarray()[6, channel], wanted[6]["height"])
         assert json.loads(tiff.imagej_metadata["Info"])["frames"][6]["numbers"]["top"] > 3
-    np.testing.assert_array_equal(tifffile.imread(folder / "a.counts.tif")[3, 0], [2**60 + 1, 3])
+    np.testing.assert_array_equal(
+        tifffile.imread(folder / "a.array-counts.tif")[3, 0], [2**60 + 1, 3]
+    )
 
 
 def test_a_stage_that_raises_is_named_and_costs_no_recorded_frame(folder, start):
@@ -129,6 +132,7 @@ def add_one(result):
         (lambda result: {"Unwrapped": 1}, "taken"),
         (lambda result: {"wrapped_2": 1}, "taken"),
         (lambda result: {"../up": 1}, "letters and digits"),
+        (lambda result: sys.exit(), "SystemExit"),
         (lambda result: {"label": "text"}, "no number or array"),
         (lambda result: {"cube": np.zeros((2, 2, 2))}, "1-D or 2-D"),
     ],
@@ -159,3 +163,31 @@ def test_a_config_file_cannot_name_code(folder):
     (folder / "lab.toml").write_text('stages = ["my stages.py:height"]\nreading = 1\n')
     done = cli("run", "holo", "--from", free_endpoint(), "--config", "lab.toml", cwd=folder)
     assert (done.returncode, "Unknown setting 'stages'" in done.stderr) == (1, True)
+
+
+@pytest.mark.parametrize("later", [{"v": np.nan}, {"v_2": [1, 2]}, {"V": [1, 2]}])
+def test_a_name_keeps_its_meaning_from_frame_to_frame(later):
+    values = iter([{"v": [1, 2]}, {"v": None}, later])
+    pipeline = Pipeline("phase", denoise="none", stages=[lambda result: next(values)])
+    assert ["v" in pipeline(np.zeros((8, 8))) for _ in range(2)] == [True, False]
+    with pytest.raises(FringelineError, match=r"both as an array|taken"):
+        pipeline(np.zeros((8, 8)))
+
+
+@pytest.mark.parametrize("output", ["a.npz", "a.tif", "a.zarr"])
+def test_an_empty_array_is_no_failure_and_starts_no_part(output, folder):
+    (folder / "a.py").write_text(
+        "def peaks(r): return {'peaks': [1.0, 2.0][: r.stamp.sequence % 2 * 2]}"
+    )
+    done = cli("process", "holo", "in.npy", "-o", output, "--stage", "a.py:peaks", cwd=folder)
+    assert (done.returncode, "parts" in done.stderr) == (0, False)
+    if output == "a.zarr":
+        assert [len(Recording(folder / output).result(n)["peaks"]) for n in (1, 2)] == [2, 0]
+
+
+def test_overwriting_a_tiff_clears_its_old_array_files_but_spares_an_input(folder):
+    tifffile.imwrite(old := folder / "a.array-old.tif", FRAMES[1])
+    refused = cli("process", "holo", old, "-o", "a.tif", "--overwrite", cwd=folder)
+    assert (refused.returncode, old.exists()) == (1, True)
+    cli("process", "holo", "in.npy", "-o", "a.tif", "--overwrite", cwd=folder, check=True)
+    assert not old.exists()

@@ -243,3 +243,18 @@ def test_an_array_whose_metadata_a_power_cut_emptied_is_still_read(driven, tmp_p
     run.close()
     (tmp_path / "a.zarr/raw/0/zarr.json").write_bytes(b"")
     np.testing.assert_array_equal(list(Recording(tmp_path / "a.zarr")), FRAMES[:3])
+
+
+def test_a_recording_without_unwrapping_replays_with_it_through_a_change(driven, tmp_path):
+    run = driven("phase", denoise="none", unwrap="none")
+    run.recordings.start(tmp_path / "a.zarr")
+    for step in range(12):
+        run.feed([np.full((20, 20), wrap(np.float32(1.1 * step)))])
+        assert run.ask("configure", wavelength_nm=500 + step) == ""
+    run.close()
+    entries = batch.process_all(
+        Pipeline("phase"), [Recording(tmp_path / "a.zarr")], {"unwrap": "auto"}
+    )
+    assert [e.result["unwrapped"][0, 0] for e in entries] == pytest.approx(
+        1.1 * np.arange(12), abs=1e-4
+    )

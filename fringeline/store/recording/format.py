@@ -44,9 +44,9 @@ class Entry:
 
 
 class Filler(BaseModel):
-    """An array of one value, from a frame that held nothing to measure."""
+    """An array that is empty, or all one value since its frame held nothing to measure."""
 
-    shape: tuple[PositiveInt, ...]
+    shape: tuple[NonNegativeInt, ...]
     value: float | None  # as `Output.fill`
     dtype: Annotated[
         str, Field(pattern=r"^(bool|u?int(8|16|32|64)|float(16|32|64)|complex(64|128))$")

@@ -1,4 +1,4 @@
-"""Carry Ctrl-C through a library that calls back into Python and swallows what is raised there."""
+"""Carry Ctrl-C past code that would swallow it, or be left broken by it."""
 
 import signal
 import threading
