@@ -29,6 +29,11 @@ class _Axis:
     ramp: Complex  # takes out the fraction of a bin by which the crop misses the carrier
 
 
+def _even_block(length: int) -> int:
+    """Return a size of at most `_BLOCK` that cuts a length into an even number of like blocks."""
+    return math.ceil(length / (2 * math.ceil(length / (2 * _BLOCK))))
+
+
 def _fast_lengths(least: int, most: float) -> list[int]:
     lengths = [fft.next_fast_len(least, real=True)]
     while (following := fft.next_fast_len(lengths[-1] + 1, real=True)) <= most:
@@ -114,17 +119,18 @@ class Demodulator:
             The complex64 field of `shape`, in the hologram's unit, and measures of its band.
         """
         rows, columns = self._rows, self._columns
+        high, wide = _even_block(rows.band), _even_block(columns.kept)
         strip = np.empty((rows.band, columns.padded), np.complex64)
         strip[:, columns.used :] = 0
         down = np.empty((rows.band, 2), np.float32)  # all power, and that at the rim
-        across = np.zeros((-(-rows.band // _BLOCK), columns.band), np.float32)  # by block
+        across = np.zeros((-(-rows.band // high), columns.band), np.float32)  # by block
         lines = np.empty(self._aperture.shape, np.complex64)
         field = np.empty(self.shape, np.complex64)
 
         def along_rows(first: int, last: int) -> None:
-            for top in range(first, last, _BLOCK):
-                part = slice(top, min(top + _BLOCK, last))
-                whole, power = fft.fft(strip[part]), across[top // _BLOCK]
+            for top in range(first, last, high):
+                part = slice(top, min(top + high, last))
+                whole, power = fft.fft(strip[part], overwrite_x=True), across[top // high]
                 _crop(
                     whole,
                     columns.bins,
@@ -137,15 +143,15 @@ class Demodulator:
                 lines[part] = fft.ifft(lines[part], norm="forward", overwrite_x=True)
 
         def back_along_columns(first: int, last: int) -> None:
-            for left in range(first, last, _BLOCK):
-                part = slice(left, min(left + _BLOCK, last))
+            for left in range(first, last, wide):
+                part = slice(left, min(left + wide, last))
                 whole = fft.ifft(lines[:, part], axis=0, norm="forward")
                 _untilt(whole, rows.ramp, columns.ramp[part], field, left)
 
         down_columns = partial(self._down_columns, hologram[: rows.used], mean, strip)
         split(down_columns, columns.used, TILE)
-        split(along_rows, rows.band, _BLOCK)
-        split(back_along_columns, columns.kept, _BLOCK)
+        split(along_rows, rows.band, high)
+        split(back_along_columns, columns.kept, wide)
         total, outer = down.sum(0).tolist()
         offset = np.array([down[:, 0] @ rows.frequencies, across.sum(0) @ columns.frequencies]) / (
             total or 1

@@ -7,7 +7,7 @@ import numpy as np
 from fringeline.common.compiled import inner_loop
 from fringeline.common.parallel import split
 
-_BLOCK = 256  # rows that are worth a thread
+_BLOCK = 512  # rows that are worth a thread
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,10 @@ import math
 import numpy as np
 
 from fringeline.common.arrays import Complex, Float
-from fringeline.common.compiled import inner_loop, kernel
+from fringeline.common.compiled import inner_loop
 
 TILE = 96  # columns at a time: the products stay in the cache, and too small for BLAS to thread
+_BATCH = 2  # tiles to a call, since each return to Python may have to wait for the GIL
 
 
 class PrunedDft:
@@ -55,73 +56,46 @@ class PrunedDft:
         first, last : int
             The columns to transform; `last` is excluded.
         """
-        tile, half = _aligned(self._b, self._a, TILE), _aligned(len(self._first), self._b, TILE)
-        buffers = (
-            tile,
-            half,
-            _aligned(len(self._first), TILE),
-            _aligned(*self._second.shape[:2], TILE),
+        most = min(_BATCH, -(-(last - first) // TILE))
+        tiles, half = (
+            _aligned(most, self._b, self._a, TILE),
+            _aligned(most, len(self._first), self._b, TILE),
         )
-        plan = self._first, self._second, self._groups, self._places
-        _transform(image, np.float32(mean), first, last, plan, buffers, out)
-
-
-@kernel
-def _transform(
-    image: np.ndarray,
-    mean: np.float32,
-    first: int,
-    last: int,
-    plan: tuple[Float, Float, np.ndarray, np.ndarray],
-    buffers: tuple[Float, Float, Float, Float],
-    out: Complex,
-) -> None:
-    """Do all tiles in one call, since each return to Python may have to wait for the GIL."""
-    (one, two, groups, places), (tile, half, product, done) = plan, buffers
-    folded = half.reshape(len(two), -1, TILE)
-    for left in range(first, last, TILE):
-        width = min(TILE, last - left)
-        _load(image, mean, left, width, tile)
-        for b in range(len(tile)):
-            np.dot(one, tile[b], product)
-            _scatter(product, half, b)
-        for group in range(len(two)):
-            np.dot(two[group], folded[group], done[group])
-        _store(done, groups, places, left, width, out)
-
-
-@inner_loop
-def _scatter(product: Float, half: Float, b: int) -> None:
-    for k in range(len(product)):
-        source, target = product[k], half[k, b]
-        for x in range(TILE):
-            target[x] = source[x]
+        done = _aligned(most, *self._second.shape[:2], TILE)
+        tiles.fill(0)
+        folded = half.reshape(most, len(self._second), -1, TILE)
+        for left in range(first, last, most * TILE):
+            right = min(left + most * TILE, last)
+            count = -(-(right - left) // TILE)
+            _load(image, np.float32(mean), left, right, tiles)
+            np.matmul(self._first, tiles[:count], out=half[:count].transpose(0, 2, 1, 3))
+            np.matmul(self._second, folded[:count], out=done[:count])
+            _store(done, self._groups, self._places, left, right, out)
 
 
 def _aligned(*shape: int) -> Float:
-    """Return an array of zeros that starts on a cache line, as wide vector loads want."""
-    block = np.zeros(math.prod(shape) + 16, np.float32)
+    """Return an empty array that starts on a cache line, as wide vector loads want."""
+    block = np.empty(math.prod(shape) + 16, np.float32)
     return block[-block.ctypes.data % 64 // 4 :][: math.prod(shape)].reshape(shape)
 
 
 @inner_loop
-def _load(image: np.ndarray, mean: np.float32, left: int, width: int, tile: Float) -> None:
-    b = tile.shape[0]
+def _load(image: np.ndarray, mean: np.float32, left: int, right: int, tiles: Float) -> None:
+    b = tiles.shape[1]
     for y in range(image.shape[0]):
-        source, target = image[y, left:], tile[y % b, y // b]
-        for x in range(width):
-            target[x] = np.float32(source[x]) - mean
+        for start in range(left, right, TILE):
+            source, target = image[y, start:], tiles[(start - left) // TILE, y % b, y // b]
+            for x in range(min(TILE, right - start)):
+                target[x] = np.float32(source[x]) - mean
 
 
 @inner_loop
 def _store(
-    done: Float, groups: np.ndarray, places: np.ndarray, left: int, width: int, out: Complex
+    done: Float, groups: np.ndarray, places: np.ndarray, left: int, right: int, out: Complex
 ) -> None:
     for k in range(groups.size):
-        re, im, target = (
-            done[groups[k], 2 * places[k]],
-            done[groups[k], 2 * places[k] + 1],
-            out[k, left:],
-        )
-        for x in range(width):
-            target[x] = complex(re[x], im[x])
+        for start in range(left, right, TILE):
+            rows, target = done[(start - left) // TILE, groups[k]], out[k, start:]
+            re, im = rows[2 * places[k]], rows[2 * places[k] + 1]
+            for x in range(min(TILE, right - start)):
+                target[x] = complex(re[x], im[x])
