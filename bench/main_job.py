@@ -4,6 +4,7 @@ It needs a display, and 4 GB in the temporary folder.
 """
 
 import json
+import os
 import signal
 import subprocess
 import tempfile
@@ -47,6 +48,7 @@ with ExitStack() as stack:
     outputs = "--record", "run.zarr", "--report", "run.json"
     run = launch("run", "holo", "--from", frames, "--publish", results, *outputs)
     send = launch("send", DATA / NAME, "--to", frames, "--loop", "--frames", str(FRAMES))
+    os.nice(10)  # as `fringeline view` does
     while not window.shown and run.poll() is None:
         show_for(0.1)
     while send.poll() is None:

@@ -15,11 +15,11 @@ from fringeline.common.parallel import usable_cores
 from fringeline.pipeline.executor import run_alone
 from fringeline.pipeline.mode import modes, simulated_frames
 
-SECONDS, ROUNDS, MANY_CORES = 0.5, 15, 16
+SECONDS, ROUNDS, MANY_CORES = 0.4, 13, 16
 
 
-def rate(pipeline, frames):
-    results, count = pipeline.map(cycle(frames)), 0
+def rate(pipeline, frames, source):
+    results, count = pipeline.map(source(frames * 500)), 0
     list(islice(results, 20))
     began = time.perf_counter()
     while time.perf_counter() - began < SECONDS:
@@ -52,8 +52,8 @@ def prepared(mode, threads):
     return Pipeline(mode, threads=threads), simulated_frames(mode, count=12)
 
 
-def rate_of(mode, threads=1):
-    return rate(*prepared(mode, threads))
+def rate_of(mode, threads=1, source=list):
+    return rate(*prepared(mode, threads), source)
 
 
 def main():
@@ -62,12 +62,18 @@ def main():
         for mode in modes():
             # Processes that share nothing show what this machine's cores can give at best.
             rounds = [
-                (rate_of(mode), rate_of(mode, cores), sum(pool.map(rate_of, [mode] * cores)))
+                (
+                    rate_of(mode),
+                    rate_of(mode, cores),
+                    rate_of(mode, cores, iter),
+                    sum(pool.map(rate_of, [mode] * cores)),
+                )
                 for _ in range(ROUNDS)
             ]
-            one, threaded, _ = np.median(rounds, axis=0).tolist()
-            _, gain, ceiling = np.median([np.divide(each, each[0]) for each in rounds], axis=0)
+            one, threaded, *_ = np.median(rounds, axis=0).tolist()
+            _, gain, fed, ceiling = np.median([np.divide(r, r[0]) for r in rounds], axis=0)
             targets.at_least(f"{mode}: {cores} threads over one", gain, 1.7)
+            targets.note(f"{mode}: the same from an iterator", fed)
             targets.note(f"{mode}: {cores} separate processes over one", ceiling)
             steps = step_ms(*prepared(mode, 1))
             ordered = [ms[1] for step, ms in steps.items() if step.ordered]
