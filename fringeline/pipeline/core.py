@@ -137,8 +137,8 @@ class Pipeline:
         ...     len(list(pipeline.map(np.zeros((5, 8, 8)))))
         5
         """
-        copies = (_as_frame(frame, copy=True) for frame in frames)
-        stored = isinstance(frames, list | tuple | np.ndarray)
+        stored = isinstance(frames, list | tuple | np.ndarray)  # these never wait or reuse a buffer
+        copies = (_as_frame(frame, copy=not stored) for frame in frames)
         with ExitStack() as stack:
             if stored or self.plan.threads == 1:
                 source: Iterator[Job | None] = map(self.job, copies)

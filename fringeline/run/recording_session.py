@@ -79,7 +79,9 @@ class RecordingSession:
         self._unused = booking.snapshot or self._unused
 
     def mark(self, booking: Booking, result: Result) -> None:
-        result.info["recording"] = self.recorder.folder.name if self.recorder else None
+        # One that has stopped is named until it is whole, so that nobody opens it too soon.
+        unfinished = self.recorder or next((made for made in self._made if not made.closed), None)
+        result.info["recording"] = unfinished.folder.name if unfinished else None
         if self.recorder and not booking.room:
             flag = flags.RECORDING_FAILED if self.recorder.failure else flags.RECORDING_GAP
             result.flags.add(flag.name)
