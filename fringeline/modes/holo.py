@@ -14,6 +14,7 @@ from fringeline.common.errors import FringelineError
 from fringeline.common.layout import Command, Flag, Output
 from fringeline.modes import unwrapping
 from fringeline.modes.shared import Frequency
+from fringeline.modes.turns import Anchor
 from fringeline.modes.wrapped import (
     AMPLITUDE,
     REFERENCE_TAKEN,
@@ -279,5 +280,5 @@ def _on_grid(missing: Mask, demodulator: Demodulator) -> tuple[np.ndarray, ...]:
     )
 
 
-_STAGES, _PICTURES = (Demodulate, *unwrapping.STAGES), {"spectrum": spectrum_picture}
+_STAGES, _PICTURES = (Demodulate, *unwrapping.STAGES, Anchor), {"spectrum": spectrum_picture}
 register(Mode("holo", _STAGES, unwrapping.MEASURED, streams.holograms, "phase", _PICTURES))

@@ -10,6 +10,7 @@ from fringeline.common.angles import PI, phasor, polar, wrap
 from fringeline.common.arrays import Float
 from fringeline.common.errors import FringelineError
 from fringeline.modes import unwrapping
+from fringeline.modes.turns import Anchor
 from fringeline.modes.wrapped import (
     AMPLITUDE,
     REFERENCE_TAKEN,
@@ -219,5 +220,5 @@ def _integer_range(frame: np.ndarray, state: PhaseState) -> tuple[float, float]:
     return limits.min, limits.max
 
 
-_STAGES = ReadPhase, *unwrapping.STAGES
+_STAGES = ReadPhase, *unwrapping.STAGES, Anchor
 register(Mode("phase", _STAGES, unwrapping.MEASURED, streams.noisy_phase, "phase"))

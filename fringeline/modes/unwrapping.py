@@ -11,14 +11,13 @@ from fringeline.common.errors import FrameError, FringelineError
 from fringeline.common.layout import Flag, Output
 from fringeline.engine.families import Pix2Pix, WpdNet
 from fringeline.modes.shared import NON_FINITE
-from fringeline.modes.wrapped import AMPLITUDE, NEW_ZERO
+from fringeline.modes.wrapped import AMPLITUDE
 from fringeline.pipeline.settings import NetworkSettings, Settings, setting
-from fringeline.pipeline.stage import Change, OrderedStage, Stage, State, Work
+from fringeline.pipeline.stage import Stage, Work
 from fringeline.preprocess.holography.flatten import background, fit_background
 from fringeline.preprocess.holography.sincos import sincos_filter
 from fringeline.unwrap import UNWRAPPERS
 from fringeline.unwrap.confidence import confidence_map
-from fringeline.unwrap.continuity import anchor
 from fringeline.unwrap.speckle_cells import SMALLEST_SIDE, alive, from_cells, misfit
 
 DENOISED = Output(name="denoised", unit="rad", cyclic=True)
@@ -187,34 +186,5 @@ class UnwrapDosimeter(Stage):
         self(work)
 
 
-class AnchorSettings(FlattenSettings, UnwrapSettings):
-    pass
-
-
-class Turns(State):
-    previous: np.ndarray | None = None  # the last unwrapped phase
-
-
-class Anchor(OrderedStage[Turns]):
-    """Picks the whole turns that bring a frame closest to the one before."""
-
-    name = "unwrap"
-    settings: AnchorSettings
-
-    @classmethod
-    def runs(cls, settings: AnchorSettings) -> bool:
-        return Unwrap.runs(settings)
-
-    def new_state(self) -> Turns:
-        return Turns()
-
-    def reconfigure(self, state: Turns, change: Change) -> Turns:
-        return Turns() if "flatten" in change.changed else state
-
-    def advance(self, work: Work, state: Turns) -> None:
-        previous = None if NEW_ZERO in work.scratch else state.previous
-        state.previous = anchor(work.result["unwrapped"], work.result["confidence"], previous)
-
-
-STAGES = DenoisePhase, Flatten, Unwrap, UnwrapDosimeter, Anchor
+STAGES = DenoisePhase, Flatten, Unwrap, UnwrapDosimeter
 MEASURED = UNWRAPPED.name, DENOISED.name
