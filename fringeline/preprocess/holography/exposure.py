@@ -6,8 +6,9 @@ import numpy as np
 
 from fringeline.common.compiled import inner_loop
 from fringeline.common.parallel import split
+from fringeline.preprocess.holography.clipping import clipping_level
 
-_BLOCK = 512  # rows that are worth a thread
+_BLOCK = 512  # rows that are worth a thread; even, so that every block starts on the same sites
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,24 @@ class Exposure:
     mean: float  # NaN or infinite if any pixel is
     variance: float
     saturated: float  # share of all pixels
+
+
+@dataclass(frozen=True)
+class Sites:
+    """The four sites of a 2 x 2 cell. Pixel (y, x) belongs to site 2 * (y % 2) + x % 2."""
+
+    counts: tuple[int, ...]  # of pixels
+    means: tuple[float, ...]
+    variances: tuple[float, ...]
+    peak: float  # the frame's greatest value
+
+    def pooled(self) -> tuple[float, float]:
+        """Return the whole frame's mean and variance."""
+        size, sites = sum(self.counts), list(zip(self.counts, self.means, strict=True))
+        mean = sum(count * own for count, own in sites) / size
+        between = sum(count * (own - mean) * (own - mean) for count, own in sites)
+        within = sum(n * variance for n, variance in zip(self.counts, self.variances, strict=True))
+        return mean, (between + within) / size
 
 
 def measure_exposure(frame: np.ndarray, saturation_level: float | None = None) -> Exposure:
@@ -25,47 +44,104 @@ def measure_exposure(frame: np.ndarray, saturation_level: float | None = None) -
     frame : (rows, columns) array
         The camera frame, in counts.
     saturation_level : float, optional
-        The count from which a pixel is saturated. Without it, the brightest value counts as
-        saturation if it is the full scale of some bit depth: cameras store 10 or 12 bits in 16,
-        at either end.
+        The count from which a pixel is saturated, as for `saturated_share`.
 
     Returns
     -------
     Exposure
         The mean in counts, the variance in counts squared, and the saturated share from 0 to 1.
     """
-    sums, peaks = np.empty((-(-len(frame) // _BLOCK), 2)), []
+    sites = measure_sites(frame)
+    return Exposure(*sites.pooled(), saturated_share(frame, sites.peak, saturation_level))
+
+
+def measure_sites(frame: np.ndarray) -> Sites:
+    """Measure the mean and variance of each site of a frame's 2 x 2 cells.
+
+    Parameters
+    ----------
+    frame : (rows, columns) array
+        The camera frame, in counts.
+
+    Returns
+    -------
+    Sites
+        In counts and counts squared. A site's figures are not finite if one of its pixels is not.
+    """
+    rows, columns = frame.shape
+    sums, peaks = np.zeros((-(-rows // _BLOCK), 2, 4)), []
 
     def add_up(first: int, last: int) -> None:
         for top in range(first, last, _BLOCK):
-            sums[top // _BLOCK] = _sums(frame[top : top + _BLOCK])
+            _add_sites(frame[top : top + _BLOCK], sums[top // _BLOCK])
         peaks.append(frame[first:last].max())
 
-    split(add_up, len(frame), _BLOCK)
-    (total, squares), peak = sums.sum(0).tolist(), np.max(peaks)
-    mean = total / frame.size
-    level = saturation_level or (peak if _is_full_scale(float(peak)) else np.inf)
-    clipped = np.count_nonzero(frame >= level) if peak >= level else 0
-    return Exposure(mean, max(squares / frame.size - mean * mean, 0.0), clipped / frame.size)
+    split(add_up, rows, _BLOCK)
+    counts = tuple((rows + 1 - y) // 2 * ((columns + 1 - x) // 2) for y in (0, 1) for x in (0, 1))
+    with np.errstate(invalid="ignore"):
+        means, squares = sums.sum(0) / np.maximum(counts, 1)
+        variances = np.maximum(squares - means * means, 0)
+    return Sites(counts, tuple(means.tolist()), tuple(variances.tolist()), float(np.max(peaks)))
+
+
+def saturated_share(frame: np.ndarray, peak: float, saturation_level: float | None) -> float:
+    """Measure the share of a frame's pixels that are saturated.
+
+    Pixels that are piled up at the top of the histogram always count, whatever their level.
+
+    Parameters
+    ----------
+    frame : (rows, columns) array
+        The camera frame, in counts. NaN pixels are not saturated.
+    peak : float
+        Its greatest value.
+    saturation_level : float or None
+        The count from which a pixel is saturated. Without it, the brightest value counts as
+        saturation if it is the full scale of some bit depth (cameras store 10 or 12 bits in 16,
+        at either end), or is 1 in a frame of floats.
+
+    Returns
+    -------
+    float
+        The share, from 0 to 1.
+    """
+    full = _is_full_scale(peak) or (peak == 1 and frame.dtype.kind == "f")
+    level = saturation_level or (peak if full else np.inf)
+    level = min(level, clipping_level(frame))
+    if not peak >= level:
+        return 0.0
+    # A whole number spares an integer frame its conversion to floats.
+    least = int(np.ceil(level)) if frame.dtype.kind in "ui" else level
+    return int(np.count_nonzero(frame >= least)) / frame.size
 
 
 def _is_full_scale(value: float) -> bool:
-    return value == 1 or any(0 < 2**n - value <= max(1, 2**n / 256) for n in range(8, 17))
+    return any(0 < 2**n - value <= max(1, 2**n / 256) for n in range(8, 17))
 
 
 @inner_loop
-def _sums(frame: np.ndarray) -> tuple[float, float]:
-    total = squares = 0.0
+def _add_sites(frame: np.ndarray, sums: np.ndarray) -> None:
+    """Add each site's values to sums[0] and their squares to sums[1]."""
+    columns = frame.shape[1]
+    pairs = columns // 2
     for y in range(frame.shape[0]):
-        row = frame[y]
-        # Single precision is enough for one row, once its offset is out.
-        first, shifted, shifted_squares = np.float32(row[0]), np.float32(0), np.float32(0)
-        for x in range(row.size):
-            value = np.float32(row[x]) - first
-            shifted += value
-            shifted_squares += value * value
-        total += shifted + np.float64(first) * row.size
-        squares += shifted_squares + np.float64(first) * (
-            2.0 * shifted + np.float64(first) * row.size
-        )
-    return total, squares
+        row, site = frame[y], 2 * (y % 2)
+        # Single precision is enough for one row, once its offsets are out.
+        first, second = np.float32(row[0]), np.float32(row[min(1, columns - 1)])
+        even = even_squares = odd = odd_squares = np.float32(0)
+        for x in range(pairs):
+            a, b = np.float32(row[2 * x]) - first, np.float32(row[2 * x + 1]) - second
+            even += a
+            even_squares += a * a
+            odd += b
+            odd_squares += b * b
+        if columns % 2:
+            a = np.float32(row[columns - 1]) - first
+            even += a
+            even_squares += a * a
+        offset, count = np.float64(first), columns - pairs
+        sums[0, site] += even + offset * count
+        sums[1, site] += even_squares + offset * (2.0 * even + offset * count)
+        offset = np.float64(second)
+        sums[0, site + 1] += odd + offset * pairs
+        sums[1, site + 1] += odd_squares + offset * (2.0 * odd + offset * pairs)

@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
-from fringeline.common.arrays import LARGEST, Mask
+from fringeline.common.arrays import LARGEST, Float, Mask
 from fringeline.common.errors import FrameError
 from fringeline.preprocess.holography.demodulate import Demodulated, Demodulator
-from fringeline.preprocess.holography.exposure import measure_exposure
+from fringeline.preprocess.holography.exposure import Exposure, measure_sites, saturated_share
+from fringeline.preprocess.holography.mosaic import equalise, is_mosaic
 
 MIN_SIDE = 16
 
@@ -20,16 +21,19 @@ class Hologram:
     frame : (rows, columns) array
         Real camera counts, at least 16 px a side.
     saturation_level : float or None
-        The count from which a pixel is saturated; None leaves it to `measure_exposure`.
+        The count from which a pixel is saturated; None leaves it to `saturated_share`.
 
     Attributes
     ----------
     pixels : (rows, columns) array
-        The frame in a type that the kernels take, with missing pixels set to the others' mean.
+        The frame in a type that the kernels take, with missing pixels set to the others' mean,
+        and a colour mosaic's four sites made equal.
+    mosaic : bool
+        Whether the frame is a colour camera's raw one.
     missing : (rows, columns) bool array or None
         The pixels that were filled in, or None if the frame needed no filling.
     exposure : Exposure
-        The brightness and saturation of `pixels`.
+        The mean and variance of `pixels`, and the saturated share of the raw counts.
 
     Raises
     ------
@@ -46,13 +50,19 @@ class Hologram:
         dtype = native if native in (np.uint8, np.uint16) else np.float32
         with np.errstate(over="ignore"):
             self.pixels = frame = np.require(frame, dtype, ["C", "W", "A"])
-        self.exposure = measure_exposure(frame, saturation_level)
+        sites = measure_sites(frame)
         self.missing: Mask | None = None
-        if not math.isfinite(self.exposure.mean + self.exposure.variance):
-            self.missing = missing = ~(np.abs(frame) < LARGEST)
-            level = np.float32(0 if missing.all() else frame[~missing].mean())
-            self.pixels = np.where(missing, level, frame)
-            self.exposure = measure_exposure(self.pixels, saturation_level)
+        if not math.isfinite(sum(sites.pooled())):
+            self.missing = ~(np.abs(frame) < LARGEST)
+            self.pixels = _filled(frame, self.missing)
+            frame = np.where(self.missing, np.float32("nan"), frame)
+            sites = measure_sites(self.pixels)
+        mean, variance = sites.pooled()
+        self.mosaic = is_mosaic(sites)
+        if self.mosaic:
+            self.pixels, mean, variance = equalise(self.pixels, sites)
+        saturated = saturated_share(frame, sites.peak, saturation_level)
+        self.exposure = Exposure(mean, variance, saturated)
         self._seen: tuple[Demodulator, Demodulated] | None = None
 
     def through(self, demodulator: Demodulator) -> Demodulated:
@@ -60,3 +70,22 @@ class Hologram:
         if not (self._seen and self._seen[0] is demodulator):
             self._seen = demodulator, demodulator(self.pixels, self.exposure.mean)
         return self._seen[1]
+
+
+def compile_hologram_loops() -> None:
+    """Compile all that `Hologram` may need, so that a first clipped frame stalls no stream."""
+    y, x = np.indices((2 * MIN_SIDE, 2 * MIN_SIDE))
+    light = np.random.default_rng(0).uniform(0, 200, x.shape)
+    clipped_mosaic = np.minimum(light / (1 + (y + x) % 2), 150)
+    for dtype in (np.uint8, np.uint16, np.float32):
+        Hologram(clipped_mosaic.astype(dtype), None)
+
+
+def _filled(frame: Float, missing: Mask) -> Float:
+    """Return a copy with each missing pixel at the mean of its own site of the 2 x 2 cells."""
+    filled = frame.copy()
+    overall = 0 if missing.all() else frame.mean(where=~missing, dtype=float)
+    for y, x in np.ndindex(2, 2):
+        site, gone = filled[y::2, x::2], missing[y::2, x::2]
+        site[gone] = overall if gone.all() else site.mean(where=~gone, dtype=float)
+    return filled

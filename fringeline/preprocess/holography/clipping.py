@@ -1,0 +1,156 @@
+"""Recognise clipping by the pile of pixels at the top of the histogram, whatever its level."""
+
+import numpy as np
+
+from fringeline.common.arrays import LARGEST, Float, Index
+from fringeline.common.compiled import kernel
+
+_RUNS, _RUN_PX = 509, 32  # the sample, in which 0.1% of the frame is 16 px
+_GOLDEN = 0.6180339887498949  # steps of this share of a row fall in with no fringe period
+_MOST_BINS = 2048  # between the sample's least and greatest values
+_WIDEST = 1 / 16  # of that range: a subtracted dark frame smears a pile, but no further
+# How many times more pixels a pile holds than as wide a stretch below it. The crests of clean
+# fringes, whose histogram is an arcsine's, reach 1 / (sqrt(2) - 1) = 2.4.
+_PILE_RATIO = 3.5
+_CHANCE_PX = 3  # added to the stretch below, which may be empty by chance
+# Of a smeared pile, the most in its top quarter. Noise thins out there; clean crests put half.
+_TAIL_SHARE = 1 / 3
+_SMEARED_FROM_PX = 15_000  # in a smaller sample, chance makes smeared piles too often
+_DARK = 0.2  # of the range; shadows and the black level make piles of their own down there
+_SHARP_RATIO = 1.3  # of a stretch to its two neighbours' mean; noise as wide leaves about this
+_SHARP_SIGMAS = 4.0  # standard errors that such an excess must reach
+_SHARP_SHARE = 0.02  # of the pile, that it must reach too: an ADC's uneven steps explain no pile
+_NEIGHBOUR_PX = 2  # along each axis, as far as the same site of a colour mosaic
+_NEIGHBOUR_RATIO = (
+    8.0  # in unclipped fringes, eight neighbours' sum follows a pixel by at most this
+)
+_LEAST_SCATTER = 0.003  # of the range; a camera's shot noise gives more, a smooth phase less
+
+
+def clipping_level(frame: np.ndarray) -> float:
+    """Find the level at which a frame was clipped, from a sample of its pixels.
+
+    Clipping gives one value to pixels whose light differs. So they make a pile, and their
+    neighbours differ far more than they do. The crests of clean fringes whose period is a whole
+    number of pixels make a pile too, but their neighbours are as alike as they are, and the
+    histogram has other peaks as sharp.
+
+    Parameters
+    ----------
+    frame : (rows, columns) array
+        The camera frame, in any unit and over any offset. Pixels that are not finite are left out.
+
+    Returns
+    -------
+    float
+        The value from which pixels belong to the pile, or infinity if there is none.
+    """
+    values, starts = _sample(frame)
+    level, step, span = _pile(values.ravel())
+    if level == np.inf:
+        return np.inf
+    own, around = _neighbours(frame, values, starts, level)
+    if own.size < _PILE_RATIO * _CHANCE_PX:
+        return np.inf
+    explained = _NEIGHBOUR_RATIO * max(_scatter(own), step / 3) + _LEAST_SCATTER * span
+    return level if _scatter(around) > explained else np.inf
+
+
+def _scatter(values: Float) -> float:
+    """Return the width of the narrowest stretch that holds a third of the values."""
+    ordered, third = np.sort(values), values.size // 3
+    return float((ordered[third:] - ordered[:-third]).min())
+
+
+@kernel
+def _sample(frame: np.ndarray) -> tuple[Float, np.ndarray]:
+    """Return short runs of pixels from all over the frame, a row each, and each one's (y, x)."""
+    rows, columns = frame.shape
+    run = min(_RUN_PX, columns)
+    runs = min(_RUNS, rows * (columns // run))
+    values, starts = np.empty((runs, run), np.float32), np.empty((runs, 2), np.int64)
+    for k in range(runs):
+        y = k * rows // runs
+        left = (int(y * _GOLDEN % 1 * columns) // run + k) % (columns // run) * run
+        starts[k, 0], starts[k, 1] = y, left
+        for x in range(run):
+            value = np.float32(frame[y, np.uint64(left + x)])
+            values[k, x] = value if abs(value) < LARGEST else np.float32(np.nan)
+    return values, starts
+
+
+@kernel
+def _pile(sample: Float) -> tuple[float, float, float]:
+    """Return where the top pile starts (or infinity), the step between levels, and the range."""
+    low, top, step = np.float32(np.inf), np.float32(-np.inf), np.float32(np.inf)
+    for k in range(sample.size):
+        value, gap = sample[k], abs(sample[k] - sample[k - 1])
+        low, top = value if value < low else low, value if value > top else top
+        step = gap if 0 < gap < step else step
+    if step == np.inf:
+        return np.inf, 0.0, 0.0
+    # Each bin holds the same number of the camera's levels, or the histogram would be a comb.
+    span = float(np.float64(top) - np.float64(low))
+    per_bin = step * np.ceil(span / _MOST_BINS / step)
+    bins, start = int(span / per_bin) + 2, np.float64(top) + step / 2
+
+    above, at_top = np.zeros(2 * bins + 1, np.int32), 0  # how many pixels the top n bins hold
+    for k in range(sample.size):
+        if sample[k] <= top:
+            above[1 + int((start - sample[k]) / per_bin)] += 1
+            at_top += sample[k] == top
+    for n in range(2 * bins):
+        above[n + 1] += above[n]
+
+    full = sample.size >= _SMEARED_FROM_PX
+    lit, widest, width = int(bins * (1 - _DARK)), max(int(bins * _WIDEST), 1), 1
+    while width <= widest:
+        # A smeared pile has a thin tail above its core.
+        for tail in range(0, min(width, widest - width) + 1, (width + 3) // 4):
+            end = tail + width
+            core, below = above[end] - above[tail], above[end + width] - above[end]
+            exact = 2 * at_top > above[end]
+            thin = full and above[(end + 1) // 4] < _TAIL_SHARE * above[end]
+            if (exact or thin) and core >= _PILE_RATIO * (below + _CHANCE_PX):
+                if _has_peak(above, end, lit, width, core):
+                    break
+                return float(top if exact else start - end * per_bin), float(step), span
+        width += (width + 2) // 3
+    return np.inf, 0.0, 0.0
+
+
+@kernel
+def _has_peak(above: Index, first: int, last: int, width: int, pile: int) -> bool:
+    """Return whether the histogram has a peak as sharp as `width` bins, from `first` to `last`."""
+    for n in range(first + width, last):
+        own = above[n + width] - above[n]
+        excess = own - _SHARP_RATIO * (above[n + 2 * width] - above[n - width] - own) / 2
+        if excess > _SHARP_SHARE * pile and excess * excess > _SHARP_SIGMAS**2 * own:
+            return True
+    return False
+
+
+@kernel
+def _neighbours(
+    frame: np.ndarray, values: Float, starts: np.ndarray, level: float
+) -> tuple[Float, Float]:
+    """Return the sample's pixels in the pile, and the sum of each one's eight neighbours.
+
+    The inside of a patch that is all in the pile tells nothing, and is left out.
+    """
+    own, around = np.empty(values.size, np.float32), np.empty(values.size, np.float32)
+    size, far = 0, _NEIGHBOUR_PX
+    for k in range(len(starts)):
+        y, left = starts[k]
+        if far <= y < frame.shape[0] - far:
+            for x in range(max(left, far), min(left + values.shape[1], frame.shape[1] - far)):
+                if values[k, x - left] >= level:
+                    total, least = np.float32(0), np.float32(np.inf)
+                    for d in range(1, far + 1):
+                        for at in ((y - d, x), (y + d, x), (y, x - d), (y, x + d)):
+                            total += np.float32(frame[at])
+                            least = min(least, np.float32(frame[at]))
+                    if least < level and abs(total) < LARGEST:
+                        own[size], around[size] = values[k, x - left], total
+                        size += 1
+    return own[:size], around[:size]
