@@ -2,7 +2,6 @@
 
 import logging
 import time
-import uuid
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -17,6 +16,7 @@ from fringeline.acquire.stream.lossless import LosslessOutlet
 from fringeline.common.clock import now_ns
 from fringeline.common.errors import FrameError
 from fringeline.common.messages import Frame, Result, Stamp, check_layout, pixels_of
+from fringeline.common.stream_names import new_name
 
 log = logging.getLogger(__name__)
 _LAST_WAIT_S = 0.6  # for acknowledgements after Ctrl-C, which has to act within a second
@@ -95,7 +95,7 @@ class Sender(_Bound):
         keys: str | Path | None = None,
         insecure: bool = False,
     ) -> None:
-        self._name, self._place, self.sent = name, Stamp(uuid.uuid4().hex), 0
+        self._name, self._place, self.sent = name, Stamp(new_name()), 0
         access = Access.of(keys, insecure)
         if lossless:
             self._line = LosslessOutlet(endpoint, access, self._place.stream)
@@ -139,8 +139,11 @@ class Sender(_Bound):
         return self._line.unacknowledged if isinstance(self._line, LosslessOutlet) else 0
 
     def restart(self) -> None:
-        """Begin a new stream, for which a pipeline forgets its carrier, reference and stack."""
-        self._place = Stamp(uuid.uuid4().hex)
+        """Begin a new stream, for which a pipeline forgets its carrier, reference and stack.
+
+        A new `Sender` begins a new stream too, but for that one a pipeline keeps its reference.
+        """
+        self._place = Stamp(new_name(afresh=True))
         if isinstance(self._line, LosslessOutlet):
             self._line.restart(self._place.stream)
         else:
