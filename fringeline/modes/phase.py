@@ -13,8 +13,8 @@ from fringeline.modes import unwrapping
 from fringeline.modes.turns import Anchor
 from fringeline.modes.wrapped import (
     AMPLITUDE,
-    REFERENCE_TAKEN,
-    TAKE_REFERENCE,
+    REFERENCE_COMMANDS,
+    REFERENCE_FLAGS,
     WRAPPED,
     ReferenceState,
     WrappedSettings,
@@ -59,8 +59,8 @@ class ReadPhase(WrappedStage[PhaseState]):
     name = "read"
     settings: PhaseSettings
     outputs = (WRAPPED,)
-    flags = (REFERENCE_TAKEN,)
-    commands = (TAKE_REFERENCE,)
+    flags = REFERENCE_FLAGS
+    commands = REFERENCE_COMMANDS
     reads_by: ClassVar[set[str]] = {"phase_range", "phase_unit"}
 
     def __init__(self, setup: Setup) -> None:

@@ -91,7 +91,8 @@ class Pipeline:
         Parameters
         ----------
         frame : (rows, columns) array of numbers, or Frame
-            A `Frame`'s stamp names its stream. Each stream has a state of its own.
+            A `Frame`'s stamp names its stream. Each stream has a state of its own, and a new one
+            inherits the reference of the one before it.
 
         Returns
         -------
@@ -215,11 +216,16 @@ class Pipeline:
     def adopt(self, plan: Plan) -> None:
         """Go on with a plan that was made from the present one."""
         self._settle()
+        self._hand_over(*self._streams)
         old, self.plan = self.network, plan
         for stream in self._streams:
             self._reconfigure(stream, plan.change)
         if old and old is not self.network:
             old.close()
+
+    def _hand_over(self, *streams: Stream) -> None:
+        for stream in streams:
+            self._streams.hand_over(stream, self.plan.ordered.values())
 
     def _reconfigure(self, stream: Stream, change: Change) -> None:
         stream.states = {
@@ -240,6 +246,7 @@ class Pipeline:
         if not stages:
             raise FringelineError(f"The mode {self.mode} has no {name}.")
         self._settle()
+        self._hand_over(*self._streams)
         for stream in self._streams:
             for stage in stages:
                 _obey(stream, stage, name)
@@ -247,6 +254,10 @@ class Pipeline:
     def take_reference(self) -> None:
         """Subtract the next good frame's phase from that frame and all later ones."""
         self.command("take_reference")
+
+    def drop_reference(self) -> None:
+        """Stop subtracting a reference, until `take_reference`. A background stays in use."""
+        self.command("drop_reference")
 
     def find_carrier(self) -> None:
         """Search the next frame afresh. A reference that was taken is taken again."""
@@ -267,7 +278,8 @@ class Pipeline:
 
     def snapshot(self) -> Snapshot:
         """Return what a replay needs in order to go on from here."""
-        self._settle(wait=self._streams.current.in_use)
+        self._settle(wait=self._streams.current.fed or bool(self._streams.current.predecessor))
+        self._hand_over(self._streams.current)
         return Snapshot(
             self.describe(), dump_state(self._streams.current), self.plan.stored_files()
         )
@@ -277,6 +289,7 @@ class Pipeline:
 
         Settings that differ from the snapshot's may void some of that state, or need more. A
         stream that has begun then keeps its own, and takes only the commands that were given since.
+        So does one that succeeds a stream that has begun.
         """
         self._settle(wait=False)
         recorded, stages = load_state(state, self.plan.ordered), self.plan.ordered
@@ -284,11 +297,16 @@ class Pipeline:
         self._reconfigure(usable, Change(frozenset(overridden)))
         self._streams.turn_to(name)
         own = self._streams.current
+        begun = own.fed if recorded.shape else bool(recorded.forebears and own.predecessor)
+        if begun and overridden and own.predecessor:
+            self._settle()
+            self._hand_over(own)
         whole = same_states(recorded, usable) and own.states.keys() <= usable.states.keys()
-        if not (own.in_use and overridden and recorded.shape) or whole:
+        if not (begun and overridden) or whole:
             self._streams.current = usable  # frames in flight keep the old one
             return True
         self._settle()
+        self._hand_over(own)
         for key, found in recorded.states.items():
             for command in stages[key].outstanding(found):
                 _obey(own, stages[key], command)

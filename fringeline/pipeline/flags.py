@@ -2,8 +2,13 @@
 
 from fringeline.common.layout import Flag
 
-SIZE_CHANGED = Flag(name="size_changed", text="The frame size changed; the stream starts afresh")
-RESTARTED = Flag(name="stream_restarted", text="The sender restarted; the stream starts afresh")
+SIZE_CHANGED = Flag(
+    name="size_changed", text="The frame size changed; all but a reference starts afresh"
+)
+RESTARTED = Flag(
+    name="stream_restarted",
+    text="A new stream began; it keeps its camera's reference unless it was told to start afresh",
+)
 STAGE_FAILED = Flag(name="stage_failed", text="Your own stage failed, and its values are missing")
 RECORDING_GAP = Flag(
     name="recording_gap", text="The disk is too slow: frames are not being recorded"

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Protocol
 
 from fringeline.common.messages import Frame, Result
 from fringeline.pipeline import flags
 from fringeline.pipeline.plan import Plan, Step
 from fringeline.pipeline.stage import OrderedStage, Stage, State, Work
-from fringeline.pipeline.streams import Streams
+from fringeline.pipeline.streams import Handover, Stream, Streams
 from fringeline.pipeline.user_stages import StageError, UserStages
 
 
@@ -29,15 +30,16 @@ class Job:
         self.plan, self.frame, self._user_stages = plan, frame, user_stages
         self._streams, self._turn_back = streams, streams.mark()
         streams.turn_to(frame.stamp.stream)
-        self._stream, streams.current.in_use = streams.current, True
+        self._stream, streams.current.fed = streams.current, True
+        self._name = self._stream.name  # a later frame may give a nameless stream its name
         result = Result(stamp=frame.stamp, layout=plan.mode.layout)
         self.work = Work(frame.pixels, result, plan.outputs)
         self.error: BaseException | None = None  # the frame was refused, or a stage broke down
         self.stage_error: StageError | None = None  # the result lacks a user's values
         self.passed = 0  # steps
         self.revocable, self.cancelled = True, False
-        self._afresh = False
-        self._before: tuple[tuple[int, ...] | None, bool] | None = None
+        self._resized, self._handover = False, Handover(self._stream, ())
+        self._before: tuple[Stream, tuple[str, ...]] | None = None
         self._states_before: dict[str, State | None] = {}
 
     @property
@@ -71,25 +73,31 @@ class Job:
             else:
                 run_stages(step.stages, self.work)
         except Exception as error:
-            if isinstance(error.__cause__, KeyboardInterrupt):  # numba wraps it in a SystemError
-                raise error.__cause__ from None
+            cause = error.__cause__
+            while isinstance(cause, SystemError):  # numba wraps Ctrl-C in one or more of these
+                cause = cause.__cause__
+            if isinstance(cause, KeyboardInterrupt):
+                raise cause from None
             self.error = error
 
     def _accept(self, first: Stage) -> None:
         """Run the first stage. The stream is touched only once all stages admit the frame."""
-        work, stream = self.work, self._stream
+        work, stream, streams = self.work, self._stream, self._streams
         work.frame = self.plan.pixels(work.frame)
-        self._afresh = stream.shape not in (None, work.frame.shape)
+        self._resized = stream.shape not in (None, work.frame.shape)
+        self._handover = streams.handover(stream)
         state = self._advance(first)
         if not work.finished:
             for stage in self.plan.stages[1:]:
                 stage.admit(work)
-        if self._afresh:
+        if self._resized:
             work.result.flags.add(flags.SIZE_CHANGED.name)
-        if self._streams.begun and stream.shape is None:
+        if streams.heard and stream.shape is None:
             work.result.flags.add(flags.RESTARTED.name)
-        self._before = stream.shape, self._streams.begun
-        stream.shape, self._streams.begun = work.frame.shape, True
+        self._before = replace(stream), streams.heard
+        stream.shape, stream.predecessor = work.frame.shape, None
+        stream.forebears = self._handover.forebears
+        streams.hear(self._name)
         self._commit(first, state)
 
     def _advance(self, stage: Stage) -> State | None:
@@ -97,9 +105,12 @@ class Job:
         if not isinstance(stage, OrderedStage):
             run_stages([stage], self.work)
             return None
-        known = None if self._afresh else self._stream.states.get(stage.name)
-        state: State = known.model_copy() if known else stage.new_state()
-        if not self.work.finished:
+        state: State = self._handover.state(stage) or stage.new_state()
+        if self._resized:
+            state = stage.carry_over(state, heir=False)
+        if self.work.finished:
+            stage.pass_over(self.work, state)
+        else:
             with self.work.timing(stage.name):
                 stage.advance(self.work, state)
         self.work.ahead = None
@@ -118,7 +129,9 @@ class Job:
             else:
                 self._stream.states[name] = state
         if self._before:
-            self._stream.shape, self._streams.begun = self._before
+            stream, (old, self._streams.heard) = self._stream, self._before
+            stream.shape, stream.predecessor = old.shape, old.predecessor
+            stream.forebears = old.forebears
         self._turn_back()
         self._before, self._states_before = None, {}
 

@@ -153,6 +153,21 @@ class OrderedStage(Stage, Generic[_State]):
     def advance(self, work: Work, state: _State) -> None:
         raise NotImplementedError
 
+    def pass_over(self, work: Work, state: _State) -> None:
+        """Take note of a frame that an earlier stage has finished, in place of `advance`."""
+
+    def carry_over(self, state: _State, heir: bool) -> _State:
+        """Return the state that holds after a break in the frames. By default that is a new one.
+
+        The frame size has changed or, with `heir`, a new stream succeeds the one that had this
+        state. What the user has set up should outlast both.
+        """
+        return self.new_state()
+
+    def disinherit(self, state: _State) -> _State:
+        """Return an heir's state without what it was given, which was another camera's."""
+        return state
+
     def reconfigure(self, state: _State, change: Change) -> _State:
         """Return the state that holds under new settings. By default that is a new one."""
         return (

@@ -26,7 +26,8 @@ def dump_state(stream: Stream) -> bytes:
         return {_ARRAY: name}
 
     states = {name: state.model_dump(warnings=False) for name, state in stream.states.items()}
-    plain = json.dumps({"format": FORMAT, "shape": stream.shape, "states": states}, default=aside)
+    about = {"format": FORMAT, "shape": stream.shape, "forebears": stream.forebears}
+    plain = json.dumps(about | {"states": states}, default=aside)
     np.savez(buffer := io.BytesIO(), plain=plain, **arrays)
     return buffer.getvalue()
 
@@ -54,7 +55,8 @@ def load_state(data: bytes, stages: Mapping[str, OrderedStage[Any]]) -> Stream:
             for name, values in plain["states"].items()
             if name in stages
         }
-        return Stream(plain["shape"] and tuple(plain["shape"]), states)
+        forebears = tuple(plain.get("forebears", ()))
+        return Stream(plain["shape"] and tuple(plain["shape"]), states, forebears=forebears)
     except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
         reason = str(error).splitlines()[0]
         raise FringelineError(f"A stored stream state is damaged ({reason}).") from error
