@@ -1,57 +1,304 @@
-"""Choose the whole turns that unwrapping leaves open, so that a stream does not jump."""
+"""Choose the whole turns that unwrapping leaves open, so that a stream does not jump.
+
+An island is a part of the frame that NaN separates from the rest. Each is matched with the past
+that lies under it, and `motion` says by how many whole turns it has moved since.
+"""
+
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
 
 from fringeline.common.angles import TURN
 from fringeline.common.arrays import Float
+from fringeline.common.compiled import kernel
+from fringeline.unwrap import motion
+from fringeline.unwrap.pace import Pace
+
+_TURN = 2 * math.pi
+_TRUSTED = 0.5  # the confidence over which a pixel is right
+_LEAST_WEIGHT = 1e-3  # added to the confidence, so that an island without any has a level too
+_SAMPLES = 600  # pixels of an island, whose median has a twentieth of one pixel's noise
+_GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples spread evenly, and beat with no row length
+_MOST_TRACKS = 256  # bounds the time and memory; smaller islands go by their last frame alone
+_STALE_POWER = 4  # a past that is twice as old needs 16 times the pixels to be preferred
+_BACKGROUND_RAD = 0.3  # after flattening, the background lies this near a whole turn
+_NONE = np.empty(0, np.int32)
 
 
-def anchor(unwrapped: Float, confidence: Float, previous: Float | None) -> Float:
-    """Shift each island by whole turns, in place, to where it was in `previous`.
+@dataclass(frozen=True)
+class History:
+    """What is known of the islands so far. A track is one island's past."""
 
-    An island with no past gets its median within half a turn of zero. Returns the `previous` for
-    the next frame, which keeps the last known value of pixels that are NaN now.
+    phase: np.ndarray  # each pixel's last known value, or NaN
+    tracks: np.ndarray | None  # each pixel's track, or -1; None if all are on track 0
+    banks: np.ndarray  # each track's filters
+    seen: np.ndarray  # when each track was last seen, as a `Pace`'s `by_count` and `by_time`
+
+    @classmethod
+    def of(cls, phase: Float, pace: Pace) -> "History":
+        """Return the history of which only the last phase is known."""
+        banks = np.empty((1, *motion.BANK_SHAPE))
+        motion.start(banks[0])
+        return cls(phase, None, banks, np.array([[pace.by_count, pace.by_time]]))
+
+    def on_grid(self, shape: tuple[int, ...]) -> "History":
+        """Return it for the same scene on another grid."""
+        if shape == self.phase.shape:
+            return self
+        sides = zip(shape, self.phase.shape, strict=True)
+        nearest = np.ix_(*(np.arange(new) * old // new for new, old in sides))
+        tracks = None if self.tracks is None else self.tracks[nearest]
+        return replace(self, phase=self.phase[nearest], tracks=tracks)
+
+
+_NO_PAST = History(
+    np.empty(0, np.float32), None, np.empty((0, *motion.BANK_SHAPE)), np.empty((0, 2))
+)
+
+
+@dataclass(frozen=True)
+class _Islands:
+    labels: np.ndarray | None  # from 1, and 0 where there is NaN; None if there is none
+    members: np.ndarray  # flat indices, island by island; empty if the frame is one island
+    bounds: np.ndarray  # where each island's members begin, and where the last one's end
+    tracks: np.ndarray  # each island's track from now on, or -1
+
+    @classmethod
+    def of(cls, phase: Float) -> "_Islands":
+        if not np.isnan(phase.max()):
+            return cls(None, _NONE, np.array([0, phase.size]), np.zeros(1, np.int64))
+        labels, count = ndimage.label(~np.isnan(phase))
+        members, bounds = _group(labels.ravel(), count)
+        return cls(labels, members, bounds, _number_largest(np.diff(bounds), _MOST_TRACKS))
+
+    def shift(self, phase: Float, turns: Float) -> None:
+        if self.labels is not None:
+            phase += (TURN * np.concatenate([np.zeros(1, np.float32), turns]))[self.labels]
+        elif turns[0]:
+            phase += TURN * turns[0]
+
+
+def anchor(
+    unwrapped: Float, confidence: Float, history: History | None, pace: Pace
+) -> tuple[History | None, bool]:
+    """Shift each island by whole turns, in place, to where its past leads.
+
+    Parameters
+    ----------
+    unwrapped, confidence : (rows, columns) arrays
+        An island with no past gets its median within half a turn of zero.
+    history
+        As the last call returned it. It is not changed.
+    pace
+        At this frame.
+
+    Returns
+    -------
+    history
+        For the next frame. A frame without a trusted pixel adds nothing to it.
+    uncertain
+        Whether the turns of an island with trusted pixels are in doubt.
     """
-    if previous is not None and previous.shape != unwrapped.shape:
-        # The same scene on a finer grid.
-        nearest = (
-            np.arange(new) * old // new
-            for new, old in zip(unwrapped.shape, previous.shape, strict=True)
-        )
-        previous = previous[np.ix_(*nearest)]
-    if not np.isnan(unwrapped.max()):
-        every = max(1, min(unwrapped.shape) // 24)
-        grid = np.s_[::every, ::every]
-        before = None if previous is None else previous[grid]
-        if shift := _turns(unwrapped[grid], confidence[grid], before, None, 1)[0]:
-            unwrapped -= TURN * shift
-        return unwrapped.copy()
-    missing = np.isnan(unwrapped)
-    labels, count = ndimage.label(~missing)
-    unwrapped -= TURN * _turns(unwrapped, confidence, previous, labels, count + 1)[labels]
-    return unwrapped.copy() if previous is None else np.where(missing, previous, unwrapped)
+    islands, past = _Islands.of(unwrapped), history and history.on_grid(unwrapped.shape)
+    banks, uncertain = _place(unwrapped, confidence, islands, past or _NO_PAST, pace, False)
+    if not confidence.max() > _TRUSTED:
+        return history, False
+    seen = np.full((len(banks), 2), (pace.by_count, pace.by_time))
+    if islands.labels is None:
+        return History(unwrapped.copy(), None, banks, seen), uncertain
+    tracks = np.concatenate([[-1], islands.tracks]).astype(np.int16)[islands.labels]
+    now = History(unwrapped.copy(), tracks, banks, seen)
+    return _with_hidden(now, past) if past else now, uncertain
 
 
-def _turns(
-    phase: Float, confidence: Float, previous: Float | None, labels: np.ndarray | None, count: int
-) -> Float:
-    """Return each label's weighted median of the whole turns by which the phase has moved."""
-    weight = confidence + np.float32(1e-3)
-    if previous is not None:
-        unknown = np.isnan(previous)
-        weight[unknown] *= 1e-6
-        phase = np.where(unknown, phase, phase - previous)
-    moved = np.rint(np.where(np.isnan(phase), 0, phase) / TURN).astype(np.int64).ravel()
-    if not moved.any():
-        return np.zeros(count, np.float32)
-    lowest, span = moved.min(), np.ptp(moved) + 1
-    keys = moved - lowest if labels is None else labels.ravel() * span + moved - lowest
-    if count * span > 4 * moved.size + 1024:  # many islands: keep only the bins that occur
-        used, keys = np.unique(keys, return_inverse=True)
-    else:
-        used = np.arange(count * span)
-    running = np.cumsum(np.bincount(keys, weight.ravel(), used.size))
-    ends = np.concatenate([[0], running])[np.searchsorted(used, np.arange(count + 1) * span)]
-    middle = np.searchsorted(running, (ends[:-1] + ends[1:]) / 2).clip(max=used.size - 1)
-    return np.asarray(used[middle] % span + lowest, np.float32)
+def level_background(unwrapped: Float, confidence: Float) -> None:
+    """Shift each island of a flattened phase, in place, so that its background is at turn 0."""
+    _place(unwrapped, confidence, _Islands.of(unwrapped), _NO_PAST, Pace(), True)
+
+
+def _place(
+    phase: Float, confidence: Float, islands: _Islands, past: History, pace: Pace, flattened: bool
+) -> tuple[np.ndarray, bool]:
+    """Shift the islands, and return their new filters and whether their turns are in doubt."""
+    turns, banks, uncertain = _follow_islands(
+        phase.ravel(),
+        confidence.ravel(),
+        islands.members,
+        islands.bounds,
+        islands.tracks,
+        past.phase.ravel(),
+        np.empty(0, np.int16) if past.tracks is None else past.tracks.ravel(),
+        past.banks,
+        (pace.by_count, pace.by_time) - past.seen,
+        flattened,
+    )
+    islands.shift(phase, turns)
+    return banks, uncertain
+
+
+def _with_hidden(now: History, past: History) -> History:
+    """Add the past of the pixels that are NaN now, in case they come back."""
+    assert now.tracks is not None
+    hidden = np.flatnonzero(np.isnan(now.phase) & ~np.isnan(past.phase))
+    if not hidden.size:
+        return now
+    old = np.zeros(hidden.size, np.int16) if past.tracks is None else past.tracks.flat[hidden]
+    sizes = np.bincount(old + 1, minlength=len(past.banks) + 1)[1:]
+    numbers = _number_largest(sizes, _MOST_TRACKS)
+    kept = numbers >= 0
+    now.phase.flat[hidden] = past.phase.flat[hidden]
+    now.tracks.flat[hidden] = np.append(np.where(kept, numbers + len(now.banks), -1), -1)[old]
+    banks = np.concatenate([now.banks, past.banks[kept]])
+    return replace(now, banks=banks, seen=np.concatenate([now.seen, past.seen[kept]]))
+
+
+def _number_largest(sizes: np.ndarray, most: int) -> np.ndarray:
+    """Number the largest that are not empty from 0, in their order. The rest get -1."""
+    chosen = np.sort(np.argsort(-sizes, kind="stable")[: min(most, int(np.count_nonzero(sizes)))])
+    numbers = np.full(sizes.size, -1)
+    numbers[chosen] = np.arange(chosen.size)
+    return numbers
+
+
+@kernel
+def _group(labels: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the labelled pixels' indices in the order of their labels, and each label's start."""
+    bounds = np.zeros(count + 1, np.int64)
+    for label in labels:
+        bounds[label] += label > 0
+    for label in range(count):
+        bounds[label + 1] += bounds[label]
+    members, free = np.empty(bounds[count], np.int32), bounds.copy()
+    for index, label in enumerate(labels):
+        if label:
+            members[free[label - 1]] = index
+            free[label - 1] += 1
+    return members, bounds
+
+
+@kernel
+def _follow_islands(
+    phase: Float,
+    confidence: Float,
+    members: np.ndarray,
+    bounds: np.ndarray,
+    new_tracks: np.ndarray,
+    before: Float,
+    tracks: np.ndarray,
+    banks: np.ndarray,
+    ages: np.ndarray,
+    flattened: bool,
+) -> tuple[Float, np.ndarray, bool]:
+    """Return the turns to add to each island, the new tracks' filters, and whether in doubt."""
+    turns, uncertain = np.zeros(len(new_tracks), np.float32), False
+    count = 0
+    for track in new_tracks:
+        count += track >= 0
+    new_banks = np.empty((count, banks.shape[1], banks.shape[2]))
+    votes = np.zeros(len(banks) + 1)
+    for island, new in enumerate(new_tracks):
+        pixels, trusted = _sample(confidence, members, bounds[island], bounds[island + 1])
+        track, known = _main_track(pixels, confidence, before, tracks, ages, votes)
+        values, weights, used = np.empty(len(pixels)), np.empty(len(pixels)), 0
+        for pixel in pixels:
+            value, weight = float(phase[pixel]), confidence[pixel] + _LEAST_WEIGHT
+            if known:
+                if np.isnan(before[pixel]) or (len(tracks) and tracks[pixel] != track):
+                    continue
+                value -= float(before[pixel])
+            elif flattened and abs(value - _TURN * np.rint(value / _TURN)) > _BACKGROUND_RAD:
+                weight *= _LEAST_WEIGHT
+            values[used], weights[used] = value, weight
+            used += 1
+        moved = _median(values[:used], weights[:used])
+        whole = np.rint(moved / _TURN)
+        turns[island] = -whole
+        if new >= 0 and track >= 0:
+            for m in range(banks.shape[1]):
+                for column in range(banks.shape[2]):
+                    new_banks[new, m, column] = banks[track, m, column]
+            more, doubt = motion.follow(
+                new_banks[new], moved - _TURN * whole, ages[track, 0], ages[track, 1]
+            )
+            turns[island] += more
+            uncertain |= doubt and trusted
+        elif new >= 0:
+            motion.start(new_banks[new])
+    return turns, new_banks, uncertain
+
+
+@kernel
+def _sample(
+    confidence: Float, members: np.ndarray, start: int, end: int
+) -> tuple[np.ndarray, bool]:
+    """Return some of an island's pixels, and whether it has a trusted one, which they then show."""
+    size = end - start
+    pixels, trusted = np.empty(min(size, _SAMPLES), np.int64), False
+    for n in range(len(pixels)):
+        share = (n + 0.5) * _GOLDEN
+        place = start + (n if size <= _SAMPLES else int((share - int(share)) * size))
+        pixels[n] = members[place] if len(members) else place
+        trusted |= confidence[pixels[n]] > _TRUSTED
+    if trusted:
+        return pixels, True
+    found = 0
+    for place in range(start, end):
+        pixel = members[place] if len(members) else place
+        if confidence[pixel] > _TRUSTED and found < len(pixels):
+            pixels[found] = pixel
+            found += 1
+    return (pixels[:found], True) if found else (pixels, False)
+
+
+@kernel
+def _main_track(
+    pixels: np.ndarray,
+    confidence: Float,
+    before: Float,
+    tracks: np.ndarray,
+    ages: np.ndarray,
+    votes: np.ndarray,
+) -> tuple[int, bool]:
+    """Return the track that most of these pixels were on lately, and whether any has a past.
+
+    `votes` is all zero before and after. Its last entry is for the pixels without a track.
+    """
+    best, most = -1, 0.0
+    if not len(before):
+        return best, False
+    for pixel in pixels:
+        if not np.isnan(before[pixel]):
+            track = int(tracks[pixel]) if len(tracks) else 0
+            age = ages[track, 0] if track >= 0 else 2.0  # it may have been hidden
+            votes[track] += (confidence[pixel] + _LEAST_WEIGHT) / age**_STALE_POWER
+            if votes[track] > most:
+                best, most = track, votes[track]
+    for pixel in pixels:
+        votes[tracks[pixel] if len(tracks) else 0] = 0
+    return best, most > 0
+
+
+@kernel
+def _median(values: np.ndarray, weights: np.ndarray) -> float:
+    """Return the weighted median by Hoare's selection, which reorders both arrays."""
+    low, high, wanted = 0, len(values) - 1, weights.sum() / 2
+    while low < high:
+        pivot, left, right = values[(low + high) // 2], low - 1, high + 1
+        while True:
+            left, right = left + 1, right - 1
+            while values[left] < pivot:
+                left += 1
+            while values[right] > pivot:
+                right -= 1
+            if left >= right:
+                break
+            values[left], values[right] = values[right], values[left]
+            weights[left], weights[right] = weights[right], weights[left]
+        below = weights[low : right + 1].sum()
+        if below >= wanted:
+            high = right
+        else:
+            low, wanted = right + 1, wanted - below
+    return float(values[low])
