@@ -1,52 +1,54 @@
-"""The mode `holo`: hold a lock on the carrier, and turn off-axis holograms into fields."""
+"""The mode `holo`: turn off-axis holograms into fields, less the field of their zero."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import ClassVar
 
 import numpy as np
 
-from fringeline.common.angles import phasor, polar
-from fringeline.common.arrays import Complex, Mask, Shape
+from fringeline.common.angles import phasor, polar, wrap
+from fringeline.common.arrays import Complex, Float, Mask, Shape
 from fringeline.common.errors import FringelineError
 from fringeline.common.layout import Command, Flag, Output
 from fringeline.modes import unwrapping
+from fringeline.modes.locking import MOVED, WIDENED, Follower, HoloState, within_reach
 from fringeline.modes.shared import Frequency
 from fringeline.modes.turns import Anchor
+from fringeline.modes.unwrapping import OPTICS, REFERENCE_DARK, ROUGH, FlattenSettings
 from fringeline.modes.wrapped import (
     AMPLITUDE,
-    REFERENCE_TAKEN,
-    TAKE_REFERENCE,
+    NO_ZERO,
+    REFERENCE_COMMANDS,
+    REFERENCE_FLAGS,
     WRAPPED,
-    ReferenceState,
     WrappedSettings,
     WrappedStage,
 )
 from fringeline.pipeline.mode import Mode, register
 from fringeline.pipeline.settings import setting
-from fringeline.pipeline.stage import Change, Setup, Work
-from fringeline.preprocess.holography.carrier import Sideband
+from fringeline.pipeline.stage import Change, Setup, Stage, Work
+from fringeline.preprocess.holography import tilt
+from fringeline.preprocess.holography.aperture import Sideband
 from fringeline.preprocess.holography.demodulate import Demodulator
-from fringeline.preprocess.holography.exposure import measure_exposure
-from fringeline.preprocess.holography.hologram import MIN_SIDE, Hologram
-from fringeline.preprocess.holography.lock import measure_sideband
+from fringeline.preprocess.holography.hologram import MIN_SIDE, Hologram, compile_hologram_loops
+from fringeline.preprocess.holography.lock import Sighting, search
+from fringeline.preprocess.holography.power import signed
 from fringeline.preprocess.holography.refocus import refocus
 from fringeline.preprocess.holography.spectrum import spectrum_picture
 from fringeline.simulate import streams
+from fringeline.unwrap.light import Light, Optics
 
 NO_FRINGES = Flag(name="no_fringes", text="No fringes: a beam may be blocked", blank=True)
 SATURATED = Flag(name="saturated", text="Saturated: lower the exposure")
-MOVED = Flag(name="carrier_moved", text="The carrier moved and was found again")
-WIDENED = Flag(name="band_widened", text="A steeper sample came into view; the band was widened")
 MISMATCH = Flag(
     name="background_mismatch", text="The background has another carrier and is not subtracted"
 )
 FIND_CARRIER = Command(name="find_carrier", label="Find carrier", key="C")
 _CAMERAS = 4  # that may take turns without their demodulators being built anew each time
 _SATURATED_SHARE = 1e-3
-_FADED = 0.4  # fringes this much weaker than at the lock prompt a new search
+_NOWHERE = Sideband((0, 0), 0)  # of a reference without fringes at a carrier that was given later
+_DRIFT = "drift"  # in a frame's scratch: the tilt that its phase still lacks, in rad per result px
 
 
 class HoloSettings(WrappedSettings):
@@ -69,60 +71,66 @@ class HoloSettings(WrappedSettings):
 
 
 @dataclass(frozen=True)
-class Lock:
-    """A sideband, and how its fringes looked when it was last confirmed."""
+class _Zero:
+    """The hologram whose phase is subtracted. Two are equal if they hold the very same array."""
 
-    carrier: tuple[float, float]
-    radius: float
-    share: float = 0.0  # of the frame's variance
-    offset: tuple[float, float] = (0.0, 0.0)  # of the band's power from the carrier
-    rim: float = 0.0  # the share of that power near the aperture's edge
+    pixels: np.ndarray
+    sideband: Sideband
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Zero) and other.pixels is self.pixels
+
+    def __hash__(self) -> int:
+        return id(self.pixels)
 
 
-class HoloState(ReferenceState):
-    lock: Lock | None = None
-    search_again: bool = False
-    resize: bool = False  # the lock is to get another radius, and keep its carrier
-    reference_carrier: tuple[float, float] | None = None
+@dataclass(frozen=True)
+class _ZeroField:
+    conjugate: Complex  # of its phasor
+    dark: Float  # as in `Evidence`
+    rough: bool
 
 
 class Demodulate(WrappedStage[HoloState]):
     name = "demodulate"
     settings: HoloSettings
     outputs = Output(name="amplitude", unit="grey", fill=0), WRAPPED
-    flags = NO_FRINGES, SATURATED, MOVED, WIDENED, REFERENCE_TAKEN, MISMATCH
-    commands = TAKE_REFERENCE, FIND_CARRIER
+    flags = NO_FRINGES, SATURATED, MOVED, WIDENED, *REFERENCE_FLAGS, MISMATCH
+    commands = *REFERENCE_COMMANDS, FIND_CARRIER
     steerable: ClassVar[Mapping[str, tuple[str, ...]]] = {
         "refocus_um": (),
         **WrappedStage.steerable,
     }
-    reads_by: ClassVar[set[str]] = {"carrier"}
+    reads_by: ClassVar[set[str]] = set()  # the reference is a hologram, which any carrier can read
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self._demodulator = lru_cache(_CAMERAS)(Demodulator)
-        self._empty: tuple[np.ndarray, Demodulator, Complex] | None = None  # a reference on a grid
+        self._zero_field = lru_cache(_CAMERAS)(self._demodulate_zero)
         self._background = None
         if setup.background is not None:
             pixels = Hologram(setup.background, None).pixels
-            sideband = self._search(pixels)
-            if sideband is None:
+            if (found := self._search(pixels)) is None:
                 raise FringelineError("The background hologram has no fringes.")
-            self._background = pixels, sideband
+            self._background = _Zero(pixels, found.sideband)
 
     def new_state(self) -> HoloState:
         return HoloState(take_reference=self.settings.reference == "first")
 
     def reconfigure(self, state: HoloState, change: Change) -> HoloState:
         if "carrier" in change.changed:
-            state.lock = None
-        # A new lock would take the tilt that has built up since for part of the carrier.
-        state.resize |= "sideband_radius" in change.changed and state.lock is not None
+            state.lock = state.sighting = state.drifted_to = None
+            state.new_zero = True
+        if change.changed & {"carrier", "sideband_radius"}:
+            state.resize, state.reference_band = state.lock is not None, None
+        if "background" in change.changed:
+            state.resize, state.drifted_to = state.lock is not None, None
         return super().reconfigure(state, change)
 
     def obey(self, command: str, state: HoloState) -> None:
         if command == FIND_CARRIER.name:
             state.search_again = True
+            state.take_reference |= state.reference is not None
         else:
             super().obey(command, state)
 
@@ -131,144 +139,148 @@ class Demodulate(WrappedStage[HoloState]):
 
     def warm_up(self, shape: Shape) -> None:
         """Each pixel type has compiled loops of its own."""
+        compile_hologram_loops()
         for dtype in (np.uint8, np.uint16, np.float32):
             frame = np.zeros((MIN_SIDE, MIN_SIDE), dtype)
-            Demodulator(frame.shape, Sideband((0.25, 0.25), 0.1))(
-                frame, measure_exposure(frame).mean
-            )
+            Hologram(frame, None).through(Demodulator(frame.shape, Sideband((0.25, 0.25), 0.1)))
+        self._focused(np.ones((MIN_SIDE, MIN_SIDE), np.complex64), (1, 1))
 
     def anticipate(self, work: Work, state: HoloState) -> Hologram:
         hologram = Hologram(work.frame, self.settings.saturation_level)
         if state.lock and hologram.exposure.variance:
-            hologram.through(self._for(state, hologram.pixels))
+            hologram.through(self._demodulator(hologram.pixels.shape, state.lock.sideband))
         return hologram
 
     def measure(self, work: Work, state: HoloState) -> None:
         hologram = work.ahead or Hologram(work.frame, self.settings.saturation_level)
-        frame, exposure, missing = hologram.pixels, hologram.exposure, hologram.missing
-        result = work.result
+        frame, exposure, result = hologram.pixels, hologram.exposure, work.result
         result.info["saturated_fraction"] = exposure.saturated
         if exposure.saturated >= _SATURATED_SHARE:
             result.flags.add(SATURATED.name)
-        field = self._follow(work, state, hologram)
-        if field is None:
+        on, zero = partial(self._demodulator, frame.shape), self._zero(state)
+        follow = Follower(
+            state,
+            lambda band: hologram.through(on(band)),
+            partial(self._search, frame),
+            exposure.variance,
+            frame.shape,
+            zero and zero.sideband,
+            fixed=self.settings.sideband_radius is not None,
+        )
+        if not follow(result.flags):
             rows, columns = frame.shape
-            shape = self._for(state, frame).shape if state.lock else (rows // 4, columns // 4)
             result.info["carrier"] = None
+            shape = on(state.lock.sideband).shape if state.lock else (rows // 4, columns // 4)
             return work.give_up(NO_FRINGES, shape)
-        if state.resize:
-            field = self._resize(state, hologram)
-        demodulator = self._for(state, frame)
-        field = self._subtract_reference(work, state, frame, field)
-        if self.settings.sign < 0:
-            np.conjugate(field, out=field)
-        amplitude, wrapped = polar(self._refocus(field, demodulator.pitch))
-        if missing is not None:
-            lost = _on_grid(missing, demodulator)
-            amplitude[lost] = wrapped[lost] = np.nan
-        work.scratch[AMPLITUDE] = amplitude
-        result.arrays.update(amplitude=amplitude, wrapped=wrapped)
-        result.info.update(
-            carrier=demodulator.sideband.carrier,
-            sideband_radius=demodulator.sideband.radius,
-            pitch_px=demodulator.pitch,
-        )
-
-    def _search(self, frame: np.ndarray) -> Sideband | None:
-        settings = self.settings
-        pixels = frame.astype(np.float32, copy=False)
-        return measure_sideband(pixels, settings.carrier, settings.sideband_radius)
-
-    def _for(self, state: HoloState, frame: np.ndarray) -> Demodulator:
         assert state.lock
-        return self._demodulator(frame.shape, Sideband(state.lock.carrier, state.lock.radius))
-
-    def _follow(self, work: Work, state: HoloState, hologram: Hologram) -> Complex | None:
-        """Return the field in the locked sideband. The search runs only when that looks wrong."""
-        old, frame = state.lock, hologram.pixels
-        if hologram.exposure.variance == 0:
-            return None
-        if old and not state.search_again:
-            field, now = self._look(state, hologram)
-            tolerance = max(old.radius / 12, 2.5 / min(frame.shape))
-            steady = (
-                math.dist(now.offset, old.offset) < tolerance and now.share > _FADED * old.share
-            )
-            spilling = not self.settings.sideband_radius and now.rim > 1.3 * old.rim + 2e-4
-            if steady and not spilling:
-                return field
-        found = self._search(frame)
-        if found is None:
-            return None
-        if old:
-            # Stay on the same side: a carrier that drifts over the rule's boundary keeps its sign.
-            mirror = -found.carrier[0], -found.carrier[1]
-            if math.dist(mirror, old.carrier) < 2 * old.radius:
-                found = Sideband(mirror, found.radius)
-            if state.search_again or math.dist(found.carrier, old.carrier) >= tolerance:
-                work.result.flags.add(MOVED.name)
-                state.new_zero = True
-                # A shadow can move the lock too, and must not cost the reference.
-                away = math.dist(found.carrier, state.reference_carrier or old.carrier)
-                if state.reference is not None and (state.search_again or away > old.radius / 2):
-                    state.reference, state.take_reference = None, True
-            elif found.radius > 1.1 * old.radius:  # a steeper sample has come into view
-                work.result.flags.add(WIDENED.name)
-                found = Sideband(old.carrier, found.radius)
-            else:
-                state.lock = replace(now, rim=max(now.rim, old.rim))
-                return field
-        state.lock, state.search_again = Lock(found.carrier, found.radius), False
-        field, state.lock = self._look(state, hologram)
-        return field
-
-    def _resize(self, state: HoloState, hologram: Hologram) -> Complex:
-        """Return the field in a band of the radius that the settings now call for."""
-        assert state.lock
-        radius = (
-            self.settings.sideband_radius or (self._search(hologram.pixels) or state.lock).radius
-        )
-        state.lock, state.resize = Lock(state.lock.carrier, radius), False
-        field, state.lock = self._look(state, hologram)
-        return field
-
-    def _look(self, state: HoloState, hologram: Hologram) -> tuple[Complex, Lock]:
-        demodulator = self._for(state, hologram.pixels)
-        seen, band = hologram.through(demodulator), demodulator.sideband
-        share = seen.variance / hologram.exposure.variance
-        return seen.field, Lock(band.carrier, band.radius, share, seen.offset, seen.rim)
-
-    def _subtract_reference(
-        self, work: Work, state: HoloState, frame: np.ndarray, field: Complex
-    ) -> Complex:
-        demodulator = self._for(state, frame)
+        band = state.lock.sideband
         if state.take_reference:
             self.keep_reference(work, state, frame.copy())
-            state.reference_carrier = demodulator.sideband.carrier
-        source = state.reference
-        if source is None and self._background is not None:
-            source, sideband = self._background
-            (row, column), radius = demodulator.sideband.carrier, demodulator.sideband.radius
-            if (
-                min(math.dist(sideband.carrier, (s * row, s * column)) for s in (1, -1))
-                > radius / 2
-            ):
-                work.result.flags.add(MISMATCH.name)
-                return field
-        if source is None:
-            return field
-        if not (self._empty and self._empty[0] is source and self._empty[1] is demodulator):
-            empty = demodulator(source, measure_exposure(source).mean).field
-            self._empty = source, demodulator, phasor(-polar(empty)[1])
-        field *= self._empty[2]
-        return field
+            state.reference_band, state.drifted_to = band, None
+            zero = self._zero(state)
+        demodulator = on(band)
+        seen = hologram.through(demodulator)
+        field = self._focused(seen.field, demodulator.pitch)
+        if zero and not self._can_subtract(work, state, zero):
+            zero = None
+        if zero:
+            amplitude, wrapped = self._subtract(work, field, demodulator, zero)
+        else:
+            amplitude, wrapped = polar(field)
+        if hologram.missing is not None:
+            lost = _on_grid(hologram.missing, demodulator)
+            amplitude[lost] = wrapped[lost] = np.nan
+        clutter = state.sighting.clutter * np.sqrt(2 * seen.variance) if state.sighting else 0
+        optics = Optics(seen.noise, clutter, demodulator.resolution)
+        work.scratch.update({AMPLITUDE: amplitude, OPTICS: np.array(optics)})
+        result.arrays.update(amplitude=amplitude, wrapped=wrapped)
+        rule = "reference" if zero else "given carrier" if self.settings.carrier else tilt.RULE
+        result.info.update(
+            carrier=band.carrier, tilt=rule, sideband_radius=band.radius, pitch_px=demodulator.pitch
+        )
+        if band.outline:
+            result.info["aperture"] = band.outline
 
-    def _refocus(self, field: Complex, pitch: tuple[float, float]) -> Complex:
+    def _search(self, frame: np.ndarray) -> Sighting | None:
         settings = self.settings
+        pixels = frame.astype(np.float32, copy=False)
+        return search(pixels, settings.carrier, settings.sideband_radius)
+
+    def _zero(self, state: HoloState) -> _Zero | None:
+        if state.take_reference:
+            return None
+        if state.reference is None:
+            return self._background
+        if state.reference_band is None and (found := self._search(state.reference)):
+            state.reference_band = found.sideband
+        return _Zero(state.reference, state.reference_band or _NOWHERE)
+
+    def _can_subtract(self, work: Work, state: HoloState, zero: _Zero) -> bool:
+        assert state.lock
+        carrier = state.lock.carrier
+        if within_reach(carrier, zero.sideband.carrier) or within_reach(carrier, state.drifted_to):
+            state.drifted_to = carrier
+            return True
+        if zero is self._background:
+            work.result.flags.add(MISMATCH.name)
+            work.scratch[NO_ZERO] = np.array(True)
+        else:
+            self.lose_reference(work, state)
+        return False
+
+    def _subtract(
+        self, work: Work, field: Complex, demodulator: Demodulator, zero: _Zero
+    ) -> tuple[Float, Float]:
+        """Return the field's amplitude, and its phase less the zero's.
+
+        Each is taken about its own carrier, so the tilt between the two never meets the denoiser
+        or the unwrapper, however steep it is. `RestoreDrift` puts it back.
+        """
+        own = zero.sideband.carrier
+        empty = self._zero_field(zero, replace(demodulator.sideband, carrier=own))
+        work.scratch.update({REFERENCE_DARK: empty.dark, ROUGH: np.array(empty.rough)})
+        if (drift := signed(np.subtract(demodulator.sideband.carrier, own))).any():
+            work.scratch[_DRIFT] = 2 * np.pi * self.settings.sign * drift * demodulator.pitch
+        return polar(field * empty.conjugate)
+
+    def _demodulate_zero(self, zero: _Zero, band: Sideband) -> _ZeroField:
+        demodulator = Demodulator((zero.pixels.shape[0], zero.pixels.shape[1]), band)
+        seen = demodulator(zero.pixels)
+        amplitude, phase = polar(self._focused(seen.field, demodulator.pitch))
+        light = Light.of(amplitude, Optics(seen.noise, 0, demodulator.resolution))
+        return _ZeroField(phasor(-phase), light.darkness(), light.is_speckle)
+
+    def _focused(self, field: Complex, pitch: tuple[float, float]) -> Complex:
+        """Return the field with the user's sign, in the plane that the user chose."""
+        settings = self.settings
+        if settings.sign < 0:
+            field = field.conj()
         if not (settings.refocus_um and settings.wavelength_nm and settings.pixel_um):
             return field
         pitch_um = pitch[0] * settings.pixel_um, pitch[1] * settings.pixel_um
         return refocus(field, settings.refocus_um, settings.wavelength_nm / 1000, pitch_um)
+
+
+class RestoreDrift(Stage):
+    """Adds the tilt between a frame and its zero. A beam that turns tilts the phase for real."""
+
+    name = "demodulate"
+    settings: FlattenSettings
+
+    @classmethod
+    def runs(cls, settings: FlattenSettings) -> bool:
+        return settings.flatten == "none"
+
+    def __call__(self, work: Work) -> None:
+        if (drift := work.scratch.get(_DRIFT)) is None:
+            return
+        arrays = work.result.arrays
+        rows, columns = arrays["wrapped"].shape
+        plane = np.add.outer(drift[0] * np.arange(rows), drift[1] * np.arange(columns))
+        plane = plane.astype(np.float32)
+        arrays.update({name: wrap(arrays[name] + plane) for name in ("wrapped", "denoised")})
+        if "unwrapped" in arrays:
+            arrays["unwrapped"] = arrays["unwrapped"] + plane
 
 
 def _on_grid(missing: Mask, demodulator: Demodulator) -> tuple[np.ndarray, ...]:
@@ -280,5 +292,6 @@ def _on_grid(missing: Mask, demodulator: Demodulator) -> tuple[np.ndarray, ...]:
     )
 
 
-_STAGES, _PICTURES = (Demodulate, *unwrapping.STAGES, Anchor), {"spectrum": spectrum_picture}
+_STAGES = Demodulate, *unwrapping.STAGES, RestoreDrift, Anchor
+_PICTURES = {"spectrum": spectrum_picture}
 register(Mode("holo", _STAGES, unwrapping.MEASURED, streams.holograms, "phase", _PICTURES))

@@ -11,13 +11,14 @@ from fringeline.common.errors import FrameError, FringelineError
 from fringeline.common.layout import Flag, Output
 from fringeline.engine.families import Pix2Pix, WpdNet
 from fringeline.modes.shared import NON_FINITE
-from fringeline.modes.wrapped import AMPLITUDE
+from fringeline.modes.wrapped import AMPLITUDE, NO_ZERO
 from fringeline.pipeline.settings import NetworkSettings, Settings, setting
 from fringeline.pipeline.stage import Stage, Work
 from fringeline.preprocess.holography.flatten import background, fit_background
 from fringeline.preprocess.holography.sincos import sincos_filter
 from fringeline.unwrap import UNWRAPPERS
-from fringeline.unwrap.confidence import confidence_map
+from fringeline.unwrap.confidence import Evidence, confidence_map
+from fringeline.unwrap.light import Light, Optics
 from fringeline.unwrap.speckle_cells import SMALLEST_SIDE, alive, from_cells, misfit
 
 DENOISED = Output(name="denoised", unit="rad", cyclic=True)
@@ -25,6 +26,9 @@ UNWRAPPED = Output(name="unwrapped", unit="rad")
 CONFIDENCE = Output(name="confidence", fill=0)
 UNEXPLAINED = Flag(name="unexplained", text="Pix2Pix's result does not explain the frame")
 Unwrapper = Literal["auto", "herraez", "costantini", "least-squares", "pix2pix", "none"]
+# In a frame's scratch: the `Optics` of its field, and of the field that was subtracted its
+# `Light.darkness` and whether it is speckle.
+OPTICS, REFERENCE_DARK, ROUGH = "optics", "reference_dark", "rough"
 _DENOISERS = "wpdnet-fast", "wpdnet", "sincos", "none"
 _MOST_MISFIT = 0.9  # the true phase gives about 0.6
 
@@ -119,6 +123,15 @@ class Flatten(Stage):
         self._surface(_noise(shape, 0.8), None)
 
 
+def _evidence(phase: Float, scratch: Mapping[str, np.ndarray]) -> Evidence | None:
+    if AMPLITUDE not in scratch:
+        return None
+    light = Light.of(scratch[AMPLITUDE], Optics(*scratch.get(OPTICS, ())))
+    # A hologram of a dense sample looks like speckle too, but its phase is no difference of two.
+    rough = scratch.get(ROUGH, OPTICS not in scratch and light.is_speckle)
+    return Evidence(light, None if rough else light.joins(phase), scratch.get(REFERENCE_DARK))
+
+
 class Unwrap(Stage):
     name = "unwrap"
     settings: UnwrapSettings
@@ -131,8 +144,12 @@ class Unwrap(Stage):
 
     def __call__(self, work: Work) -> None:
         arrays = work.result.arrays
-        unwrapped = UNWRAPPERS[self.settings.unwrap](arrays["denoised"])
-        confidence = confidence_map(arrays["wrapped"], unwrapped, work.scratch.get(AMPLITUDE))
+        evidence = _evidence(arrays["denoised"], work.scratch)
+        joins = evidence and evidence.joins
+        unwrapped = UNWRAPPERS[self.settings.unwrap](arrays["denoised"], joins=joins)
+        confidence = confidence_map(arrays["wrapped"], unwrapped, evidence)
+        if NO_ZERO in work.scratch:
+            confidence[:] = 0
         arrays.update(unwrapped=unwrapped, confidence=confidence)
 
     def warm_up(self, shape: Shape) -> None:

@@ -10,7 +10,9 @@ from fringeline.unwrap.herraez import unwrap_herraez
 _COSTANTINI_PIXELS = 64 * 64  # about 5 ms
 
 
-def unwrap_auto(wrapped: ArrayLike, mask: ArrayLike | None = None) -> Float:
+def unwrap_auto(
+    wrapped: ArrayLike, mask: ArrayLike | None = None, joins: Float | None = None
+) -> Float:
     """Unwrap a 2-D phase by Costantini's method up to 4,096 pixels, and by Herraez's above.
 
     Both simply integrate a phase without residues. The choice goes by size alone, never by the
@@ -23,6 +25,8 @@ def unwrap_auto(wrapped: ArrayLike, mask: ArrayLike | None = None) -> Float:
         in a masked array are left out.
     mask : (rows, columns) array_like of bool, optional
         True at further pixels to leave out.
+    joins : (2, rows, columns) array, optional
+        The field's `join_strengths`, which lead the cuts through the dips in its amplitude.
 
     Returns
     -------
@@ -34,7 +38,7 @@ def unwrap_auto(wrapped: ArrayLike, mask: ArrayLike | None = None) -> Float:
     ------
     FringelineError
         If `wrapped` is empty, not 2-D, not real or has finite values beyond +-10,000, or if
-        `mask` has another shape.
+        `mask` or `joins` has another shape.
 
     See Also
     --------
@@ -51,4 +55,4 @@ def unwrap_auto(wrapped: ArrayLike, mask: ArrayLike | None = None) -> Float:
     True
     """
     small = np.size(wrapped) <= _COSTANTINI_PIXELS
-    return (unwrap_costantini if small else unwrap_herraez)(wrapped, mask)
+    return (unwrap_costantini if small else unwrap_herraez)(wrapped, mask, joins)

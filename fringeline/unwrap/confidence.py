@@ -1,74 +1,74 @@
 """How far each pixel of an unwrapped phase can be trusted."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy import ndimage
 
-from fringeline.common.angles import PI, wrap_scalar
+from fringeline.common.angles import PI, wrap, wrap_scalar
 from fringeline.common.arrays import Float, Mask
-from fringeline.common.compiled import kernel
+from fringeline.common.compiled import inner_loop, kernel
+from fringeline.unwrap.light import Light
+from fringeline.unwrap.parts import doubt_cut_off_parts
 
 _REACH = 3  # px on each side over which doubt is averaged
-_SHARP_BEND = 0.8  # rad, as a second difference over 3 px
+_SPECKLE_WINDOW = 13  # px; a grain's pixels share their noise, so it takes more of them to judge it
+_MOST_REMOVED = 1.5  # rad^2 of noise at half confidence; a phase of noise alone has 3.3
+_LIT = 2.2  # the envelope over the floor at half confidence; that of noise alone is about 1.7
+_SPILL = 0.4  # of the amplitude nearby; a sharp shadow begins at a half
+_SPECKLE_SPILL = 0.33  # the same for speckle, whose brightest grain stands out by itself
+_WEAK_JOIN = 0.56  # most rims that lose a turn are weaker, and few that keep it
+_BROKEN_JOIN = 0.35  # the pixels beside it are wrong themselves
+_NOISE_SPAN = 1.5  # times its RMS: how far noise alone lowers a join or an amplitude
 _F = np.float32
 
 
-def confidence_map(wrapped: Float, unwrapped: Float, amplitude: Float | None = None) -> Float:
+@dataclass(frozen=True)
+class Evidence:
+    """What a field's amplitude adds to the judgement of its phase.
+
+    Attributes
+    ----------
+    light
+        The field's own.
+    joins
+        Its `join_strengths`, or None if it is speckle.
+    reference_dark
+        The `Light.darkness` of the field whose phase was subtracted, if any.
+    """
+
+    light: Light
+    joins: Float | None
+    reference_dark: Float | None = None
+
+
+def confidence_map(wrapped: Float, unwrapped: Float, evidence: Evidence | None = None) -> Float:
     """Return each pixel's confidence from 0 to 1; it is 0 at NaN pixels.
 
     It falls with the noise that the denoiser took out, near steps that come close to half a turn
-    or were cut, where the amplitude is far below the frame's typical bright level, and in parts
-    that such ground cuts off from the largest one.
+    or were cut, where the light does not stand over the noise, at rims that are steeper than the
+    aperture passes, and in parts that such ground cuts off from the largest one.
     """
-    out = _agreement(wrapped, unwrapped)
-    if amplitude is not None:
-        stride = max(1, min(amplitude.shape) // 32)
-        sample = np.fmax(amplitude[::stride, ::stride], 0).ravel()
-        bright = np.partition(sample, sample.size * 9 // 10)[sample.size * 9 // 10]
-        _weigh(out.ravel(), amplitude.ravel(), _F(0.12) * bright)
-    _doubt_cut_off_parts(out, unwrapped)
+    if evidence is None:
+        out = _agreement(wrapped, unwrapped, _F(0.5 / _MOST_REMOVED))
+        doubt_cut_off_parts(out, unwrapped)
+        return out
+    light, joins = evidence.light, evidence.joins
+    noise, peaks = _F(light.optics.noise), light.peaks.ravel()
+    out = _agreement(wrapped, unwrapped, _F(0 if joins is None else 0.5 / _MOST_REMOVED))
+    _weigh(out.ravel(), light.darkness(evidence.reference_dark).ravel(), _F(_LIT**-2))
+    if joins is None:
+        removed = np.square(np.nan_to_num(wrap(wrapped - unwrapped), copy=False))
+        removed = ndimage.uniform_filter(removed, _SPECKLE_WINDOW)
+        _weigh(out.ravel(), removed.ravel(), _F(_MOST_REMOVED))
+        _doubt_spill(out.ravel(), light.envelope.ravel(), peaks, noise, _F(_SPECKLE_SPILL))
+        doubt_cut_off_parts(out, unwrapped)
+    else:
+        _doubt_rims(out, joins, light.envelope, noise, rims := np.empty(out.shape, bool))
+        doubt_cut_off_parts(out, unwrapped, rims)
+        # This comes last, since the way to a dim part leads over the foot of its edge.
+        _doubt_spill(out.ravel(), light.amplitude.ravel(), peaks, noise, _F(_SPILL))
     return out
-
-
-def _doubt_cut_off_parts(confidence: Float, unwrapped: Float) -> None:
-    """Cap, in place, the confidence of parts that are reached only across doubtful ground.
-
-    Such a part may be whole turns out, however smooth it is.
-    """
-    coarse = np.s_[1::3, 1::3]  # doubt is spread wider than this grid's pitch
-    ground = np.where(np.isnan(unwrapped[coarse]), _F(1), confidence[coarse])
-    passable = ground > 0.4
-    if not 8 <= passable.size - np.count_nonzero(passable) < passable.size:  # 8 can enclose one
-        return
-    # Where the phase bends sharply in a narrow gap between cuts, a turn is often lost.
-    labels, _ = ndimage.label(passable & ~(_widen(ground < 0.1) & _bent(unwrapped[coarse])))
-    sizes = np.bincount(labels.ravel(), minlength=2)[1:]
-    _cap(confidence, ~(_widen(labels == 1 + sizes.argmax()) & passable))
-
-
-def _bent(phase: Float) -> Mask:
-    bent = np.zeros(phase.shape, bool)
-    for view, values in ((bent, phase), (bent.T, phase.T)):
-        view[1:-1] |= np.abs(values[2:] + values[:-2] - 2 * values[1:-1]) > _SHARP_BEND
-    return bent
-
-
-def _widen(mask: Mask) -> Mask:
-    """Return the mask widened by two cells on each side."""
-    wide = mask.copy()
-    for view in (wide, wide.T) * 2:
-        view[1:] |= view[:-1]
-        view[:-1] |= view[1:]
-    return wide
-
-
-@kernel
-def _cap(confidence: Float, cut_off: Mask) -> None:
-    for i in range(cut_off.shape[0]):
-        for j in range(cut_off.shape[1]):
-            if cut_off[i, j]:
-                for y in range(3 * i, min(3 * i + 4, confidence.shape[0])):
-                    for x in range(3 * j, min(3 * j + 4, confidence.shape[1])):
-                        confidence[y, x] = min(confidence[y, x], _F(0.3))
 
 
 @kernel
@@ -80,7 +80,7 @@ def _step_doubt(step: np.float32) -> np.float32:
 
 
 @kernel
-def _agreement(wrapped: Float, unwrapped: Float) -> Float:
+def _agreement(wrapped: Float, unwrapped: Float, per_removed: np.float32) -> Float:
     rows, columns = wrapped.shape
     side = 2 * _REACH + 1
     out = np.empty_like(wrapped)
@@ -93,7 +93,7 @@ def _agreement(wrapped: Float, unwrapped: Float) -> Float:
         below, right = unwrapped[min(at + 1, rows - 1)], here[1:]
         for x in range(columns):
             removed = wrap_scalar(noisy[x] - here[x])
-            noise = _F(0) if np.isnan(removed) else _F(0.33) * removed * removed
+            noise = _F(0) if np.isnan(removed) else per_removed * removed * removed
             doubt[x] = noise + _step_doubt(below[x] - here[x])
         for x in range(columns - 1):
             doubt[x] += _step_doubt(right[x] - here[x])
@@ -115,9 +115,34 @@ def _agreement(wrapped: Float, unwrapped: Float) -> Float:
     return out
 
 
-@kernel
-def _weigh(confidence: Float, amplitude: Float, half_at: np.float32) -> None:
+@inner_loop
+def _weigh(confidence: Float, doubt: Float, half_at: np.float32) -> None:
     for i in range(confidence.size):
-        ratio = half_at / amplitude[i]
-        weight = _F(1) / (_F(1) + ratio * ratio * ratio * ratio)
-        confidence[i] = _F(0) if np.isnan(weight) else confidence[i] * weight
+        share = doubt[i] / half_at
+        confidence[i] /= _F(1) + share * share * share * share
+
+
+@inner_loop
+def _doubt_spill(
+    confidence: Float, own: Float, peaks: Float, noise: np.float32, spill: np.float32
+) -> None:
+    """Lower the confidence at the foot of a shadow's edge, whose light is its neighbours'."""
+    for i in range(confidence.size):
+        share = (own[i] + _F(_NOISE_SPAN) * noise) / (peaks[i] * spill)
+        trust = share * share / _F(2)
+        confidence[i] = trust if trust < confidence[i] else confidence[i]
+
+
+@inner_loop
+def _doubt_rims(
+    confidence: Float, joins: Float, envelope: Float, noise: np.float32, rims: Mask
+) -> None:
+    """Lower the confidence on both sides of each join that is weak beyond what noise explains."""
+    for y in range(confidence.shape[0]):
+        right, below, above = joins[0, y], joins[1, y], joins[1, y - 1]
+        row, level, marks = confidence[y], envelope[y], rims[y]
+        for x in range(row.size):
+            weakest = min(right[x], right[max(x - 1, 0)], below[x], above[x])
+            weakest += _F(_NOISE_SPAN / 3) * noise / level[x]
+            marks[x], trust = weakest < _F(_WEAK_JOIN), weakest * _F(0.5 / _BROKEN_JOIN)
+            row[x] = max(trust, _F(0)) if trust < row[x] else row[x]

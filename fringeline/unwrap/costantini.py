@@ -7,12 +7,14 @@ from fringeline.common.angles import wrap
 from fringeline.common.arrays import Float
 from fringeline.common.errors import FringelineError
 from fringeline.unwrap.jumps import Jumps, checked_phase, find_jumps, find_residues, integrate
-from fringeline.unwrap.quality import roughness
+from fringeline.unwrap.quality import join_weights, roughness
 
 MOST_PIXELS = 2048 * 2048  # the network takes about 0.6 kB a pixel
 
 
-def unwrap_costantini(wrapped: ArrayLike, mask: ArrayLike | None = None) -> Float:
+def unwrap_costantini(
+    wrapped: ArrayLike, mask: ArrayLike | None = None, joins: Float | None = None
+) -> Float:
     """Unwrap a 2-D phase along the cheapest cuts, found by minimum-cost flow [1]_.
 
     A phase without residues is simply integrated. Otherwise the flow network takes about 0.6 kB
@@ -25,6 +27,8 @@ def unwrap_costantini(wrapped: ArrayLike, mask: ArrayLike | None = None) -> Floa
         in a masked array are left out.
     mask : (rows, columns) array_like of bool, optional
         True at further pixels to leave out.
+    joins : (2, rows, columns) array, optional
+        The field's `join_strengths`, which lead the cuts through the dips in its amplitude.
 
     Returns
     -------
@@ -36,7 +40,7 @@ def unwrap_costantini(wrapped: ArrayLike, mask: ArrayLike | None = None) -> Floa
     ------
     FringelineError
         If `wrapped` is empty, not 2-D, not real or has finite values beyond +-10,000, or if
-        `mask` has another shape.
+        `mask` or `joins` has another shape.
         Also if the phase has more than 2048 x 2048 pixels, or the solver finds no optimal flow.
 
     References
@@ -53,7 +57,7 @@ def unwrap_costantini(wrapped: ArrayLike, mask: ArrayLike | None = None) -> Floa
     >>> np.allclose(unwrapped - unwrapped[0, 0], ramp, atol=1e-5)
     True
     """
-    phase = checked_phase(wrapped, mask)
+    phase = checked_phase(wrapped, mask, joins)
     if phase.size > MOST_PIXELS:
         raise FringelineError(
             f"Costantini takes up to {MOST_PIXELS:,} pixels, not {phase.shape}. Use herraez."
@@ -61,19 +65,23 @@ def unwrap_costantini(wrapped: ArrayLike, mask: ArrayLike | None = None) -> Floa
     jumps = find_jumps(phase)
     charge = find_residues(jumps)
     if charge.any():
-        jumps += cheapest_cuts(charge, *cut_costs(phase))
+        jumps += cheapest_cuts(charge, *cut_costs(phase, joins))
     return integrate(phase, jumps)
 
 
-def cut_costs(phase: Float) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+def cut_costs(
+    phase: Float, joins: Float | None = None
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """Return the costs of one turn more and of one turn less on each edge, laid out like jumps.
 
     A cut is cheap where the phase is rough, and in the direction in which the step was already
-    close to half a turn the other way. Beside a missing pixel it is all but free.
+    close to half a turn the other way. Beside a missing pixel or at a weak join it is all but free.
     """
     rough = roughness(phase)
     steps = np.stack([wrap(np.roll(phase, -1, axis) - phase) for axis in (1, 0)])
     weight = 1000 / (1 + np.stack([np.roll(rough, -1, axis) + rough for axis in (1, 0)]) / 40)
+    if joins is not None:
+        weight *= join_weights(joins)
     more, less = (
         1 + np.nan_to_num(weight * (np.pi + sign * steps)).clip(min=0) for sign in (1, -1)
     )

@@ -17,7 +17,9 @@ from fringeline.unwrap.quality import Ranks, edge_ranks
 Heap = NDArray[np.int64]
 
 
-def unwrap_herraez(wrapped: ArrayLike, mask: ArrayLike | None = None) -> Float:
+def unwrap_herraez(
+    wrapped: ArrayLike, mask: ArrayLike | None = None, joins: Float | None = None
+) -> Float:
     """Unwrap a 2-D phase by joining neighbouring pixels, the smoothest first [1]_.
 
     A phase without residues is simply integrated.
@@ -29,6 +31,8 @@ def unwrap_herraez(wrapped: ArrayLike, mask: ArrayLike | None = None) -> Float:
         in a masked array are left out.
     mask : (rows, columns) array_like of bool, optional
         True at further pixels to leave out.
+    joins : (2, rows, columns) array, optional
+        The field's `join_strengths`, which lead the cuts through the dips in its amplitude.
 
     Returns
     -------
@@ -40,7 +44,7 @@ def unwrap_herraez(wrapped: ArrayLike, mask: ArrayLike | None = None) -> Float:
     ------
     FringelineError
         If `wrapped` is empty, not 2-D, not real or has finite values beyond +-10,000, or if
-        `mask` has another shape.
+        `mask` or `joins` has another shape.
 
     References
     ----------
@@ -56,13 +60,13 @@ def unwrap_herraez(wrapped: ArrayLike, mask: ArrayLike | None = None) -> Float:
     >>> np.allclose(unwrapped - unwrapped[0, 0], ramp, atol=1e-5)
     True
     """
-    phase = checked_phase(wrapped, mask)
+    phase = checked_phase(wrapped, mask, joins)
     jumps = find_jumps(phase)
     charge = find_residues(jumps)
     residues = np.count_nonzero(charge)
     if not residues:
         return integrate(phase, jumps)
-    ranks = edge_ranks(phase)
+    ranks = edge_ranks(phase, joins)
     if residues < phase.size / 16 and _cut_from_residues(jumps, charge, ranks, phase.size // 4):
         return integrate(phase, jumps)
     return _join_pixels(phase, find_jumps(phase), ranks)

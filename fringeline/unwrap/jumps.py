@@ -17,7 +17,7 @@ from fringeline.common.errors import FringelineError
 Jumps = NDArray[np.int16]
 
 
-def checked_phase(wrapped: ArrayLike, mask: ArrayLike | None) -> Float:
+def checked_phase(wrapped: ArrayLike, mask: ArrayLike | None, joins: Float | None = None) -> Float:
     """Check a phase, and return it as contiguous float32 with NaN at pixels to be left out."""
     given = np.ma.getdata(wrapped)
     if given.ndim != 2 or not given.size or given.dtype.kind not in "fiu":
@@ -27,6 +27,8 @@ def checked_phase(wrapped: ArrayLike, mask: ArrayLike | None) -> Float:
     phase = np.ascontiguousarray(given, np.float32)
     if mask is not None and np.shape(mask) != phase.shape:
         raise FringelineError(f"The mask is {np.shape(mask)}, but the phase is {phase.shape}.")
+    if joins is not None and np.shape(joins) != (2, *phase.shape):
+        raise FringelineError(f"The joins are {np.shape(joins)}, but the phase is {phase.shape}.")
     for hidden in (np.ma.getmask(wrapped), mask):
         if hidden is not None and np.any(hidden):
             phase = np.where(hidden, np.float32(np.nan), phase)

@@ -7,14 +7,17 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from fringeline.common.angles import TURN, phasor, wrap
 from fringeline.common.arrays import Float
-from fringeline.unwrap.jumps import checked_phase
+from fringeline.unwrap.jumps import checked_phase, find_jumps, find_residues
+from fringeline.unwrap.quality import join_weights
 
 
-def unwrap_least_squares(wrapped: ArrayLike, mask: ArrayLike | None = None) -> Float:
+def unwrap_least_squares(
+    wrapped: ArrayLike, mask: ArrayLike | None = None, joins: Float | None = None
+) -> Float:
     """Unwrap a 2-D phase towards the surface whose slopes fit it best [1]_.
 
     The result is the input plus the whole turns that bring it nearest to that surface. Pixels that
-    are left out have no weight in the fit, which is then iterative and slower.
+    are left out have no weight in the fit and weak joins little, which makes it iterative.
 
     Parameters
     ----------
@@ -23,6 +26,8 @@ def unwrap_least_squares(wrapped: ArrayLike, mask: ArrayLike | None = None) -> F
         in a masked array are left out.
     mask : (rows, columns) array_like of bool, optional
         True at further pixels to leave out.
+    joins : (2, rows, columns) array, optional
+        The field's `join_strengths`, which lead the cuts through the dips in its amplitude.
 
     Returns
     -------
@@ -34,7 +39,7 @@ def unwrap_least_squares(wrapped: ArrayLike, mask: ArrayLike | None = None) -> F
     ------
     FringelineError
         If `wrapped` is empty, not 2-D, not real or has finite values beyond +-10,000, or if
-        `mask` has another shape.
+        `mask` or `joins` has another shape.
 
     References
     ----------
@@ -50,15 +55,15 @@ def unwrap_least_squares(wrapped: ArrayLike, mask: ArrayLike | None = None) -> F
     >>> np.allclose(unwrapped - unwrapped[0, 0], ramp, atol=1e-5)
     True
     """
-    phase = checked_phase(wrapped, mask)
+    phase = checked_phase(wrapped, mask, joins)
     steps = [wrap(np.diff(phase, axis=axis)) for axis in (0, 1)]
-    source = _divergence([np.nan_to_num(step) for step in steps])
-    missing = np.isnan(phase)
-    surface = (
-        _weighted(source, [~np.isnan(step) for step in steps])
-        if missing.any()
-        else _poisson(source)
-    )
+    missing, weights = np.isnan(phase), [~np.isnan(step) for step in steps]
+    guided = joins is not None and find_residues(find_jumps(phase)).any()
+    if joins is not None and guided:
+        across, down = join_weights(joins)
+        weights = [weights[0] * down[:-1], weights[1] * across[:, :-1]]
+    source = _divergence([w * np.nan_to_num(step) for w, step in zip(weights, steps, strict=True)])
+    surface = _weighted(source, weights) if guided or missing.any() else _poisson(source)
     # Slopes leave each island's level open: take the one at which the surface fits the input.
     labels = ndimage.label(~missing)[0].ravel()
     left = phasor(phase - surface).ravel()

@@ -9,6 +9,7 @@ from fringeline.common.compiled import inner_loop, kernel
 
 Ranks = NDArray[np.uint8]
 MISSING = 255  # the rank of an edge that touches a NaN
+_BROKEN = 100.0  # what a join of no strength adds: twice the cost of a step of half a turn
 _F = np.float32
 
 
@@ -45,30 +46,41 @@ def _roughness(phase: Float, out: Float) -> Float:
     return out
 
 
-def edge_ranks(phase: Float) -> Ranks:
+def edge_ranks(phase: Float, joins: Float | None = None) -> Ranks:
     """Return the roughness of each edge, laid out like jumps, in 255 logarithmic steps."""
-    return _ranks(phase, roughness(phase), np.full((2, *phase.shape), MISSING, np.uint8))
+    ranks = np.full((2, *phase.shape), MISSING, np.uint8)
+    strengths = np.ones((2, 1, phase.shape[1])) if joins is None else joins
+    return _ranks(phase, roughness(phase), np.ascontiguousarray(strengths, np.float32), ranks)
 
 
 @kernel
-def _ranks(phase: Float, rough: Float, ranks: Ranks) -> Ranks:
+def _ranks(phase: Float, rough: Float, joins: Float, ranks: Ranks) -> Ranks:
     rows, columns = phase.shape
     cost = np.empty(columns, np.float32)
     for y in range(rows):
-        _rank(phase[y, :-1], phase[y, 1:], rough[y], rough[y, 1:], cost, ranks[0, y])
+        right, below = joins[0, y % joins.shape[1]], joins[1, y % joins.shape[1]]
+        _rank(phase[y, :-1], phase[y, 1:], rough[y], rough[y, 1:], right, cost, ranks[0, y])
         if y + 1 < rows:
-            _rank(phase[y], phase[y + 1], rough[y], rough[y + 1], cost, ranks[1, y])
+            _rank(phase[y], phase[y + 1], rough[y], rough[y + 1], below, cost, ranks[1, y])
     return ranks
 
 
 @inner_loop
-def _rank(a: Float, b: Float, rough_a: Float, rough_b: Float, cost: Float, out: Ranks) -> None:
+def _rank(
+    a: Float, b: Float, rough_a: Float, rough_b: Float, join: Float, cost: Float, out: Ranks
+) -> None:
     for x in range(a.size):
         step = wrap_scalar(a[x] - b[x])
         # A step near half a turn is a coin toss, however smooth its surroundings are.
         cost[x] = rough_a[x] + rough_b[x] + step * step * step * step * _F(0.5)
+        cost[x] += _F(_BROKEN) * (_F(1) - join[x]) * (_F(1) - join[x])
     bits = cost.view(np.uint32)
     for x in range(a.size):
         # A float's leading bits are its logarithm: 16 steps an octave, from 2^-7 up.
         rank = int(bits[x] >> np.uint32(19)) - 120 * 16
         out[x] = MISSING if np.isnan(cost[x]) else min(max(rank, 0), MISSING - 1)
+
+
+def join_weights(joins: Float) -> Float:
+    """Return what each join counts for in a fit or a cut, from 0.01 to 1."""
+    return np.square(np.clip(joins, 0.1, 1))

@@ -1,30 +1,25 @@
-"""Find the sideband of an off-axis hologram in its spectrum."""
+"""Decide whether a hologram has fringes, and where in its spectrum their band lies."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 import numpy as np
-from scipy import fft, ndimage
 
-from fringeline.common.arrays import Float
+from fringeline.preprocess.holography.power import Frequency, PowerSpectrum, signed
 
-Carrier = tuple[float, float]  # (row, column) in cycles per pixel
-
-LOWEST_FREQUENCY = 0.022  # a period of 45 px
-_CELLS = 192  # the search sums the spectrum into about this many cells a side
-_MIN_CONTRAST = 15.0  # a sideband over the rest of its ring around zero frequency
-_MIN_VALLEY = 3.0  # a sideband over the lowest point between it and zero frequency
-_MIN_SHARE = 0.03  # of the frame's variance
-_MIN_VISIBILITY = 0.02
-
-
-@dataclass(frozen=True)
-class Sideband:
-    carrier: Carrier
-    radius: float  # cycles per pixel
+LOWEST_FREQUENCY = 0.02  # a period of 50 px
+_FEWEST_FRINGES = 3.5  # across the frame
+_CORE = 1 / 3  # of the carrier: the radius that clears the zero order in theory
+_CONTRAST = 8.0  # a band's highest cell over the background, which noise does not reach
+_LEVEL = (
+    0.7  # of the spectrum nearer to zero: a band may join the zero order, but is no slope of it
+)
+_HUMP = 3.0  # a band over the power law that joins the spectrum before and beyond it
+_LEAST_SHARE = 0.1  # of all fine structure; less is a ripple in a picture, and no hologram
+_TRIES = 4
 
 
-def choose_sideband(carrier: Carrier) -> Carrier:
+def choose_sideband(carrier: Frequency) -> Frequency:
     """Return the carrier or its mirror image, whichever has column + tan(22.5 deg) x row > 0.
 
     The boundary lies midway between an axis and a diagonal, where set-ups are rarely aligned.
@@ -33,163 +28,111 @@ def choose_sideband(carrier: Carrier) -> Carrier:
     return carrier if column + math.tan(math.pi / 8) * row > 0 else (-row, -column)
 
 
-def find_sideband(hologram: Float, near: Carrier | None = None) -> Sideband | None:
-    """Find the sideband of the strongest fringes in a frame.
+def find_band(spectrum: PowerSpectrum, near: Frequency | None = None) -> Frequency | None:
+    """Find the band of the strongest fringes.
 
     Parameters
     ----------
-    hologram : (rows, columns) array
-        A finite camera frame, in any unit of intensity.
+    spectrum : PowerSpectrum
+        The frame's spectrum.
     near : (float, float), optional
-        A (row, column) carrier in cycles per pixel. If it is given, the search only asks whether
-        that carrier has fringes, and how wide its band is.
+        A (row, column) carrier in cycles per pixel. If it is given, the only question is whether
+        anything stands over the background there.
 
     Returns
     -------
-    Sideband or None
-        The carrier and the band's radius in cycles per pixel, or None if there are no fringes.
+    (float, float) or None
+        The centre of the band's power in cycles per pixel, or None if there are no fringes.
     """
-    spectrum = _Spectrum(hologram)
-    cell = spectrum.strongest_near(near) if near else spectrum.strongest_peak()
-    if cell is None:
-        return None
-    carrier = near or choose_sideband(spectrum.centre_of(spectrum.peak_in(cell)))
-    return Sideband(carrier, spectrum.band_radius(carrier))
+    if near:
+        return _centre(spectrum, spectrum.excess, near, 1) if _stands_out(spectrum, near) else None
+    found = (band for band in _candidates(spectrum) if _is_a_sideband(spectrum, band))
+    return next(map(choose_sideband, found), None)
 
 
-def _signed(frequency: np.ndarray) -> np.ndarray:
-    return np.asarray((frequency + 0.5) % 1 - 0.5)
+def core_radius(rows: np.ndarray | float, columns: np.ndarray | float) -> np.ndarray:
+    """Return the radius about a carrier that is clear of the other orders, in cycles per pixel."""
+    frequency = np.hypot(rows, columns)
+    # Past Nyquist the mirror sideband comes round again, and may be nearer than zero is.
+    mirror = np.hypot(signed(2 * np.asarray(rows)), signed(2 * np.asarray(columns))) / 2
+    return np.asarray(np.minimum(_CORE * frequency, np.maximum(mirror, frequency / 8)))
 
 
-class _Spectrum:
-    """A frame's power spectrum in fine bins and coarse cells, with each ring's median level."""
+def band_power(spectrum: PowerSpectrum, centre: Frequency) -> float:
+    """Return the variance that the core of a band and of its mirror image add to the frame."""
+    return 2 * float(spectrum.excess[_core(spectrum, centre)].sum()) / spectrum.excess.size
 
-    def __init__(self, hologram: Float) -> None:
-        down, across = (np.hanning(n + 2)[1:-1].astype(np.float32) for n in hologram.shape)
-        self.mean = float(down @ hologram @ across / (down.sum() * across.sum()))
-        self.steps = [max(1, round(n / _CELLS)) for n in hologram.shape]
-        cells = [
-            fft.next_fast_len(-(-n // step))
-            for n, step in zip(hologram.shape, self.steps, strict=True)
-        ]
-        size = cells[0] * self.steps[0], cells[1] * self.steps[1]
-        windowed = (hologram - np.float32(self.mean)) * down[:, None] * across
-        # Scaled so that the bins add up to the frame's variance.
-        scale = size[0] * size[1] * float(down @ down) * float(across @ across)
-        self.fine = np.abs(fft.fft2(windowed, size)) ** 2 / np.float32(scale)
-        summed = self.fine.reshape(cells[0], self.steps[0], -1).sum(1)
-        self.power = summed.reshape(*cells, -1).sum(2, dtype=float)
-        self.smooth = ndimage.gaussian_filter(self.power, 0.8, mode="wrap")
-        self.axes = [
-            _signed((np.arange(count) + (step - 1) / (2 * step)) / count)
-            for count, step in zip(cells, self.steps, strict=True)
-        ]
-        self.radius = np.hypot(self.axes[0][:, None], self.axes[1])
-        self.lowest = max(LOWEST_FREQUENCY, 3.5 / min(hologram.shape))
-        rings = np.rint(np.minimum(self.radius, 0.55) * min(cells)).astype(int)
-        self.ring_level = ndimage.median(self.smooth, rings, np.arange(rings.max() + 1))[rings]
-        self.excess = np.maximum(self.power - 3 * self.ring_level, 0)
 
-    def distance(self, carrier: Carrier) -> np.ndarray:
-        rows, columns = (_signed(axis - f) for axis, f in zip(self.axes, carrier, strict=True))
-        return np.asarray(np.hypot(rows[:, None], columns))
+def _core(spectrum: PowerSpectrum, centre: Frequency) -> np.ndarray:
+    return spectrum.distance(centre) <= max(core_radius(*centre), spectrum.cell)
 
-    def strongest_peak(self) -> tuple[int, int] | None:
-        peaks = self.smooth == ndimage.maximum_filter(self.smooth, 3, mode="wrap")
-        peaks &= (self.radius >= self.lowest) & (self.smooth > _MIN_CONTRAST * self.ring_level)
-        # The weight favours a true carrier over slow shading, but not over its own harmonics.
-        score = ndimage.uniform_filter(self.excess, 5, mode="wrap") * self.radius
-        cells = np.argwhere(peaks)[np.argsort(-score[peaks])[:8]]
-        return next(((r, c) for r, c in cells if self._isolated(r, c) and self._strong(r, c)), None)
 
-    def strongest_near(self, carrier: Carrier) -> tuple[int, int] | None:
-        reach = max(math.hypot(*carrier) / 3, 1 / min(self.power.shape))
-        inside = np.where(self.distance(carrier) <= reach, self.smooth, 0)
-        row, column = (int(i) for i in np.unravel_index(inside.argmax(), inside.shape))
-        stands_out = inside[row, column] > _MIN_CONTRAST * self.ring_level[row, column]
-        return (row, column) if stands_out and self._strong(row, column, share=0) else None
+def _lowest(spectrum: PowerSpectrum) -> float:
+    return max(LOWEST_FREQUENCY, _FEWEST_FRINGES * spectrum.cell)
 
-    def _isolated(self, row: int, column: int) -> bool:
-        """Return whether a gap separates this cell's peak from zero frequency.
 
-        Fringes leave such a gap; an edge in the scene draws a streak instead.
-        """
-        along = np.linspace(0.2, 0.9, 15)
-        path = [
-            np.rint(along * axis[i] * n).astype(int)
-            for axis, i, n in zip(self.axes, (row, column), self.fine.shape, strict=True)
-        ]
-        near = np.arange(-1, 2)
-        floor = self.fine[path[0][:, None, None] + near[:, None], path[1][:, None, None] + near]
-        valley = floor.mean((1, 2)).min() * self.steps[0] * self.steps[1]
-        return bool(self.smooth[row, column] > _MIN_VALLEY * valley)
+def _candidates(spectrum: PowerSpectrum) -> Iterator[Frequency]:
+    """Yield the places that hold the most excess power, best first."""
+    excess = spectrum.excess * (spectrum.radius >= _lowest(spectrum) / 2)
+    cores = core_radius(*spectrum.offsets((0, 0)))
+    for _ in range(_TRIES):
+        # The weight favours a carrier over slow shading, but not over its own harmonics.
+        score = _core_sums(excess, cores) * spectrum.radius
+        score[spectrum.radius < _lowest(spectrum)] = 0
+        row, column = np.unravel_index(score.argmax(), score.shape)
+        start = float(spectrum.axes[0][row]), float(spectrum.axes[1][column])
+        if not excess.any() or not score.any():
+            return
+        yield (centre := _centre(spectrum, excess, start, 12))
+        for place in (start, centre):
+            excess = excess * ~(_core(spectrum, place) | _core(spectrum, (-place[0], -place[1])))
 
-    def _strong(self, row: int, column: int, share: float = _MIN_SHARE) -> bool:
-        reach = max(self.radius[row, column] / 3, 2 / min(self.power.shape))
-        inside = self.distance((self.axes[0][row], self.axes[1][column])) <= reach
-        energy = self.excess[inside].sum()
-        visible = 2 * math.sqrt(energy) > _MIN_VISIBILITY * abs(self.mean)
-        return bool(visible and 2 * energy > share * self.power.sum())
 
-    def peak_in(self, cell: tuple[int, int]) -> Carrier:
-        """Return the frequency of the highest bin around a cell, in cycles per pixel.
+def _core_sums(values: np.ndarray, radius: np.ndarray) -> np.ndarray:
+    """Sum a square that fits into the core about each cell, from a summed-area table."""
+    reach = [(radius / math.sqrt(2) * n).astype(int) for n in values.shape]
+    margin = [int(r.max()) + 1 for r in reach]
+    table = np.pad(values, [(m, m) for m in margin], "wrap").cumsum(0).cumsum(1)
+    y, x = (i + m for i, m in zip(np.indices(values.shape), margin, strict=True))
+    top, bottom, left, right = y - reach[0] - 1, y + reach[0], x - reach[1] - 1, x + reach[1]
+    return table[bottom, right] - table[top, right] - table[bottom, left] + table[top, left]
 
-        It is refined by the centre of gravity of the neighbouring bins.
-        """
-        around = [
-            np.arange((i - 1) * step, (i + 2) * step) % n
-            for i, step, n in zip(cell, self.steps, self.fine.shape, strict=True)
-        ]
-        block = self.fine[np.ix_(*around)]
-        row, column = np.unravel_index(block.argmax(), block.shape)
-        top = around[0][row], around[1][column]
-        near = np.arange(-2, 3)
-        lobe = self.fine[
-            np.ix_(*((i + near) % n for i, n in zip(top, self.fine.shape, strict=True)))
-        ]
-        bins = np.array(top) + np.array([lobe.sum(1) @ near, lobe.sum(0) @ near]) / lobe.sum()
-        carrier = _signed(bins / self.fine.shape)
-        return float(carrier[0]), float(carrier[1])
 
-    def centre_of(self, peak: Carrier) -> Carrier:
-        """Return the centre of the band around `peak`, in cycles per pixel.
+def _centre(spectrum: PowerSpectrum, excess: np.ndarray, start: Frequency, steps: int) -> Frequency:
+    """Move to the centre of the power round about. A rough object's band has no peak."""
+    centre = start
+    for _ in range(steps):
+        rows, columns = spectrum.offsets(centre)
+        weight = excess * _core(spectrum, centre)
+        if not weight.any():
+            break
+        step = np.array([(weight * rows).sum(), (weight * columns).sum()]) / weight.sum()
+        row, column = signed(centre + step).tolist()
+        centre = row, column
+        if math.hypot(*step) < spectrum.cell / 10:
+            break
+    return centre
 
-        A rough object spreads its light evenly over the band, whose peak then means nothing.
-        """
-        carrier = np.array(peak)
-        for _ in range(12):
-            distance = self.distance((carrier[0], carrier[1]))
-            weight = self.excess * (distance <= math.hypot(*carrier) / 2.2)
-            if weight[distance <= math.hypot(*carrier) / 8].sum() >= 0.4 * weight.sum():
-                break
-            offsets = [_signed(axis - f) for axis, f in zip(self.axes, carrier, strict=True)]
-            carrier += (
-                np.array([weight.sum(1) @ offsets[0], weight.sum(0) @ offsets[1]]) / weight.sum()
-            )
-        return float(carrier[0]), float(carrier[1])
 
-    def band_radius(self, carrier: Carrier) -> float:
-        """Return the radius of the carrier's band, in cycles per pixel.
+def _stands_out(spectrum: PowerSpectrum, centre: Frequency) -> bool:
+    core = _core(spectrum, centre)
+    return bool((spectrum.density[core] > _CONTRAST * spectrum.background[core]).any())
 
-        A third of the carrier clears the zero order in theory; a wider band gets a wider radius.
-        """
-        frequency = math.hypot(*carrier)
-        distance = self.distance(carrier)
-        # Past Nyquist the mirror sideband comes round again, and may be nearer than zero is.
-        mirror = math.hypot(*_signed(2 * np.array(carrier))) / 2
-        widest = min(0.6 * frequency, max(mirror, frequency / 8))
-        radius = min(frequency / 3, widest)
-        belt = np.abs(self.radius - frequency) <= max(frequency / 4, 1 / min(self.power.shape))
-        floor = np.percentile(self.smooth[belt], 20)
-        total = self.power[distance <= radius].sum()
-        for wider in (frequency / 2.4, frequency / 2, widest):
-            ring = (distance > radius) & (distance <= min(wider, widest))
-            outward = self.smooth[ring & (self.radius > 0.9 * frequency)]
-            inward = self.smooth[ring & (self.radius < frequency - 0.8 * radius)]
-            if not outward.size or self.power[ring].sum() < 1e-3 * total:
-                break
-            level = np.median(outward)
-            if level < 3 * floor or (inward.size and inward.mean() > 4 * level):
-                break  # the band has ended, or the zero order would come in with it
-            radius = min(wider, widest)
-        return radius
+
+def _is_a_sideband(spectrum: PowerSpectrum, centre: Frequency) -> bool:
+    """Return whether a band stands out on its ring, and is no part of the picture's own spectrum.
+
+    That of an edge, a line or a patch of speckle falls away from zero frequency, or runs on.
+    """
+    lowest, at = _lowest(spectrum), np.array(centre)
+    if math.hypot(*centre) < lowest or not _stands_out(spectrum, centre):
+        return False
+    level = spectrum.along(0.8 * at, 1.2 * at).mean()
+    inward = spectrum.along(0.2 * at, 0.8 * at).min()
+    outward = np.quantile(spectrum.along(1.3 * at, 2.5 * at), 0.2)  # other orders may lie there too
+    fine = spectrum.density[spectrum.radius >= lowest] - spectrum.background.min()
+    return bool(
+        level > _LEVEL * inward
+        and level > _HUMP * inward**0.75 * outward**0.25
+        and band_power(spectrum, centre) > _LEAST_SHARE * fine.sum() / spectrum.density.size
+    )

@@ -10,12 +10,15 @@ from scipy import fft
 from fringeline.common.arrays import Complex, Float, Shape
 from fringeline.common.compiled import inner_loop
 from fringeline.common.parallel import split
-from fringeline.preprocess.holography.carrier import Sideband
+from fringeline.preprocess.holography.aperture import Sideband
+from fringeline.preprocess.holography.power import signed
 from fringeline.preprocess.holography.pruned_dft import TILE, PrunedDft
 
 _BLOCK = 72  # rows or columns transformed at a time, so that they stay in the cache
 _SMALLEST_GRID = 96  # a narrow band is interpolated, or its fringes would be 2 px wide
 _SOFT_EDGE = 0.12  # share of the aperture's radius that fades out; a hard edge rings
+_DIMMED, _DIMMEST = 0.9, 0.4  # the amplitudes at the ends that are made up to 1; ripples are left
+_PROBES = 1024  # empty bins whose median is the noise, to 2%
 
 
 @dataclass(frozen=True)
@@ -62,9 +65,19 @@ def _plan_axis(length: int, carrier: float, width: float) -> _Axis:
     return _Axis(padded, band, used, kept, (centre + offsets) % padded, frequencies, ramp)
 
 
+def _lit(axis: _Axis, aperture: Float) -> Float:
+    """Return the amplitude that even fringes leave in each result pixel: less at a frame's ends."""
+    frequencies = axis.frequencies.astype(float)
+    spectrum = np.sinc(frequencies * axis.used) / np.sinc(frequencies) * axis.used / axis.padded
+    spectrum = spectrum * np.exp(-1j * np.pi * frequencies * (axis.used - 1))
+    amplitude = np.abs(fft.ifft(spectrum * aperture, norm="forward")[: axis.kept])
+    return np.where(amplitude < _DIMMED, np.maximum(amplitude, _DIMMEST), 1).astype(np.float32)
+
+
 @dataclass(frozen=True)
 class Demodulated:
     field: Complex
+    noise: float  # the RMS that the camera's noise adds to it
     variance: float  # what the fringes add to the frame's
     offset: tuple[float, float]  # of the band's power from the carrier, in cycles per pixel
     rim: float  # the share of that power in the outer quarter of the radius
@@ -78,7 +91,7 @@ class Demodulator:
     frame_shape : (int, int)
         The holograms' rows and columns.
     sideband : Sideband
-        The carrier (f_row, f_column) and the aperture's radius, in cycles per pixel.
+        The carrier (f_row, f_column) and the aperture, in cycles per pixel.
 
     Attributes
     ----------
@@ -86,32 +99,36 @@ class Demodulator:
         The field's rows and columns.
     pitch : (float, float)
         Result pixel (i, j) lies on camera pixel (i x pitch[0], j x pitch[1]).
+    resolution : float
+        The size of the finest detail that the aperture passes, in result px.
     """
 
     def __init__(self, frame_shape: Shape, sideband: Sideband) -> None:
         self.frame_shape, self.sideband = frame_shape, sideband
         # One width for both axes, so that round things stay round.
-        width = max(2 * sideband.radius, min(_SMALLEST_GRID / min(frame_shape), 1 / 3))
+        width = max(sideband.width, min(_SMALLEST_GRID / min(frame_shape), 1 / 3))
         self._rows, self._columns = rows, columns = [
             _plan_axis(n, f, width) for n, f in zip(frame_shape, sideband.carrier, strict=True)
         ]
         self.shape = rows.kept, columns.kept
         self.pitch = rows.padded / rows.band, columns.padded / columns.band
-        distance = np.hypot(rows.frequencies[:, None], columns.frequencies) / sideband.radius
+        self.resolution = 1 / (2 * float(sideband.radii.mean()) * min(self.pitch))
+        distance = sideband.depth(rows.frequencies[:, None], columns.frequencies)
         fade = np.sin(np.pi / 2 * np.clip((1 - distance) / _SOFT_EDGE, 0, 1)) ** 2
         self._aperture = (fade * 2 / (rows.padded * columns.padded)).astype(np.float32)
+        self._ramps = rows.ramp / _lit(rows, fade[:, 0]), columns.ramp / _lit(columns, fade[0])
         self._rim = (distance > 0.75).astype(np.float32)
+        self._probes = _empty_bins(sideband, rows, columns.padded)
+        self._noise_gain = float(np.square(self._aperture, dtype=float).sum())
         self._down_columns = PrunedDft(rows.padded, rows.bins)
 
-    def __call__(self, hologram: np.ndarray, mean: float) -> Demodulated:
+    def __call__(self, hologram: np.ndarray) -> Demodulated:
         """Demodulate one hologram.
 
         Parameters
         ----------
         hologram : array of `frame_shape`
             A finite, C-ordered camera frame.
-        mean : float
-            The frame's mean, which need only be approximate.
 
         Returns
         -------
@@ -124,6 +141,7 @@ class Demodulator:
         strip[:, columns.used :] = 0
         down = np.empty((rows.band, 2), np.float32)  # all power, and that at the rim
         across = np.zeros((-(-rows.band // high), columns.band), np.float32)  # by block
+        empty = np.empty(self._probes.shape, np.float32)
         lines = np.empty(self._aperture.shape, np.complex64)
         field = np.empty(self.shape, np.complex64)
 
@@ -140,15 +158,16 @@ class Demodulator:
                     down[part],
                     power,
                 )
+                _gather(whole, self._probes[part], empty[part])
                 lines[part] = fft.ifft(lines[part], norm="forward", overwrite_x=True)
 
         def back_along_columns(first: int, last: int) -> None:
             for left in range(first, last, wide):
                 part = slice(left, min(left + wide, last))
                 whole = fft.ifft(lines[:, part], axis=0, norm="forward")
-                _untilt(whole, rows.ramp, columns.ramp[part], field, left)
+                _untilt(whole, self._ramps[0], self._ramps[1][part], field, left)
 
-        down_columns = partial(self._down_columns, hologram[: rows.used], mean, strip)
+        down_columns = partial(self._down_columns, hologram[: rows.used], _rim(hologram), strip)
         split(down_columns, columns.used, TILE)
         split(along_rows, rows.band, high)
         split(back_along_columns, columns.kept, wide)
@@ -157,9 +176,49 @@ class Demodulator:
             total or 1
         )
         filled = rows.used * columns.used / (rows.padded * columns.padded)
+        # A bin's power is spread exponentially, so its median is ln 2 of its mean.
+        median = float(np.partition(empty.ravel(), empty.size // 2)[empty.size // 2])
+        noise = median / math.log(2) * self._noise_gain
         return Demodulated(
-            field, total / 2 / filled, (float(offset[0]), float(offset[1])), outer / (total or 1)
+            field,
+            math.sqrt(noise / filled),
+            max(total - noise, 0) / 2 / filled,
+            (float(offset[0]), float(offset[1])),
+            outer / (total or 1),
         )
+
+
+def _rim(hologram: np.ndarray) -> float:
+    """Return the level round the frame's rim. A step from there to the padding looks like fringes."""
+    rows, columns = hologram.shape
+    # An odd stride takes in all of a colour mosaic, and two lines a side most of a fringe.
+    across, down = hologram[[0, 1, -2, -1]], hologram[:: rows // 128 * 2 + 1, [0, 1, -2, -1]]
+    return float(across.mean() * columns + down.mean() * rows) / (rows + columns)
+
+
+def _empty_bins(sideband: Sideband, rows: _Axis, length: int) -> np.ndarray:
+    """Return, for each row of the band, columns that lie clear of all three orders.
+
+    Of those it takes the nearest to the carrier's ring, since compression colours the noise.
+    """
+    (row, column), frequency = sideband.carrier, math.hypot(*sideband.carrier)
+    count = min(-(-_PROBES // rows.band), length // 4)
+    bins = np.arange(0, length, max(length // (8 * count + 32), 1))
+    down, across = (rows.frequencies + row)[:, None], bins / length
+    radius = np.hypot(signed(down), signed(across))
+    clearance = np.minimum(radius / frequency, 1)
+    for side in (1, -1):
+        depth = sideband.depth(signed(side * down - row), signed(side * across - column))
+        clearance = np.minimum(clearance, depth / 2)
+    return np.ascontiguousarray(bins[np.argsort(radius / 10 - clearance, 1, "stable")[:, :count]])
+
+
+@inner_loop
+def _gather(whole: Complex, bins: np.ndarray, power: Float) -> None:
+    for y in range(bins.shape[0]):
+        for k in range(bins.shape[1]):
+            value = whole[y, bins[y, k]]
+            power[y, k] = value.real * value.real + value.imag * value.imag
 
 
 @inner_loop

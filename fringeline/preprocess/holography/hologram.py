@@ -68,7 +68,7 @@ class Hologram:
     def through(self, demodulator: Demodulator) -> Demodulated:
         """Return the demodulated frame, which is reused while the demodulator is the same."""
         if not (self._seen and self._seen[0] is demodulator):
-            self._seen = demodulator, demodulator(self.pixels, self.exposure.mean)
+            self._seen = demodulator, demodulator(self.pixels)
         return self._seen[1]
 
 

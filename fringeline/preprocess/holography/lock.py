@@ -1,32 +1,66 @@
 """From a hologram to the sideband that a stream is locked to."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 
-from fringeline.common.angles import polar, wrap
 from fringeline.common.arrays import Float
-from fringeline.preprocess.holography.carrier import (
-    Carrier,
-    Sideband,
-    choose_sideband,
-    find_sideband,
-)
+from fringeline.preprocess.holography.aperture import Sideband, clutter, fit_aperture
+from fringeline.preprocess.holography.carrier import band_power, choose_sideband, find_band
 from fringeline.preprocess.holography.demodulate import Demodulator
-from fringeline.preprocess.holography.flatten import background, fit_background
-from fringeline.preprocess.holography.sincos import sincos_filter
+from fringeline.preprocess.holography.power import Frequency, PowerSpectrum, signed
+from fringeline.preprocess.holography.tilt import median_slope
 
-_INNER = np.s_[3:-3, 3:-3]  # the rim of a demodulated frame mixes with the opposite one
+_ROUNDS = 3
+_SETTLED = 1 / 20  # of the aperture's radius: after a smaller correction it held the same light
+_FAINT = 0.1  # of the power that a band had: less than a shadow or a drift leaves
+_NEW = 4.0  # times the power that a place had, which noise and flicker do not reach
+_SAME_PLACE = 0.1  # of the carrier
 
 
-def measure_sideband(
-    hologram: Float, carrier: Carrier | None = None, radius: float | None = None
-) -> Sideband | None:
-    """Measure a hologram's carrier and the radius of its band.
+@dataclass(frozen=True)
+class Sighting:
+    """What a search of one frame found."""
 
-    The spectrum's peak leans towards the sample's own slopes. So the carrier is then moved until
-    the typical part of the frame, the background, has no tilt.
+    sideband: Sideband
+    centre: Frequency  # of the band's power
+    power: float  # in grey levels squared
+    clutter: float  # the RMS that the zero order adds to the field, over the field's own
+    density: np.ndarray  # the whole spectrum, as in `PowerSpectrum`
+
+    def is_stray(self, earlier: "Sighting") -> bool:
+        """Return whether these are faint fringes that stood beside an earlier band all along.
+
+        A cover glass makes such fringes, and they are all that is left when a beam is blocked.
+        """
+        away = min(apart(self.centre, earlier.centre, side) for side in (1, -1))
+        return (
+            self.power < _FAINT * earlier.power
+            and away > _SAME_PLACE * math.hypot(*earlier.centre)
+            and self._at(self.centre) < _NEW * earlier._at(self.centre)
+        )
+
+    def _at(self, place: Frequency) -> float:
+        near = [
+            (round(f * n) + np.arange(-2, 3)) % n
+            for f, n in zip(place, self.density.shape, strict=True)
+        ]
+        return float(self.density[np.ix_(*near)].sum())
+
+
+def apart(one: Frequency, other: Frequency, side: int = 1) -> float:
+    """Return the distance between two carriers, or from one to the other's mirror image."""
+    return math.hypot(*signed(np.subtract(one, side * np.array(other))))
+
+
+def search(
+    hologram: Float, carrier: Frequency | None = None, radius: float | None = None
+) -> Sighting | None:
+    """Find a hologram's fringes, their carrier and the aperture that holds their band.
+
+    The band's centre leans towards the sample's own slopes, so the carrier is then moved until
+    the phase's `median_slope` is zero.
 
     Parameters
     ----------
@@ -35,87 +69,32 @@ def measure_sideband(
     carrier : (float, float), optional
         A (row, column) carrier in cycles per pixel, which is kept as given.
     radius : float, optional
-        The band's radius in cycles per pixel, which is kept as given.
+        The radius of a round aperture in cycles per pixel, which is kept as given.
 
     Returns
     -------
-    Sideband or None
-        The carrier and radius in cycles per pixel, or None if there are no fringes.
+    Sighting or None
+        None if there are no fringes.
     """
-    found = find_sideband(hologram, near=carrier)
-    if found is None:
+    spectrum = PowerSpectrum(hologram)
+    centre = find_band(spectrum, carrier)
+    if centre is None:
         return None
-    radius = radius or found.radius
-    if carrier:
-        return Sideband(carrier, radius)
-    shape, mean = (hologram.shape[0], hologram.shape[1]), float(hologram.mean())
-    row, column = found.carrier
-    for _ in range(4):
-        demodulator = Demodulator(shape, Sideband((row, column), radius))
-        amplitude, phase = polar(demodulator(hologram, mean).field)
-        shift = _tilt(phase, amplitude) / (2 * np.pi * np.array(demodulator.pitch))
-        row, column = row + float(shift[0]), column + float(shift[1])
-        if math.hypot(*shift) < radius / 20:
+
+    def about(carrier: Frequency) -> Sideband:
+        return Sideband(carrier, radius) if radius else fit_aperture(spectrum, carrier)
+
+    shape = hologram.shape[0], hologram.shape[1]
+    sideband = about(carrier or centre)
+    for _ in range(0 if carrier else _ROUNDS):
+        demodulator = Demodulator(shape, sideband)
+        seen = demodulator(hologram)
+        shift = median_slope(seen.field, seen.noise) / (2 * np.pi * np.array(demodulator.pitch))
+        row, column = signed(sideband.carrier + shift).tolist()
+        sideband = about(choose_sideband((row, column)))
+        if math.hypot(*shift) < _SETTLED * sideband.radius:
             break
-    return Sideband(choose_sideband((row, column)), radius)
-
-
-def _tilt(phase: Float, amplitude: Float) -> np.ndarray:
-    """Return the frame's tilt in rad/px, as (row, column).
-
-    It is the background's tilt if a good part of the frame is flat, and else the typical tilt.
-    """
-    every, shape = max(1, min(phase.shape) // 64), (phase.shape[0], phase.shape[1])
-    smooth = sincos_filter(phase, 1.5)
-    flat = fit_background(smooth, 1, amplitude, plateau=True)
-    # Wrapped, the flanks of a grating can line up into a plane that is not there.
-    surface = _plain_surface(phase)
-    if surface is None:
-        rest = wrap(smooth - background(shape, flat))[::every, ::every]
-        level = max(_level_share(rest, 0.3), _level_share(wrap(rest + np.pi), 0.3)) > 0.3
-        return flat if level else fit_background(phase, 1, amplitude)
-
-    def less(tilt: np.ndarray) -> Float:
-        return (surface - background(shape, tilt)[_INNER])[::every, ::every]
-
-    typical = fit_background(phase, 1, amplitude)
-    steps = np.array([np.median(np.diff(surface, axis=axis)) for axis in (0, 1)])  # for terraces
-    profiles = surface.mean(1), surface.mean(0)
-    mean = np.array([np.polyfit(np.arange(line.size), line, 1)[0] for line in profiles])
-    best, sharpest = flat, 0.0
-    for tilt in (flat, typical, steps):  # the more exact ones first
-        if (share := _level_share(less(tilt), 0.08)) > 1.15 * sharpest:
-            best, sharpest = tilt, share
-    level = _level_share(less(best), 0.3) > 0.3
-    rest = less(mean)
-    if _only_ripples(rest) and not (level and sharpest > 1.5 * _level_share(rest, 0.08)):
-        return mean
-    return best if level else typical
-
-
-def _only_ripples(surface: Float) -> bool:
-    """Return whether the surface averages out within each of 4 x 4 parts.
-
-    A step or a large object does not.
-    """
-    parts = [p.mean() for strip in np.array_split(surface, 4) for p in np.array_split(strip, 4, 1)]
-    return bool(np.std(parts) < 0.3 * surface.std())
-
-
-def _plain_surface(phase: Float) -> Float | None:
-    """Return the inner part unwrapped and smoothed, or None if that depends on the path.
-
-    A frame under 16 px a side gives None too.
-    """
-    if min(phase.shape) < 16:
-        return None
-    surface = np.unwrap(np.unwrap(phase[_INNER], axis=1), axis=0)
-    plain = np.abs(np.diff(surface, axis=1)).max() <= np.pi
-    return ndimage.gaussian_filter(surface, 1.5, mode="nearest") if plain else None
-
-
-def _level_share(values: Float, within: float) -> float:
-    """Return the largest share of the values that fits in a span of `within` radians."""
-    ordered = np.sort(values, axis=None)
-    reached = np.searchsorted(ordered, ordered + within) - np.arange(ordered.size)
-    return float(reached.max() / ordered.size)
+    density = spectrum.density.astype(np.float32)
+    return Sighting(
+        sideband, centre, band_power(spectrum, centre), clutter(spectrum, sideband), density
+    )

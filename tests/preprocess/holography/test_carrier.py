@@ -7,9 +7,15 @@ from support import bump, real_frame
 
 from fringeline.preprocess.holography.carrier import choose_sideband
 from fringeline.preprocess.holography.demodulate import Demodulator
-from fringeline.preprocess.holography.lock import measure_sideband
+from fringeline.preprocess.holography.lock import search
 from fringeline.simulate.fields import frequency_radius, smooth_field, speckle_field
 from fringeline.simulate.holograms import hologram
+
+
+def measure_sideband(frame):
+    found = search(frame)
+    return found and found.sideband
+
 
 angles = st.sampled_from([0, 45, 90, 135]) | st.floats(0, 360)
 
