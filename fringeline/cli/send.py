@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
-from itertools import chain, count, islice
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -106,7 +106,7 @@ def _stored_frames(source: str, loop: bool, reading: ReadOptions | None) -> Iter
     )
     if len(stack) <= _HELD_FRAMES:
         read = list(read()).__iter__
-    return chain.from_iterable(read() for _ in count()) if loop else read()
+    return repeat(read) if loop else read()
 
 
 def keys(path: Path, /) -> None:

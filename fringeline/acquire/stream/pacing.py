@@ -12,10 +12,13 @@ from fringeline.common.messages import Frame
 _Item = TypeVar("_Item")
 
 
-def repeat(frames: Iterable[_Item]) -> Iterator[_Item]:
-    """Go through `frames` again and again, without keeping them as itertools.cycle would."""
+def repeat(frames: Iterable[_Item] | Callable[[], Iterable[_Item]]) -> Iterator[_Item]:
+    """Go through `frames` again and again, without keeping them as itertools.cycle would.
+
+    A function is called for each round, to read them afresh.
+    """
     while True:
-        yield from frames
+        yield from frames() if callable(frames) else frames
 
 
 def send_paced(
