@@ -102,19 +102,20 @@ class Crew:
         job = task.job
         while not (job.done or self._closed):
             step = job.plan.steps[job.passed]
-            try:
-                with sharing(max(job.plan.threads // max(self.load, 1), 1)):
-                    if step.ordered and task.ahead and task.anticipated < job.passed:
-                        task.anticipated = job.passed
-                        job.anticipate(step)
-                    if step.ordered and self._set_aside(task):
-                        return
-                    job.take(step, self._remote)
-            except BaseException as error:  # or the jobs behind would wait for ever
-                job.error = error
-                if step.ordered and self._set_aside(task):
-                    return
+            if step.ordered and task.ahead and task.anticipated < job.passed:
+                task.anticipated = job.passed
+                self._attempt(job, job.anticipate, step)
+            if step.ordered and self._set_aside(task):
+                return
+            self._attempt(job, job.take, step, self._remote)
             self._pass(job)
+
+    def _attempt(self, job: Job, work: Callable[..., None], *arguments: object) -> None:
+        try:
+            with sharing(max(job.plan.threads // max(self.load, 1), 1)):
+                work(*arguments)
+        except BaseException as error:  # or the jobs behind would wait for ever
+            job.error = error
 
     def _set_aside(self, task: _Task) -> bool:
         with self._lock:
