@@ -2,6 +2,7 @@
 
 import errno
 import socket
+import sys
 import threading
 import time
 from contextlib import ExitStack, suppress
@@ -82,7 +83,12 @@ class Port:
 def free_endpoint() -> str:
     """Return a loopback endpoint that nobody listens on just now, for another process to bind."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
-        return f"tcp://127.0.0.1:{probe.getsockname()[1]}"
+        address = probe.getsockname()
+        if sys.platform == "linux":
+            # For a minute after a hang-up, the port goes only to whoever asks for it by number.
+            with socket.create_connection(address):
+                probe.accept()[0].close()
+        return f"tcp://127.0.0.1:{address[1]}"
 
 
 def _checked(endpoint: str) -> str:
