@@ -14,6 +14,7 @@ class Relay:
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.endpoint = f"tcp://127.0.0.1:{self._listener.getsockname()[1]}"
         self._ends, self._dark = [], set()
+        self.cut_at = None  # bytes that are lost with their connection, the first time they come
         threading.Thread(target=self._accept, daemon=True).start()
 
     def go_dark(self):
@@ -36,6 +37,9 @@ class Relay:
         with suppress(OSError):
             moved = 0
             while moved < self._cut_after and (data := source.recv(7000)):
+                if (fatal := self.cut_at) and fatal in data:
+                    self.cut_at = None
+                    break
                 if source not in self._dark:
                     target.sendall(data)
                     moved += len(data)

@@ -2,7 +2,9 @@
 
 import subprocess
 import sys
+import threading
 import time
+from concurrent.futures import Future
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +33,20 @@ def wait_until(condition, timeout_s=30):
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.01)
     return value
+
+
+def in_background(work, *arguments):
+    """Gives a future. Unlike a pool's thread, this one is never joined, so it can hang nothing."""
+
+    def run():
+        try:
+            future.set_result(work(*arguments))
+        except BaseException as error:
+            future.set_exception(error)
+
+    future = Future()
+    threading.Thread(target=run, daemon=True).start()
+    return future
 
 
 def cli(*arguments, timeout_s=300, **keywords):

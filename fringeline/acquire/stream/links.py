@@ -24,7 +24,11 @@ SILENCE_S = 5.0  # twenty beats; a sender that misses them all has lost its powe
 _LONGEST_STEP_S = 0.2  # a longer one was a pause of this process, and no silence of the sender
 _IN_FLIGHT_S = 0.3  # a frame that has not come in this long a lull is taken to be dropped
 _REPORT_EVERY_S = 0.1
+# How long a lossless receiver that closes waits to hear that its last acknowledgement arrived.
+PARTING_S = 0.5  # Ctrl-C has to act within a second
+PARTING_AT_END_S = 3.0  # no successor is to be expected, so the sender would wait for ever
 _UNREAD = 4  # messages that ZeroMQ holds for the receiving thread
+_UNSENT = 8  # reports that it holds while there is no connection
 
 
 class _Silence:
@@ -186,15 +190,15 @@ class LosslessLink(Link):
     """The receiving half of the lossless protocol, which `lossless` describes."""
 
     def __init__(self, inbox: Inbox, endpoint: str, access: Access, channel: int | None) -> None:
-        super().__init__(
-            inbox, _open(zmq.DEALER, endpoint, access, linger=200, immediate=1), channel
-        )
+        # Not `immediate`, with which a hang-up discards the sender's last words unread.
+        super().__init__(inbox, _open(zmq.DEALER, endpoint, access, sndhwm=_UNSENT), channel)
         self._session, self._done = uuid.uuid4().hex, Stamp(sequence=-1)
         self._told: Progress | None = None
         self._told_at, self._patience_s = 0.0, SILENCE_S
+        self._sender_closed = False
 
     def step(self) -> None:
-        self._report()
+        self._report(self._progress())
         if len(self.inbox.waiting) > WINDOW:  # a sender that ignores its window
             time.sleep(0.002)
         elif self.port.socket.poll(2 if self.inbox.debts else 20):
@@ -205,8 +209,9 @@ class LosslessLink(Link):
 
     def _take(self, message: wire.Message) -> None:
         stamp, last = message.stamp, self.inbox.last
+        self._sender_closed = isinstance(message, wire.Beat) and message.state == "closed"
         if isinstance(message, wire.Beat):
-            self._beating = message.state != "closed"
+            self._beating = not self._sender_closed
             if message.state == "taken":
                 raise FringelineError(
                     f"Another receiver has the lossless stream at {self.port.endpoint}, and a"
@@ -220,18 +225,35 @@ class LosslessLink(Link):
                 self._patience_s = SILENCE_S
         self._silence.end()
 
-    def _report(self) -> None:
+    def _progress(self) -> Progress:
         for debt in self.inbox.take_finished():
             self._done = debt.stamp or self._done
         progress, done = Progress(session=self._session, beats=True), self._done
         if last := self.inbox.last:
             progress.stream, progress.needed = last.stream, last.sequence + 1
             progress.finished = done.sequence + 1 if done.stream == last.stream else 0
+        return progress
+
+    def _report(self, progress: Progress) -> None:
         if progress != self._told or time.monotonic() - self._told_at > _REPORT_EVERY_S:
             with suppress(zmq.Again):
                 self.port.socket.send(progress.model_dump_json().encode(), zmq.NOBLOCK)
                 self._told, self._told_at = progress, time.monotonic()
 
+    def _take_leave(self) -> None:
+        """Repeat the last report until it is confirmed: a connection may be lost with it."""
+        progress = self._progress().model_copy(update={"leaving": True})
+        deadline = time.monotonic() + (PARTING_AT_END_S if self.inbox.complete else PARTING_S)
+        self._report(progress)
+        while progress.finished and not self._sender_closed and time.monotonic() < deadline:
+            if self.port.socket.poll(20):
+                message = self._decode(_read(self.port))
+                if isinstance(message, wire.Beat) and message.state in ("released", "closed"):
+                    return
+            self._report(progress)
+
     def close(self) -> None:
-        self._report()
-        super().close()
+        try:
+            self._take_leave()
+        finally:
+            super().close()

@@ -3,6 +3,7 @@
 The receiver reports, after each frame and ten times a second, which frame it needs next and how
 many it has finished. The sender keeps a window of unfinished frames, and sends them again to
 whoever reconnects. A receiver has the stream to itself for as long as it may still be there.
+One that is leaving repeats its last report until the sender confirms it.
 """
 
 import errno
@@ -25,6 +26,7 @@ log = logging.getLogger(__name__)
 WINDOW = 16
 _WINDOW_BYTES = 96 << 20
 _LATELY_S = 0.6  # a receiver that works reports several times in this time
+_PAUSE_S = 1.0  # the socket is attended to several times in this time, unless all stands still
 ABANDONED_S = 10.0  # a receiver this silent has lost its power or its network
 
 
@@ -34,6 +36,7 @@ class Progress(BaseModel):
     needed: int = 0
     finished: int = 0
     beats: bool = False  # it understands beats, and wants them
+    leaving: bool = False  # this report is its last
 
 
 @dataclass
@@ -54,6 +57,7 @@ class LosslessOutlet(Outlet):
         self._first = self._next = 0  # the sequence numbers of the oldest kept, and the next to go
         self._owner = _Peer(b"", "", False, 0.0)
         self._rivals: dict[str, float] = {}  # other sessions, and when each first asked
+        self._served_at = time.monotonic()
         super().__init__(zmq.ROUTER, endpoint, access, linger=200, router_mandatory=1)
 
     def has_receiver(self) -> bool:
@@ -115,10 +119,14 @@ class LosslessOutlet(Outlet):
                 progress = Progress.model_validate_json(parts[0])
             except ValidationError:
                 continue
-            if progress.session == self._owner.session:
+            if progress.leaving:
+                others.pop(address, None)
+                self._release(address, progress)
+            elif progress.session == self._owner.session:
                 self._hear(address, progress)
             else:
                 others[address] = progress
+        self._excuse_pause()
         # These come last: after a pause of this process, the owner's reports are waiting too.
         for address, progress in others.items():
             self._judge(address, progress)
@@ -126,6 +134,13 @@ class LosslessOutlet(Outlet):
             if not self._post(self._owner, self._kept[self._next - self._first]):
                 break
             self._next += 1
+
+    def _excuse_pause(self) -> None:
+        """Time in which this process stood still is no silence: the owner may have, too."""
+        before, self._served_at = self._served_at, time.monotonic()
+        if (pause_s := self._served_at - before) > _PAUSE_S:
+            self._owner.heard_at = min(self._owner.heard_at + pause_s, self._served_at)
+            self._rivals.clear()
 
     def _post(self, peer: _Peer, parts: list[Any]) -> bool:
         try:
@@ -158,11 +173,21 @@ class LosslessOutlet(Outlet):
             asked_at = self._rivals.setdefault(rival.session, now)
             self._beat(rival, "taken" if owner.heard_at > asked_at + _LATELY_S else "open")
 
-    def _hear(self, address: bytes, progress: Progress) -> None:
-        now, ours = time.monotonic(), progress.stream == self._stream
-        while ours and self._kept and self._first < progress.finished:
+    def _forget_finished(self, progress: Progress) -> None:
+        while progress.stream == self._stream and self._kept and self._first < progress.finished:
             self._kept.popleft()
             self._first += 1
+        self._next = max(self._next, self._first)
+
+    def _release(self, address: bytes, progress: Progress) -> None:
+        self._forget_finished(progress)
+        if progress.session == self._owner.session:
+            self._owner.address = b""
+        self._beat(_Peer(address, progress.session, progress.beats, 0.0), "released")
+
+    def _hear(self, address: bytes, progress: Progress) -> None:
+        now, ours = time.monotonic(), progress.stream == self._stream
+        self._forget_finished(progress)
         if address != self._owner.address:
             self._next = min(progress.needed, self._first + len(self._kept)) if ours else 0
             self._owner = _Peer(address, progress.session, progress.beats, now)

@@ -68,7 +68,7 @@ class End:
     failed: bool = False
 
 
-BeatState = Literal["open", "closed", "taken"]
+BeatState = Literal["open", "closed", "taken", "released"]
 
 
 class _BeatHeader(BaseModel):
@@ -81,7 +81,8 @@ class _BeatHeader(BaseModel):
 class Beat:
     """A sender's sign of life, with the place of its next message.
 
-    It is "closed" when no more will follow, and "taken" when it serves another receiver.
+    It is "closed" when no more will follow, "taken" when it serves another receiver, and
+    "released" when it has the last report of a receiver that is leaving.
     """
 
     stamp: Stamp

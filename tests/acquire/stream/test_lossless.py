@@ -1,11 +1,11 @@
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from relay import Relay
-from support import wait_until
+from support import in_background, wait_until
 
 from fringeline import FringelineError, Receiver, Sender
 from fringeline.acquire.stream import links, lossless
@@ -20,10 +20,9 @@ def sending(sender, count):
             for value in range(count):
                 sender.send(np.full((50, 50), value))
 
-    with ThreadPoolExecutor() as pool:
-        done = pool.submit(send_all)
-        yield
-        done.result(30)
+    done = in_background(send_all)
+    yield
+    done.result(30)
 
 
 def values(receiver, most=10**6):
@@ -105,6 +104,45 @@ def test_a_second_receiver_is_refused_and_takes_nothing():
         assert taken + values(first) == list(range(40))
 
 
+def test_a_last_acknowledgement_that_is_lost_is_sent_again(monkeypatch):
+    monkeypatch.setattr(links, "PARTING_AT_END_S", 30)
+    sender = Sender(free_endpoint(), lossless=True)
+    with Relay(sender.endpoint) as relay:
+        with sending(sender, 3), Receiver(relay.endpoint, lossless=True) as receiver:
+            assert values(receiver, 3) == [0, 1, 2]
+            wait_until(lambda: receiver.ended)
+            relay.cut_at = b'"finished":4'  # the three frames and the end
+        assert (relay.cut_at, sender.unacknowledged) == (None, 0)
+
+
+def test_closing_waits_until_the_sender_confirms_and_no_longer(monkeypatch):
+    monkeypatch.setattr(links, "PARTING_S", 600)
+    with Sender(free_endpoint(), lossless=True) as sender:
+        receiver = Receiver(sender.endpoint, lossless=True)
+        sender.send(np.eye(2))
+        assert values(receiver, 1) == [1]
+        in_background(receiver.close).result(30)
+        assert (sender.unacknowledged, sender.wait_for_receiver(0)) == (0, False)
+
+
+def test_a_pause_of_the_whole_machine_hands_the_stream_to_nobody(monkeypatch):
+    clock = SimpleNamespace(monotonic=time.monotonic)
+    monkeypatch.setattr(lossless, "time", clock)
+    monkeypatch.setattr(lossless, "ABANDONED_S", 100)
+    sender = Sender(free_endpoint(), lossless=True)
+    with Relay(sender.endpoint) as relay, sending(sender, 30):
+        with Receiver(relay.endpoint, lossless=True) as first:
+            assert values(first, 1) == [0]
+            relay.go_dark()  # it is slower to wake than its rival
+            time.sleep(0.2)
+            clock.monotonic = lambda: time.monotonic() + 1000
+            second = Receiver(sender.endpoint, lossless=True)
+            assert second.receive(0.5) is None
+        monkeypatch.setattr(lossless, "ABANDONED_S", 0.5)
+        with second:
+            assert values(second) == list(range(30))
+
+
 def test_a_link_that_goes_dark_is_dialled_again(monkeypatch):
     monkeypatch.setattr(links, "SILENCE_S", 1)
     sender = Sender(free_endpoint(), lossless=True)
@@ -136,10 +174,11 @@ def test_a_mask_arrives_as_nan():
             sender.send(np.ma.masked_equal([[1, 2]], 2))
 
     sender = Sender(free_endpoint(), lossless=True)
-    with Receiver(sender.endpoint, lossless=True) as receiver, ThreadPoolExecutor() as pool:
-        pool.submit(send)
+    with Receiver(sender.endpoint, lossless=True) as receiver:
+        done = in_background(send)
         np.testing.assert_array_equal(receiver.receive(30), [[1, np.nan]])
         assert receiver.receive(30) is None
+    done.result(30)
 
 
 def test_frames_that_went_to_another_receiver_at_the_very_end_are_counted(monkeypatch, caplog):
@@ -149,15 +188,16 @@ def test_frames_that_went_to_another_receiver_at_the_very_end_are_counted(monkey
     with Relay(sender.endpoint) as relay, Receiver(relay.endpoint, lossless=True) as first:
         with sender:
             sender.send(np.eye(2))
-            assert (values(first, 1), first.receive(0.3)) == ([1], None)
+            assert (values(first, 1), first.receive(0)) == ([1], None)
+            wait_until(lambda: not sender.unacknowledged)
             relay.go_dark()
             with Receiver(sender.endpoint, lossless=True) as second:
-                time.sleep(1)
+                wait_until(lambda: sender._line._owner.session == second._link._session)
                 for _ in range(5):
                     sender.send(np.eye(2))
                 assert len(values(second, 5)) == 5
             wait_until(lambda: "gone silent" in caplog.text)
-            time.sleep(0.5)
+            assert sender.wait_for_receiver(30)
         assert values(first) == []
     assert first.counts.dropped == 5
 
@@ -170,7 +210,8 @@ def test_a_sender_that_fails_still_delivers_to_a_slow_receiver():
             raise OSError("the camera is gone")
 
     sender = Sender(free_endpoint(), lossless=True)
-    with Receiver(sender.endpoint, lossless=True) as receiver, ThreadPoolExecutor() as pool:
-        pool.submit(send_and_fail)
+    with Receiver(sender.endpoint, lossless=True) as receiver:
+        done = in_background(send_and_fail)
         time.sleep(1)
         assert (values(receiver), receiver.source_failed) == (list(range(10)), True)
+    assert isinstance(done.exception(30), OSError)

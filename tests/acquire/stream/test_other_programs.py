@@ -1,6 +1,6 @@
 import io
 import json
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import wait
 from contextlib import ExitStack
 
 import imagezmq
@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import zmq
 from PIL import Image
-from support import bump, wait_until
+from support import bump, in_background, wait_until
 
 from fringeline import Receiver
 from fringeline.acquire.stream.endpoints import ANY_PORT, free_endpoint
@@ -91,9 +91,8 @@ def test_a_lossless_hub_says_ok_only_to_what_is_acknowledged():
     with (
         Receiver(ANY_PORT, hub=True, lossless=True) as receiver,
         imagezmq.ImageSender(receiver.endpoint) as sender,
-        ThreadPoolExecutor() as pool,
     ):
-        reply = pool.submit(sender.send_image, "pi", GREY)
+        reply = in_background(sender.send_image, "pi", GREY)
         frame = receiver.receive(10, hold=True)
         early = wait([reply], 0.3).done
         receiver.acknowledge(frame)
