@@ -31,7 +31,7 @@ def losses(seeds):
 
     with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
         try:
-            with ThreadPoolExecutor(3) as pool:
+            with ThreadPoolExecutor(3) as pool:  # every wait in a round has its limit
                 yield from pool.map(play, seeds)
         finally:
             busy.kill()

@@ -1,3 +1,4 @@
+import faulthandler
 import os
 import shutil
 import subprocess
@@ -6,6 +7,7 @@ from contextlib import ExitStack
 
 import numpy as np
 import pytest
+from _pytest.faulthandler import fault_handler_stderr_fd_key
 from driving import DrivenRun
 from hypothesis import HealthCheck, settings
 from support import COMMAND
@@ -31,6 +33,24 @@ def pytest_runtest_setup(item):
             find_gpu()
         except Unavailable as error:
             pytest.skip(str(error))
+
+
+def watch_for_a_hang(config, stderr):
+    if (limit_s := float(config.getini("faulthandler_timeout"))) and not config.option.usepdb:
+        faulthandler.dump_traceback_later(limit_s, file=stderr, exit=True)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_exception_interact(node):
+    """pytest lifts its time limit at a failure, which is when a teardown is likeliest to hang."""
+    if isinstance(node, pytest.Item):
+        watch_for_a_hang(node.config, node.config.stash[fault_handler_stderr_fd_key])
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_unconfigure(config):
+    """A thread that a test has left behind could keep Python from exiting."""
+    watch_for_a_hang(config, 2)
 
 
 @pytest.fixture

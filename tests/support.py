@@ -49,7 +49,7 @@ def in_background(work, *arguments):
     return future
 
 
-def cli(*arguments, timeout_s=300, **keywords):
+def cli(*arguments, timeout_s=240, **keywords):
     command = [*COMMAND, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=timeout_s, **keywords)
 

@@ -228,7 +228,7 @@ def test_the_pipeline_goes_on_after_ctrl_c_at_any_moment(rng):
                 if place == 0:
                     with deferred():
                         key.start()
-            key.join()
-        key.join()
+            key.join(30)
+        key.join(30)
         pipeline.reset()
         assert levels(map(pipeline, STEPS[:6])) == list(range(6))

@@ -17,7 +17,7 @@ def test_frames_flow_while_a_model_loads(driven, monkeypatch):
 
     def slowly(*arguments):
         loading.set()
-        loaded.wait()
+        loaded.wait(120)
         return open_engine(*arguments)
 
     monkeypatch.setattr(network, "open_engine", slowly)
@@ -31,7 +31,7 @@ def test_frames_flow_while_a_model_loads(driven, monkeypatch):
 
 def test_frames_flow_while_a_recording_closes(driven, monkeypatch, tmp_path):
     run, disk, write = driven("phase", denoise="none"), threading.Event(), Writer.write
-    monkeypatch.setattr(Writer, "write", lambda *arguments: disk.wait() and write(*arguments))
+    monkeypatch.setattr(Writer, "write", lambda *arguments: disk.wait(120) and write(*arguments))
     run.recordings.start(tmp_path / "a.zarr")
     run.feed([FRAME] * 3)
     run.client.send("stop_recording")

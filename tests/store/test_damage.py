@@ -12,7 +12,7 @@ import pytest
 import zarr
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import ROOT, cli
+from support import ROOT, cli, in_background
 
 from fringeline import Frame, FringelineError, Pipeline, Receiver, Recording
 from fringeline.acquire.stream.endpoints import free_endpoint
@@ -236,10 +236,11 @@ def test_a_writer_killed_in_any_part_of_a_frame_leaves_no_damage(tmp_path):
 def test_a_recording_that_is_being_written_is_not_damaged(tmp_path):
     with closing(new_writer(tmp_path / "a.zarr")) as writer:
         frames = list(entries()) * 8
-        (thread := threading.Thread(target=lambda: [*map(writer.write, frames)])).start()
+        writing = in_background(list, map(writer.write, frames))
         damage = []
-        while thread.is_alive():
+        while not writing.done():
             damage += Recording(writer.folder).damage
+        writing.result()
     assert (damage, len(Recording(writer.folder))) == ([], len(frames))
 
 

@@ -77,7 +77,7 @@ def test_a_slow_disk_is_reported_and_what_is_written_still_replays(
 ):
     disk, write = threading.Event(), Writer.write
     monkeypatch.setattr(recorder, "BACKLOG_BYTES", 600_000)
-    monkeypatch.setattr(Writer, "write", lambda *arguments: disk.wait() and write(*arguments))
+    monkeypatch.setattr(Writer, "write", lambda *arguments: disk.wait(120) and write(*arguments))
     run = driven()
     run.recordings.start(tmp_path / "a.zarr")
     run.feed(FRAMES[:12])

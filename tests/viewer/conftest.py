@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing
 import pytest
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
+from support import in_background
 from viewing import until
 
 from fringeline import Pipeline, Receiver, Sender
@@ -69,8 +70,7 @@ def live(opened):
                 lambda: send_paced(sender, (now[0] for _ in range(10**6)), 15, stop.is_set),
                 lambda: run.run(lambda processed: stop.is_set()),
             ):
-                (thread := threading.Thread(target=work)).start()
-                stack.callback(thread.join)
+                stack.callback(in_background(work).result, 60)
             stack.callback(stop.set)
             window = opened(LiveSource(publisher.endpoint))
             until(lambda: window.shown > 3)
