@@ -17,7 +17,9 @@ test: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest $(ARGS)
+	@# The tests start Python hundreds of times, and it may have been told to keep no bytecode.
+	$(BIN)/python -m compileall -q fringeline
+	$(BIN)/pytest -n 2 --dist worksteal --max-worker-restart 0 $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
