@@ -1,16 +1,24 @@
 """Helpers that several test files use."""
 
+import io
+import logging
 import subprocess
 import sys
 import threading
 import time
+import warnings
 from concurrent.futures import Future
+from contextlib import ExitStack, chdir, redirect_stderr, redirect_stdout
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
+import psutil
 import pytest
 
 from fringeline.acquire.files import open_stack
+from fringeline.cli.app import dispatch
+from fringeline.store.recording.format import DAMAGE_LOGGER
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT.parent / "shared" / "data"
@@ -52,6 +60,49 @@ def in_background(work, *arguments):
 def cli(*arguments, timeout_s=240, **keywords):
     command = [*COMMAND, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=timeout_s, **keywords)
+
+
+def inline(*arguments, cwd=".", check=False):
+    """As `cli`, but in this process, which saves seconds of start-up.
+
+    Signals, limits, the environment, the terminal and what libraries print need `cli`.
+    """
+    words, out, errors = ["fringeline", *map(str, arguments)], io.StringIO(), io.StringIO()
+    with ExitStack() as stack:
+        for logger in map(logging.getLogger, ("fringeline", DAMAGE_LOGGER)):
+            stack.enter_context(patch.object(logger, "handlers", []))
+            stack.callback(logger.setLevel, logger.level)
+        stack.enter_context(patch.object(sys, "argv", words))
+        stack.enter_context(warnings.catch_warnings())
+        warnings.filterwarnings("ignore", "Cyclopts application invoked without tokens")
+        with (
+            chdir(cwd),
+            redirect_stdout(out),
+            redirect_stderr(errors),
+            pytest.raises(SystemExit) as ended,
+        ):
+            dispatch()
+    if isinstance(status := ended.value.code, str):
+        print(status, file=errors)
+        status = 1
+    assert not (check and status), errors.getvalue()
+    return subprocess.CompletedProcess(words, status, out.getvalue(), errors.getvalue())
+
+
+def wait_for_subscription(endpoint):
+    """Waits until a live Receiver of this process is connected, for results and then for beats."""
+    port = int(endpoint.rpartition(":")[2])
+
+    def connections():
+        ours = psutil.Process().net_connections()
+        return sum(each.status == "ESTABLISHED" and each.raddr.port == port for each in ours)
+
+    wait_until(lambda: connections() >= 2, 120)
+
+
+def logged_frames(recording):
+    log = recording / "frames.jsonl"
+    return log.read_bytes().count(b"\n") if log.exists() else 0
 
 
 def bump(shape, height=3.0, width=0.1, at=(0.45, 0.55)):

@@ -6,7 +6,7 @@ import numpy as np
 import psutil
 import pytest
 from distributed import Client, LocalCluster
-from support import COMMAND, bump, cli, wait_until
+from support import COMMAND, bump, cli, inline, wait_until
 
 from fringeline.simulate.holograms import hologram
 
@@ -23,7 +23,7 @@ def archive(tmp_path_factory):
     ]
     frames[40] *= 0
     np.save(folder / "in.npy", frames)
-    cli(
+    inline(
         "process", "holo", "in.npy", "-o", "one.npz", "--reference", "first", cwd=folder, check=True
     )
     return folder

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import zmq
 from PIL import Image
-from support import bump, cli, wait_until
+from support import bump, cli, logged_frames, wait_until
 
 from fringeline import Pipeline, Receiver, Recording, Sender
 from fringeline.acquire.stream.access import Access
@@ -96,6 +96,7 @@ def test_each_part_can_be_killed_and_restarted_and_every_frame_is_accounted_for(
         assert viewer.receive(120) is not None
     with Receiver(results) as viewer:
         seen = [viewer.receive(60) for _ in range(30)]
+    wait_until(lambda: logged_frames(tmp_path / "a.zarr"), 120)
     first = Recording(tmp_path / "a.zarr").line(0)
     surplus = [
         r.info["processed"]

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import zmq
 from chaos import losses
-from support import bump, cli, wait_until
+from support import bump, cli, inline, logged_frames, wait_until
 
 from fringeline import Pipeline, Recording
 from fringeline.acquire.stream.endpoints import free_endpoint
@@ -33,11 +33,6 @@ def sending(start, tmp_path):
 
 def sequences(path):
     return [frame.stamp.sequence for frame in Recording(path)]
-
-
-def lines(path):
-    log = path / "frames.jsonl"
-    return log.read_bytes().count(b"\n") if log.exists() else 0
 
 
 def test_every_frame_is_stored_through_kills_pauses_and_restarts():
@@ -64,7 +59,7 @@ def test_what_a_full_disk_could_not_take_goes_to_the_next_run(sending, tmp_path)
 def test_a_paused_run_keeps_its_stream_and_the_second_fails(sending, start, tmp_path):
     sender, run = sending("--fps", 50)
     first = start(*run, "--record", tmp_path / "a.zarr")
-    wait_until(lambda: lines(tmp_path / "a.zarr") > 5, 90)
+    wait_until(lambda: logged_frames(tmp_path / "a.zarr") > 5, 90)
     sender.send_signal(signal.SIGSTOP)  # while the second starts, however long that takes
     second = start(*run, "--record", tmp_path / "b.zarr")
     wait_until(lambda: "Recording to" in second.output(), 90)
@@ -103,14 +98,14 @@ def test_each_camera_on_a_hub_keeps_its_own_turns(start, tmp_path):
                 sender.zmq_socket.setsockopt(zmq.RCVTIMEO, 90_000)
                 sender.send_image("pi", sign * frame)
     assert hub.wait(30) == 0
-    cli("process", "phase", path, "-o", tmp_path / "again.npz", check=True)
+    inline("process", "phase", path, "-o", tmp_path / "again.npz", check=True)
     results = [Recording(path).result(place) for place in range(40)]
     levels = np.array([result["unwrapped"][0, 0] for result in results]).reshape(20, 2)
     np.testing.assert_allclose(levels, np.outer(0.9 * np.arange(20), [1, -1]), atol=1e-3)
     assert [place for place, result in enumerate(results) if result.flags] == [1]
     with np.load(tmp_path / "again.npz") as again:
         np.testing.assert_array_equal(again["unwrapped"][:, 0, 0], levels.ravel())
-    cli("process", "phase", path, "-o", tmp_path / "negated.npz", "--sign", -1, check=True)
+    inline("process", "phase", path, "-o", tmp_path / "negated.npz", "--sign", -1, check=True)
     with np.load(tmp_path / "negated.npz") as negated:
         np.testing.assert_allclose(negated["unwrapped"][:, 0, 0], -levels.ravel(), atol=1e-5)
     start("send", path, "--to", endpoint, "--lossless")
@@ -122,7 +117,7 @@ def test_each_camera_on_a_hub_keeps_its_own_turns(start, tmp_path):
 def test_a_sender_that_is_stopped_with_frames_unacknowledged_says_so(sending, start, tmp_path):
     sender, run = sending("--fps", 50)
     receiver = start(*run, "--record", tmp_path / "a.zarr")
-    wait_until(lambda: lines(tmp_path / "a.zarr") > 5, 90)
+    wait_until(lambda: logged_frames(tmp_path / "a.zarr") > 5, 90)
     receiver.send_signal(signal.SIGSTOP)
     time.sleep(0.5)
     sender.send_signal(signal.SIGINT)

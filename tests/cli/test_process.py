@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 import tifffile
-from support import bump, cli
+from support import bump, cli, inline
 
 from fringeline import Pipeline, Receiver
 from fringeline.acquire.stream.endpoints import free_endpoint
@@ -30,7 +30,7 @@ def test_a_stack_gives_what_the_library_gives_blocked_frames_included(tmp_path):
 def test_separate_files_are_separate_streams_and_may_differ_in_size(tmp_path):
     for name, shape, value in (("a", (8, 9), 3), ("b", (8, 9), -3), ("c", (20, 9), 1)):
         np.save(tmp_path / name, np.full(shape, value, float))
-    cli("process", "phase", "a.npy", "b.npy", "c.npy", "-o", "o.npz", cwd=tmp_path, check=True)
+    inline("process", "phase", "a.npy", "b.npy", "c.npy", "-o", "o.npz", cwd=tmp_path, check=True)
     with np.load(tmp_path / "o.npz") as saved:
         assert saved["unwrapped"][:, 4, 4] == pytest.approx([3, -3], abs=0.05)
         assert saved["unwrapped_2"].shape == (1, 20, 9)
@@ -62,7 +62,7 @@ def test_the_background_is_read_as_the_input_is(tmp_path):
     sample, empty = hologram(optics + bump((160, 160), 2)), hologram(optics)
     np.savez(tmp_path / "a.npz", data=sample.T, bg_data=empty.T)
     options = "--transpose", "--background", "a.npz", "--background-key", "bg_data"
-    cli("process", "holo", "a.npz", "-o", "o.npz", *options, cwd=tmp_path, check=True)
+    inline("process", "holo", "a.npz", "-o", "o.npz", *options, cwd=tmp_path, check=True)
     with np.load(tmp_path / "o.npz") as saved:
         assert np.ptp(saved["unwrapped"]) == pytest.approx(2, abs=0.1)
 
@@ -73,21 +73,21 @@ def test_frames_of_another_scale_go_to_another_tiff_that_is_no_input(tmp_path):
             tmp_path / f"{name}.tif", hologram(np.zeros((side, side), "f4"), (0, 0.04))
         )
     options = "-o", "q.tif", "--pixel-um", 1, "--overwrite"
-    cli("process", "holo", "q_1.tif", "q_2.tif", *options, cwd=tmp_path, check=True)
+    inline("process", "holo", "q_1.tif", "q_2.tif", *options, cwd=tmp_path, check=True)
     for name, side in (("q", 400), ("q.part2", 800)):
         with tifffile.TiffFile(tmp_path / f"{name}.tif") as file:
             assert file.pages[0].imagewidth / file.pages[0].resolution[0] == pytest.approx(side)
-    assert "mixed up" in cli("process", "holo", "q.part2.tif", *options, cwd=tmp_path).stderr
+    assert "mixed up" in inline("process", "holo", "q.part2.tif", *options, cwd=tmp_path).stderr
 
 
 def test_a_lone_frame_cannot_be_its_own_reference(tmp_path):
     np.save(tmp_path / "a.npy", FRAME)
-    done = cli("process", "holo", "a.npy", "-o", "o.npz", "--reference", "first", cwd=tmp_path)
+    done = inline("process", "holo", "a.npy", "-o", "o.npz", "--reference", "first", cwd=tmp_path)
     assert "its own reference" in done.stderr
 
 
 def process_phase(folder, *arguments):
-    return cli("process", "phase", *arguments, "--denoise", "none", cwd=folder)
+    return inline("process", "phase", *arguments, "--denoise", "none", cwd=folder)
 
 
 def test_overwrite_spares_the_background_and_leaves_no_old_part(tmp_path):

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 import tifffile
-from support import cli
+from support import cli, inline
 
 from fringeline import Recording
 from fringeline.common.angles import wrap
@@ -23,7 +23,8 @@ def folder(tmp_path):
 
 def process(folder, *arguments):
     options = "--denoise", "none", "--background", "in/run_99.tif"
-    return cli("process", "phase", *arguments, *options, cwd=folder, check=True)
+    run = cli if "--workers" in arguments else inline
+    return run("process", "phase", *arguments, *options, cwd=folder, check=True)
 
 
 def infos(path):

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import bump, cli, wait_until
+from support import bump, inline, wait_until
 
 from fringeline import Frame, FringelineError, Pipeline, Recording, Stamp
 from fringeline.acquire.stream.endpoints import free_endpoint
@@ -182,7 +182,7 @@ def test_the_results_before_a_fault_are_given_and_the_stream_goes_on_from_there(
 
 def test_process_names_the_frame_that_is_refused(tmp_path):
     np.save(tmp_path / "in.npy", [*STEPS[:9], 90 * STEPS[9], *STEPS[10:]])
-    done = cli("process", "phase", "in.npy", "-o", "out.npz", "--denoise", "none", cwd=tmp_path)
+    done = inline("process", "phase", "in.npy", "-o", "out.npz", "--denoise", "none", cwd=tmp_path)
     assert (done.returncode, "in.npy, frame 9:" in done.stderr) == (1, True)
 
 

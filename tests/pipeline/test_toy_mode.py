@@ -3,12 +3,13 @@
 import json
 import subprocess
 import sys
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
 import tifffile
 import toy_mode
-from support import cli
+from support import cli, wait_for_subscription
 
 from fringeline import Receiver, Recording
 from fringeline.acquire.stream.endpoints import free_endpoint
@@ -29,10 +30,11 @@ def folder(tmp_path_factory):
     np.save(folder / "in.npy", FRAMES)
     run = "run", "toy", "--from", frames, "--publish", results, "--lossless", "--toy-frames", "4"
     outputs = "--record", "a.zarr", "--report", "a.json"
-    with (
-        Receiver(results, keep=9) as viewer,
-        subprocess.Popen([*TOY, *run, *outputs], cwd=folder) as ran,
-    ):
+    with ExitStack() as stack:
+        viewer = stack.enter_context(Receiver(results, keep=9))
+        ran = stack.enter_context(subprocess.Popen([*TOY, *run, *outputs], cwd=folder))
+        stack.callback(ran.kill)
+        wait_for_subscription(results)
         cli("send", "in.npy", "--to", frames, "--lossless", "--fps", 20, cwd=folder, check=True)
         assert ran.wait(60) == 0
         published = [viewer.receive(10) for _ in SUMS]

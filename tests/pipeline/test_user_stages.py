@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import tifffile
 import zarr
-from support import bump, cli
+from support import bump, cli, inline, wait_for_subscription
 
 from fringeline import Frame, FringelineError, Pipeline, Receiver, Recording, Stamp
 from fringeline.acquire.stream.endpoints import free_endpoint
@@ -63,6 +63,7 @@ def test_they_reach_messages_and_recordings(folder, start):
     run = "run", "holo", "--from", frames, "--publish", results, "--lossless", "--record", "a.zarr"
     with Receiver(results, keep=9) as viewer:
         process = start(*run, "--stage", "my stages.py:height", cwd=folder)
+        wait_for_subscription(results)
         start("send", "in.npy", "--to", frames, "--lossless", "--fps", 10, cwd=folder)
         assert process.wait(120) == 0, process.output()
         for place, wanted in enumerate(expected(folder)):
@@ -71,7 +72,7 @@ def test_they_reach_messages_and_recordings(folder, start):
     part = Recording(folder / "a.zarr").line(6).part
     stored = zarr.open_array(folder / f"a.zarr/mask{f'_{part}' * (part > 1)}/0", mode="r")
     np.testing.assert_array_equal(stored[-1], wanted["mask"], strict=True)
-    replay = cli("process", "holo", "a.zarr", "-o", "a.npz", cwd=folder)
+    replay = inline("process", "holo", "a.zarr", "-o", "a.npz", cwd=folder)
     assert "had stages of its own (height)" in replay.stderr
 
 
@@ -93,7 +94,7 @@ def test_they_reach_an_npz_in_their_own_shapes_and_types(where, folder):
 
 def test_they_reach_a_tiff_as_channels_or_as_files_of_their_own(folder):
     arguments = "process", "holo", "in.npy", "-o", "a.tif", "--stage", "my stages.py:height"
-    cli(*arguments, cwd=folder, check=True)
+    inline(*arguments, cwd=folder, check=True)
     wanted = expected(folder)
     with tifffile.TiffFile(folder / "a.tif") as tiff:
         channel = tiff.imagej_metadata["Labels"].index("height")
@@ -161,7 +162,7 @@ def test_a_stage_that_cannot_be_loaded_says_why(text, message, tmp_path):
 
 def test_a_config_file_cannot_name_code(folder):
     (folder / "lab.toml").write_text('stages = ["my stages.py:height"]\nreading = 1\n')
-    done = cli("run", "holo", "--from", free_endpoint(), "--config", "lab.toml", cwd=folder)
+    done = inline("run", "holo", "--from", free_endpoint(), "--config", "lab.toml", cwd=folder)
     assert (done.returncode, "Unknown setting 'stages'" in done.stderr) == (1, True)
 
 
@@ -179,7 +180,7 @@ def test_an_empty_array_is_no_failure_and_starts_no_part(output, folder):
     (folder / "a.py").write_text(
         "def peaks(r): return {'peaks': [1.0, 2.0][: r.stamp.sequence % 2 * 2]}"
     )
-    done = cli("process", "holo", "in.npy", "-o", output, "--stage", "a.py:peaks", cwd=folder)
+    done = inline("process", "holo", "in.npy", "-o", output, "--stage", "a.py:peaks", cwd=folder)
     assert (done.returncode, "parts" in done.stderr) == (0, False)
     if output == "a.zarr":
         assert [len(Recording(folder / output).result(n)["peaks"]) for n in (1, 2)] == [2, 0]
@@ -187,7 +188,7 @@ def test_an_empty_array_is_no_failure_and_starts_no_part(output, folder):
 
 def test_overwriting_a_tiff_clears_its_old_array_files_but_spares_an_input(folder):
     tifffile.imwrite(old := folder / "a.array-old.tif", FRAMES[1])
-    refused = cli("process", "holo", old, "-o", "a.tif", "--overwrite", cwd=folder)
+    refused = inline("process", "holo", old, "-o", "a.tif", "--overwrite", cwd=folder)
     assert (refused.returncode, old.exists()) == (1, True)
-    cli("process", "holo", "in.npy", "-o", "a.tif", "--overwrite", cwd=folder, check=True)
+    inline("process", "holo", "in.npy", "-o", "a.tif", "--overwrite", cwd=folder, check=True)
     assert not old.exists()

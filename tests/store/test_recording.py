@@ -3,13 +3,14 @@ import resource
 import shutil
 import signal
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import tifffile
 import zarr
 from ome_zarr_models.v05.image import Image
-from support import ROOT, bump, cli, wait_until
+from support import ROOT, bump, cli, inline, wait_until
 
 from fringeline import FringelineError, Pipeline, Receiver, Recording
 from fringeline.acquire.stream.endpoints import free_endpoint
@@ -111,7 +112,7 @@ def test_lossless_recording_is_valid_ome_zarr_and_exports_to_a_scaled_tiff(start
     root = zarr.open_group(tmp_path / "a.zarr", mode="r")
     np.testing.assert_array_equal(root["raw/0"][:], FRAMES)
     scale = Image.from_zarr(root["unwrapped"]).ome_attributes.multiscales[0].datasets[0]
-    cli("process", "holo", "a.zarr", "-o", "a.tif", cwd=tmp_path, check=True)
+    inline("process", "holo", "a.zarr", "-o", "a.tif", cwd=tmp_path, check=True)
     with tifffile.TiffFile(tmp_path / "a.tif") as tiff:
         channel = tiff.imagej_metadata["Labels"].index("unwrapped")
         np.testing.assert_array_equal(tiff.asarray()[:, channel], root["unwrapped/0"][:])
@@ -119,26 +120,46 @@ def test_lossless_recording_is_valid_ome_zarr_and_exports_to_a_scaled_tiff(start
         pixel_um = [1 / per_um for per_um in tiff.pages[0].resolution[::-1]]
     assert pixel_um == pytest.approx(2 * np.divide(SHAPE, root["unwrapped/0"].shape[1:]), rel=0.01)
     assert scale.coordinateTransformations[0].scale[1:] == pytest.approx(pixel_um)
-    refused = cli("run", "holo", "--record", "a.zarr", "--overwrite", cwd=tmp_path)
+    refused = inline(
+        "run", "holo", "--from", endpoint, "--record", "a.zarr", "--overwrite", cwd=tmp_path
+    )
     assert "never replaces" in refused.stderr
 
 
-def test_after_sigkill_the_recording_opens_and_lacks_at_most_a_second(start, tmp_path):
-    frames, results = free_endpoint(), free_endpoint()
+def announced(path):
+    """How many frames other Zarr readers see."""
+    metadata = path / "confidence/0/zarr.json"
+    return json.loads(metadata.read_text())["shape"][0] if metadata.exists() else 0
+
+
+def test_after_sigkill_the_recording_opens_with_all_that_was_announced(start, tmp_path):
+    frames, path = free_endpoint(), tmp_path / "a.zarr"
     np.save(tmp_path / "in.npy", FRAMES[:8])
     start("send", tmp_path / "in.npy", "--to", frames, "--loop")
-    run = start(
-        "run", "holo", "--from", frames, "--publish", results, "--record", tmp_path / "a.zarr"
-    )
-    with Receiver(results) as viewer:
-        while (last := viewer.receive(120)).info["processed"] < 80:
-            pass
-        run.send_signal(signal.SIGKILL)
-    run.wait()
-    recording = assert_replays_the_same(tmp_path / "a.zarr")
-    announced = zarr.open_array(tmp_path / "a.zarr/confidence/0", mode="r")[:]
-    assert announced.min() > 0.5
-    assert last.stamp.time_ns - recording.line(len(announced) - 1).time_ns < 1e9
+    run = start("run", "holo", "--from", frames, "--record", path)
+    wait_until(lambda: announced(path) >= 80, 180)
+    run.send_signal(signal.SIGKILL)
+    assert run.wait(30) == -signal.SIGKILL
+    confidence = zarr.open_array(path / "confidence/0", mode="r")[:]
+    assert len(assert_replays_the_same(path)) >= len(confidence) >= 80
+    assert confidence.min() > 0.5
+
+
+def test_other_readers_are_never_half_a_second_behind(driven, tmp_path, monkeypatch):
+    """The clock is the test's, since on a busy machine the disk may be any time behind."""
+    run, path, lags = driven(), tmp_path / "a.zarr", []
+    clock, write = SimpleNamespace(monotonic=lambda: len(lags) / 40), Writer.write
+
+    def write_and_look(writer, entry):
+        write(writer, entry)
+        lags.append(writer.count - announced(path))
+
+    monkeypatch.setattr("fringeline.store.recording.writer.time", clock)
+    monkeypatch.setattr(Writer, "write", write_and_look)
+    run.recordings.start(path)
+    run.feed(FRAMES[:45])
+    wait_until(lambda: announced(path) == len(lags) == 45, 120)  # the last ones, in a lull
+    assert max(lags) < 20
 
 
 def test_a_full_disk_is_loud_and_spoils_nothing(start, tmp_path):

@@ -13,7 +13,7 @@ from PySide6.QtCore import QPoint, QPointF, Qt
 from PySide6.QtGui import QWheelEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QLabel
-from support import bump, cli, wait_until
+from support import bump, cli, inline, wait_until
 from viewing import until
 
 from fringeline import Pipeline, Recording
@@ -245,7 +245,9 @@ def test_with_no_pipeline_it_says_that_it_waits(opened):
 
 def test_view_takes_a_screenshot_of_a_recording_without_a_display(tmp_path):
     np.save(tmp_path / "in.npy", wrap(BUMP))
-    cli("process", "phase", "in.npy", "-o", "a.zarr", "--denoise", "none", cwd=tmp_path, check=True)
+    inline(
+        "process", "phase", "in.npy", "-o", "a.zarr", "--denoise", "none", cwd=tmp_path, check=True
+    )
     cli("view", "a.zarr", "--screenshot", "a.png", cwd=tmp_path, check=True)
     assert (tmp_path / "a.png").stat().st_size > 20_000
 
@@ -273,7 +275,7 @@ print([type(o).__name__ for o in Shiboken.getAllValidWrappers() if isinstance(o,
 def test_no_plot_is_left_for_the_interpreter_to_destroy(mode, display, tmp_path):
     """At exit, Qt objects go in any order, which crashes now and then."""
     np.save(tmp_path / "in.npy", wrap(BUMP))
-    cli("process", mode, "in.npy", "-o", "a.zarr", "--denoise", "none", cwd=tmp_path, check=True)
+    inline("process", mode, "in.npy", "-o", "a.zarr", "--denoise", "none", cwd=tmp_path, check=True)
     done = subprocess.run(
         [sys.executable, "-c", LEFT_AT_EXIT, "a.zarr"],
         cwd=tmp_path,

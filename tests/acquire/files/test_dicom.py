@@ -4,7 +4,7 @@ import numpy as np
 import pydicom
 import pytest
 import tifffile
-from support import cli
+from support import inline
 
 from fringeline.acquire.files import open_sources, open_stack
 from fringeline.acquire.options import ReadOptions
@@ -76,7 +76,7 @@ def test_pixel_spacing_reaches_the_exports_unless_the_user_gives_one(tmp_path):
         ("a.zarr", "-o", "replayed.tif"),
         ("a.dcm", "-o", "given.npz", "--pixel-um", 7, "--depth-um", 2),
     ):
-        cli("process", "oct", *arguments, "--denoise", "none", cwd=tmp_path, check=True)
+        inline("process", "oct", *arguments, "--denoise", "none", cwd=tmp_path, check=True)
     with tifffile.TiffFile(tmp_path / "replayed.tif") as file:
         assert file.pages[0].resolution == pytest.approx((1 / 12, 1 / 4))
     with np.load(tmp_path / "given.npz") as saved:

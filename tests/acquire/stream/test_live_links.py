@@ -21,6 +21,7 @@ from fringeline.acquire.stream import links
 from fringeline.acquire.stream.endpoints import ANY_PORT, free_endpoint
 from fringeline.acquire.stream.ledger import Ledger
 from fringeline.acquire.stream.outlet import BEAT_EVERY_S
+from fringeline.acquire.stream.wire import BEAT
 from fringeline.common.messages import Stamp
 
 SMALL, LARGE = np.zeros((256, 256), np.uint16), np.zeros((1024, 1024), np.float32)
@@ -102,7 +103,8 @@ with fringeline.Receiver(sys.argv[1]) as receiver:
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as reader:
         try:
             with Sender(endpoint) as sender:
-                sender.wait_for_receiver(60)
+                # wait_for_receiver allows only a moment for the subscription to beats.
+                wait_until(lambda: sender.wait_for_receiver(0) and sender._line._topics[BEAT], 60)
                 reader.send_signal(signal.SIGSTOP)
                 for index in range(200):
                     sender.send(LARGE, copy=False)
