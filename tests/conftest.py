@@ -16,6 +16,8 @@ from fringeline import Pipeline
 from fringeline.engine.base import Unavailable
 from fringeline.engine.nvidia import find_gpu
 
+# PyTorch's threads spin while they wait for each other, which takes minutes if a core is busy.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -51,6 +53,20 @@ def pytest_exception_interact(node):
 def pytest_unconfigure(config):
     """A thread that a test has left behind could keep Python from exiting."""
     watch_for_a_hang(config, 2)
+
+
+def encodable(value):
+    if isinstance(value, dict):
+        return {key: encodable(each) for key, each in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(encodable, value))
+    return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_report_to_serializable():
+    """A worker can pass on only UTF-8, and some tests log file names that are not."""
+    return encodable((yield))
 
 
 @pytest.fixture
