@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 import torch
-from support import cli
+from support import inline
 
 from fringeline import Pipeline
 from fringeline.networks.fen2n import HALF_BAND, LAMBDA, WSPM, SpectralPooling
@@ -56,7 +56,7 @@ def test_simulated_speckle_has_the_asked_grain_and_averages_to_its_truth(grain, 
 def test_adapt_writes_a_picture_and_a_model_that_denoises(tmp_path):
     *seen, (noisy, truth) = unseen_scans(DEVICES["retina, coarse grain"], 3, (200, 260))
     np.save(tmp_path / "scans.npy", [scan for scan, _ in seen])
-    done = cli("adapt", "scans.npy", "-o", "mine.onnx", "--steps", 3, cwd=tmp_path)
+    done = inline("adapt", "scans.npy", "-o", "mine.onnx", "--steps", 3, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert "neighbour sub-sampling" in json.loads(done.stdout)["data"]
     assert (tmp_path / "mine.png").stat().st_size > 10_000
