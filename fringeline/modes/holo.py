@@ -142,7 +142,7 @@ class Demodulate(WrappedStage[HoloState]):
         compile_hologram_loops()
         for dtype in (np.uint8, np.uint16, np.float32):
             frame = np.zeros((MIN_SIDE, MIN_SIDE), dtype)
-            Hologram(frame, None).through(Demodulator(frame.shape, Sideband((0.25, 0.25), 0.1)))
+            Hologram(frame, None).through(Demodulator(frame.shape, Sideband((0, 0.25), 0.1)))
         self._focused(np.ones((MIN_SIDE, MIN_SIDE), np.complex64), (1, 1))
 
     def anticipate(self, work: Work, state: HoloState) -> Hologram:
@@ -190,8 +190,7 @@ class Demodulate(WrappedStage[HoloState]):
         if hologram.missing is not None:
             lost = _on_grid(hologram.missing, demodulator)
             amplitude[lost] = wrapped[lost] = np.nan
-        clutter = state.sighting.clutter * np.sqrt(2 * seen.variance) if state.sighting else 0
-        optics = Optics(seen.noise, clutter, demodulator.resolution)
+        optics = Optics(seen.noise, demodulator.resolution)
         work.scratch.update({AMPLITUDE: amplitude, OPTICS: np.array(optics)})
         result.arrays.update(amplitude=amplitude, wrapped=wrapped)
         rule = "reference" if zero else "given carrier" if self.settings.carrier else tilt.RULE
@@ -247,7 +246,7 @@ class Demodulate(WrappedStage[HoloState]):
         demodulator = Demodulator((zero.pixels.shape[0], zero.pixels.shape[1]), band)
         seen = demodulator(zero.pixels)
         amplitude, phase = polar(self._focused(seen.field, demodulator.pitch))
-        light = Light.of(amplitude, Optics(seen.noise, 0, demodulator.resolution))
+        light = Light.of(amplitude, Optics(seen.noise, demodulator.resolution))
         return _ZeroField(phasor(-phase), light.darkness(), light.is_speckle)
 
     def _focused(self, field: Complex, pitch: tuple[float, float]) -> Complex:

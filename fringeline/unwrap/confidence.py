@@ -54,20 +54,20 @@ def confidence_map(wrapped: Float, unwrapped: Float, evidence: Evidence | None =
         doubt_cut_off_parts(out, unwrapped)
         return out
     light, joins = evidence.light, evidence.joins
-    noise, peaks = _F(light.optics.noise), light.peaks.ravel()
+    noise = _F(light.optics.noise)
     out = _agreement(wrapped, unwrapped, _F(0 if joins is None else 0.5 / _MOST_REMOVED))
     _weigh(out.ravel(), light.darkness(evidence.reference_dark).ravel(), _F(_LIT**-2))
     if joins is None:
         removed = np.square(np.nan_to_num(wrap(wrapped - unwrapped), copy=False))
         removed = ndimage.uniform_filter(removed, _SPECKLE_WINDOW)
         _weigh(out.ravel(), removed.ravel(), _F(_MOST_REMOVED))
-        _doubt_spill(out.ravel(), light.envelope.ravel(), peaks, noise, _F(_SPECKLE_SPILL))
+        _doubt_spill(out, light.envelope, light.peaks, noise, _F(_SPECKLE_SPILL))
         doubt_cut_off_parts(out, unwrapped)
     else:
         _doubt_rims(out, joins, light.envelope, noise, rims := np.empty(out.shape, bool))
         doubt_cut_off_parts(out, unwrapped, rims)
         # This comes last, since the way to a dim part leads over the foot of its edge.
-        _doubt_spill(out.ravel(), light.amplitude.ravel(), peaks, noise, _F(_SPILL))
+        _doubt_spill(out, light.amplitude, light.beside, noise, _F(_SPILL))
     return out
 
 
@@ -127,10 +127,12 @@ def _doubt_spill(
     confidence: Float, own: Float, peaks: Float, noise: np.float32, spill: np.float32
 ) -> None:
     """Lower the confidence at the foot of a shadow's edge, whose light is its neighbours'."""
-    for i in range(confidence.size):
-        share = (own[i] + _F(_NOISE_SPAN) * noise) / (peaks[i] * spill)
-        trust = share * share / _F(2)
-        confidence[i] = trust if trust < confidence[i] else confidence[i]
+    for y in range(confidence.shape[0]):
+        row, here, near = confidence[y], own[y], peaks[y]
+        for x in range(row.size):
+            share = (here[x] + _F(_NOISE_SPAN) * noise) / (near[x] * spill)
+            trust = share * share / _F(2)
+            row[x] = trust if trust < row[x] else row[x]
 
 
 @inner_loop

@@ -14,6 +14,7 @@ from fringeline.common.errors import FringelineError
 
 _REACH = 3  # resolution cells; a dip up to twice as wide is a dip, and anything wider a shadow
 _LEAK_NEAR = 0.1  # of the amplitude within that reach: what the aperture's side lobes carry over
+_ACROSS = np.float32(0.5)  # of the opposite edge's amplitude, across the gap between them
 _LEAK_FAR = 0.015  # of the frame's bright level
 # Where a turn is lost, the phase's slope changes by this many rad a resolution cell, or more. A dip
 # without a kink is mostly absorption, and counts for little.
@@ -28,7 +29,6 @@ class Optics(NamedTuple):
     """What is known of how a field was measured."""
 
     noise: float = 0.0  # the RMS of the camera's, in the field's unit
-    clutter: float = 0.0  # that of the zero order in the aperture
     resolution: float = 1.0  # px
 
 
@@ -40,8 +40,8 @@ class Light:
     ----------
     amplitude
         0 where it is unknown.
-    peaks
-        The largest amplitude near each pixel.
+    beside, peaks
+        The largest amplitude next to each pixel, and within twice that reach.
     envelope
         The amplitude with its narrow dips filled in. The edges of shadows stay where they are.
     floor
@@ -49,6 +49,7 @@ class Light:
     """
 
     amplitude: Float
+    beside: Float
     peaks: Float
     envelope: Float
     floor: float
@@ -59,11 +60,19 @@ class Light:
         known = np.fmax(amplitude, 0, dtype=np.float32)
         reach, sample = round(_REACH * max(optics.resolution, 1)), _sample(known)
         # A dark margin, or the gap between a pupil and the frame's edge would be filled in too.
-        frame, wide = np.s_[reach:-reach, reach:-reach], _extreme(np.pad(known, reach), reach, 1)
+        frame, close = (
+            np.s_[reach:-reach, reach:-reach],
+            _extreme(np.pad(known, reach), reach // 2, 1),
+        )
+        wide = _extreme(close, reach - reach // 2, 1)
         peaks, envelope = wide[frame].copy(), _extreme(wide, reach, -1)[frame].copy()
+        for view in (peaks, peaks.T):  # to the transform, opposite edges are neighbours
+            first, last = view[0].copy(), view[-1].copy()
+            np.maximum(view[:reach], _ACROSS * last, out=view[:reach])
+            np.maximum(view[-reach:], _ACROSS * first, out=view[-reach:])
         bright = float(np.partition(sample, sample.size * 49 // 50)[sample.size * 49 // 50])
-        floor = math.hypot(optics.noise, optics.clutter, _LEAK_FAR * bright)
-        return cls(known, peaks, envelope, floor, optics)
+        floor = math.hypot(optics.noise, _LEAK_FAR * bright)
+        return cls(known, close[frame].copy(), peaks, envelope, floor, optics)
 
     @property
     def is_speckle(self) -> bool:

@@ -87,7 +87,7 @@ def follow(bank: np.ndarray, moved: float, frames: float, by_time: float) -> tup
         How far the level lies from the last answer, in rad, give or take whole turns.
     frames, by_time
         How long ago that was by the count of frames, and by the time. The second is the larger
-        after a pause, and is believed only if it explains the level much better.
+        after a pause, and is believed only if it explains the level better.
 
     Returns
     -------
@@ -100,19 +100,18 @@ def follow(bank: np.ndarray, moved: float, frames: float, by_time: float) -> tup
     unexplained = False
     if by_time > frames:
         counted = _guess_all(bank, moved, frames, guesses)
+        by_count = guesses[_best(bank, guesses), _PICK]
         timed = _guess_all(bank, moved, by_time, guesses)
-        if timed > _PAUSE_ODDS * counted and timed > _PREDICTIVE / _TURN:
-            frames = by_time
+        disputed = timed > counted and guesses[_best(bank, guesses), _PICK] != by_count
+        if disputed or (timed > _PAUSE_ODDS * counted and timed > _PREDICTIVE / _TURN):
+            frames, unexplained = by_time, disputed
         else:
             unexplained = _PAUSE_ODDS * counted < 1 / _TURN
     evidence = _guess_all(bank, moved, frames, guesses)
-    best, agreed, total = 0, 0.0, 0.0
-    for m in range(len(_MODELS)):
-        total += math.exp(bank[m, _SCORE])
-        if _standing(bank, guesses, m) > _standing(bank, guesses, best):
-            best = m
+    best, agreed, total = _best(bank, guesses), 0.0, 0.0
     turns = guesses[best, _PICK]
     for m in range(len(_MODELS)):
+        total += math.exp(bank[m, _SCORE])
         if guesses[m, _PICK] == turns:
             agreed += math.exp(bank[m, _SCORE]) * guesses[m, _OWN]
     uncertain = (
@@ -132,6 +131,15 @@ def follow(bank: np.ndarray, moved: float, frames: float, by_time: float) -> tup
         _align(bank[m], _MODELS[m], seen, guesses[m, _PICK] - turns)
         bank[m, _STRIDE] = frames
     return turns, uncertain
+
+
+@kernel
+def _best(bank: np.ndarray, guesses: np.ndarray) -> int:
+    best = 0
+    for m in range(len(_MODELS)):
+        if _standing(bank, guesses, m) > _standing(bank, guesses, best):
+            best = m
+    return best
 
 
 @kernel

@@ -11,67 +11,25 @@ from fringeline.common.arrays import Complex, Float, Shape
 from fringeline.common.compiled import inner_loop
 from fringeline.common.parallel import split
 from fringeline.preprocess.holography.aperture import Sideband
+from fringeline.preprocess.holography.edges import (
+    EdgeLeak,
+    end_amplitudes,
+    rim_level,
+    subtract_leak,
+)
+from fringeline.preprocess.holography.grid import Axis, plan_axis
 from fringeline.preprocess.holography.power import signed
 from fringeline.preprocess.holography.pruned_dft import TILE, PrunedDft
 
 _BLOCK = 72  # rows or columns transformed at a time, so that they stay in the cache
 _SMALLEST_GRID = 96  # a narrow band is interpolated, or its fringes would be 2 px wide
 _SOFT_EDGE = 0.12  # share of the aperture's radius that fades out; a hard edge rings
-_DIMMED, _DIMMEST = 0.9, 0.4  # the amplitudes at the ends that are made up to 1; ripples are left
 _PROBES = 1024  # empty bins whose median is the noise, to 2%
-
-
-@dataclass(frozen=True)
-class _Axis:
-    padded: int  # length of the forward transform
-    band: int  # length of the inverse transform
-    used: int  # camera pixels that go in
-    kept: int  # result pixels that lie on the frame, not on its padding
-    bins: np.ndarray  # the sideband's bins, in the order that the inverse transform wants
-    frequencies: Float  # theirs, in cycles per camera pixel from the carrier
-    ramp: Complex  # takes out the fraction of a bin by which the crop misses the carrier
 
 
 def _even_block(length: int) -> int:
     """Return a size of at most `_BLOCK` that cuts a length into an even number of like blocks."""
     return math.ceil(length / (2 * math.ceil(length / (2 * _BLOCK))))
-
-
-def _fast_lengths(least: int, most: float) -> list[int]:
-    lengths = [fft.next_fast_len(least, real=True)]
-    while (following := fft.next_fast_len(lengths[-1] + 1, real=True)) <= most:
-        lengths.append(following)
-    return lengths
-
-
-def _plan_axis(length: int, carrier: float, width: float) -> _Axis:
-    def cost(pair: tuple[int, int]) -> float:
-        # Prefer a grid whose last pixel ends where the frame does, then a small one.
-        kept = length * pair[1] / pair[0]
-        return abs(kept - round(kept)) + 2 * pair[0] / length + 2 * math.log(kept)
-
-    pairs = []
-    for padded in _fast_lengths(length, 1.1 * length):
-        least = min(math.ceil(width * padded), padded)
-        pairs += [(padded, band) for band in _fast_lengths(least, min(1.12 * least, padded))]
-    padded, band = min(pairs, key=cost)
-    kept, centre = round(length * band / padded), round(carrier * padded)
-    offsets = np.rint(fft.fftfreq(band) * band).astype(np.int64)
-    miss = carrier * padded - centre
-    frequencies = ((offsets - miss) / padded).astype(np.float32)
-    ramp = np.exp(-2j * np.pi * miss * np.arange(kept) / band).astype(np.complex64)
-    # The transform is periodic: a gap keeps the far edge's phase out of the first result pixel.
-    used = min(length, padded + 1 - round(padded / band))
-    return _Axis(padded, band, used, kept, (centre + offsets) % padded, frequencies, ramp)
-
-
-def _lit(axis: _Axis, aperture: Float) -> Float:
-    """Return the amplitude that even fringes leave in each result pixel: less at a frame's ends."""
-    frequencies = axis.frequencies.astype(float)
-    spectrum = np.sinc(frequencies * axis.used) / np.sinc(frequencies) * axis.used / axis.padded
-    spectrum = spectrum * np.exp(-1j * np.pi * frequencies * (axis.used - 1))
-    amplitude = np.abs(fft.ifft(spectrum * aperture, norm="forward")[: axis.kept])
-    return np.where(amplitude < _DIMMED, np.maximum(amplitude, _DIMMEST), 1).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -108,7 +66,7 @@ class Demodulator:
         # One width for both axes, so that round things stay round.
         width = max(sideband.width, min(_SMALLEST_GRID / min(frame_shape), 1 / 3))
         self._rows, self._columns = rows, columns = [
-            _plan_axis(n, f, width) for n, f in zip(frame_shape, sideband.carrier, strict=True)
+            plan_axis(n, f, width) for n, f in zip(frame_shape, sideband.carrier, strict=True)
         ]
         self.shape = rows.kept, columns.kept
         self.pitch = rows.padded / rows.band, columns.padded / columns.band
@@ -116,10 +74,15 @@ class Demodulator:
         distance = sideband.depth(rows.frequencies[:, None], columns.frequencies)
         fade = np.sin(np.pi / 2 * np.clip((1 - distance) / _SOFT_EDGE, 0, 1)) ** 2
         self._aperture = (fade * 2 / (rows.padded * columns.padded)).astype(np.float32)
-        self._ramps = rows.ramp / _lit(rows, fade[:, 0]), columns.ramp / _lit(columns, fade[0])
+        self._ramps = (
+            rows.ramp / end_amplitudes(rows, fade[:, 0]),
+            columns.ramp / end_amplitudes(columns, fade[0]),
+        )
         self._rim = (distance > 0.75).astype(np.float32)
         self._probes = _empty_bins(sideband, rows, columns.padded)
         self._noise_gain = float(np.square(self._aperture, dtype=float).sum())
+        leaks = EdgeLeak.reaches(sideband)
+        self._leak = EdgeLeak((rows, columns), sideband.carrier) if leaks else None
         self._down_columns = PrunedDft(rows.padded, rows.bins)
 
     def __call__(self, hologram: np.ndarray) -> Demodulated:
@@ -145,6 +108,9 @@ class Demodulator:
         lines = np.empty(self._aperture.shape, np.complex64)
         field = np.empty(self.shape, np.complex64)
 
+        level = rim_level(hologram)
+        leak = self._leak and self._leak(hologram, level)
+
         def along_rows(first: int, last: int) -> None:
             for top in range(first, last, high):
                 part = slice(top, min(top + high, last))
@@ -158,6 +124,8 @@ class Demodulator:
                     down[part],
                     power,
                 )
+                if leak:
+                    subtract_leak(lines[part], self._aperture[part], top, *leak)
                 _gather(whole, self._probes[part], empty[part])
                 lines[part] = fft.ifft(lines[part], norm="forward", overwrite_x=True)
 
@@ -167,7 +135,7 @@ class Demodulator:
                 whole = fft.ifft(lines[:, part], axis=0, norm="forward")
                 _untilt(whole, self._ramps[0], self._ramps[1][part], field, left)
 
-        down_columns = partial(self._down_columns, hologram[: rows.used], _rim(hologram), strip)
+        down_columns = partial(self._down_columns, hologram[: rows.used], level, strip)
         split(down_columns, columns.used, TILE)
         split(along_rows, rows.band, high)
         split(back_along_columns, columns.kept, wide)
@@ -188,15 +156,7 @@ class Demodulator:
         )
 
 
-def _rim(hologram: np.ndarray) -> float:
-    """Return the level round the frame's rim. A step from there to the padding looks like fringes."""
-    rows, columns = hologram.shape
-    # An odd stride takes in all of a colour mosaic, and two lines a side most of a fringe.
-    across, down = hologram[[0, 1, -2, -1]], hologram[:: rows // 128 * 2 + 1, [0, 1, -2, -1]]
-    return float(across.mean() * columns + down.mean() * rows) / (rows + columns)
-
-
-def _empty_bins(sideband: Sideband, rows: _Axis, length: int) -> np.ndarray:
+def _empty_bins(sideband: Sideband, rows: Axis, length: int) -> np.ndarray:
     """Return, for each row of the band, columns that lie clear of all three orders.
 
     Of those it takes the nearest to the carrier's ring, since compression colours the noise.

@@ -18,7 +18,7 @@ def median_slope(field: Complex, noise: float) -> np.ndarray:
 
     This is the Theil-Sen estimate. Cells, steps and gratings tilt as many pairs up as down, or
     only a minority, so a flat background comes out level. A curved wavefront is level in the
-    middle of its lit part.
+    middle of its light, since each pair counts by its power.
 
     Parameters
     ----------
@@ -48,7 +48,8 @@ def _along_rows(field: Complex, lit: np.ndarray) -> float:
     if not lines.size:
         return 0.0
     lines = lines[:: -(-lines.size // _LINES)]
-    phase, lit = np.unwrap(np.angle(field[lines]).astype(float)), lit[lines]
+    field, lit = field[lines], lit[lines]
+    phase, amplitude = np.unwrap(np.angle(field).astype(float)), np.abs(field).astype(float)
     length = lit.shape[1]
     lags = np.unique(np.linspace(1, max(_LONGEST * lit.sum(1).max(), 1), _LAGS).astype(int))
     start = np.arange(0, length, -(-length // _PLACES))[:, None] - lags // 2
@@ -56,9 +57,11 @@ def _along_rows(field: Complex, lit: np.ndarray) -> float:
     start, end = start * inside, (start + lags) * inside
     dark_before = np.cumsum(~lit, 1)
     whole = inside & lit[:, start] & (dark_before[:, start] == dark_before[:, end])
+    whole &= amplitude[:, start] * amplitude[:, end] > 0
     if not whole.any():
         return 0.0
-    # Each place counts the same, whether its pairs are many or only the short ones.
-    weights = (whole / np.maximum(whole.sum(2, keepdims=True), 1))[whole]
+    # A place counts by its light, also where dips leave it only the short pairs.
+    weights = amplitude[:, start] * amplitude[:, end] * inside.sum(1, keepdims=True)
+    weights = (weights / np.maximum(whole.sum(2, keepdims=True), 1))[whole]
     slopes = ((phase[:, end] - phase[:, start]) / lags)[whole]
     return float(np.quantile(slopes, 0.5, weights=weights, method="inverted_cdf"))
