@@ -8,14 +8,17 @@ from typing import ClassVar
 import numpy as np
 
 from fringeline.common.angles import phasor, polar, wrap
-from fringeline.common.arrays import Complex, Float, Mask, Shape
+from fringeline.common.arrays import Complex, Mask, Shape
 from fringeline.common.errors import FringelineError
 from fringeline.common.layout import Command, Flag, Output
-from fringeline.modes import unwrapping
+from fringeline.modes import evidence, unwrapping
+from fringeline.modes.evidence import ZeroField
 from fringeline.modes.locking import MOVED, WIDENED, Follower, HoloState, within_reach
 from fringeline.modes.shared import Frequency
 from fringeline.modes.turns import Anchor
-from fringeline.modes.unwrapping import OPTICS, REFERENCE_DARK, ROUGH, FlattenSettings
+from fringeline.modes.unwrapping import (
+    FlattenSettings,
+)
 from fringeline.modes.wrapped import (
     AMPLITUDE,
     NO_ZERO,
@@ -82,13 +85,6 @@ class _Zero:
 
     def __hash__(self) -> int:
         return id(self.pixels)
-
-
-@dataclass(frozen=True)
-class _ZeroField:
-    conjugate: Complex  # of its phasor
-    dark: Float  # as in `Evidence`
-    rough: bool
 
 
 class Demodulate(WrappedStage[HoloState]):
@@ -164,7 +160,7 @@ class Demodulate(WrappedStage[HoloState]):
             partial(self._search, frame),
             exposure.variance,
             frame.shape,
-            zero and zero.sideband,
+            zero.sideband if zero else None,
             fixed=self.settings.sideband_radius is not None,
         )
         if not follow(result.flags):
@@ -173,32 +169,48 @@ class Demodulate(WrappedStage[HoloState]):
             shape = on(state.lock.sideband).shape if state.lock else (rows // 4, columns // 4)
             return work.give_up(NO_FRINGES, shape)
         assert state.lock
-        band = state.lock.sideband
         if state.take_reference:
             self.keep_reference(work, state, frame.copy())
-            state.reference_band, state.drifted_to = band, None
+            state.reference_band, state.drifted_to = state.lock.sideband, None
             zero = self._zero(state)
-        demodulator = on(band)
-        seen = hologram.through(demodulator)
-        field = self._focused(seen.field, demodulator.pitch)
-        if zero and not self._can_subtract(work, state, zero):
-            zero = None
+        fits = zero and self._can_subtract(work, state, zero)
+        self._read(work, state, hologram, on(state.lock.sideband), zero if fits else None)
+
+    def _read(
+        self,
+        work: Work,
+        state: HoloState,
+        hologram: Hologram,
+        demodulator: Demodulator,
+        zero: _Zero | None,
+    ) -> None:
+        """Give the result the field's amplitude, and its phase less the zero's.
+
+        Each field is taken about its own carrier, so the tilt between the two never meets the
+        denoiser or the unwrapper, however steep it is. `RestoreDrift` puts it back.
+        """
+        settings, band, pitch = self.settings, demodulator.sideband, demodulator.pitch
+        seen, empty = hologram.through(demodulator), None
+        field = self._focused(seen.field, pitch)
         if zero:
-            amplitude, wrapped = self._subtract(work, field, demodulator, zero)
-        else:
-            amplitude, wrapped = polar(field)
+            empty = self._zero_field(zero, replace(band, carrier=zero.sideband.carrier))
+            if (drift := signed(np.subtract(band.carrier, zero.sideband.carrier))).any():
+                work.scratch[_DRIFT] = 2 * np.pi * settings.sign * drift * pitch
+        amplitude, wrapped = polar(field * empty.conjugate if empty else field)
         if hologram.missing is not None:
             lost = _on_grid(hologram.missing, demodulator)
             amplitude[lost] = wrapped[lost] = np.nan
-        optics = Optics(seen.noise, demodulator.resolution)
-        work.scratch.update({AMPLITUDE: amplitude, OPTICS: np.array(optics)})
-        result.arrays.update(amplitude=amplitude, wrapped=wrapped)
-        rule = "reference" if zero else "given carrier" if self.settings.carrier else tilt.RULE
-        result.info.update(
-            carrier=band.carrier, tilt=rule, sideband_radius=band.radius, pitch_px=demodulator.pitch
-        )
+        clutter = state.sighting.clutter * (2 * seen.variance) ** 0.5 if state.sighting else 0
+        radii = 2 * np.pi * (band if settings.sign > 0 else band.mirrored()).radii
+        optics = Optics(seen.noise, demodulator.resolution, clutter)
+        evidence.leave(work, field, optics, np.array([*pitch, *radii], np.float32), empty)
+        work.scratch[AMPLITUDE] = amplitude
+        work.result.arrays.update(amplitude=amplitude, wrapped=wrapped)
+        rule = "reference" if zero else "given carrier" if settings.carrier else tilt.RULE
+        info = work.result.info
+        info.update(carrier=band.carrier, tilt=rule, sideband_radius=band.radius, pitch_px=pitch)
         if band.outline:
-            result.info["aperture"] = band.outline
+            info["aperture"] = band.outline
 
     def _search(self, frame: np.ndarray) -> Sighting | None:
         settings = self.settings
@@ -227,27 +239,12 @@ class Demodulate(WrappedStage[HoloState]):
             self.lose_reference(work, state)
         return False
 
-    def _subtract(
-        self, work: Work, field: Complex, demodulator: Demodulator, zero: _Zero
-    ) -> tuple[Float, Float]:
-        """Return the field's amplitude, and its phase less the zero's.
-
-        Each is taken about its own carrier, so the tilt between the two never meets the denoiser
-        or the unwrapper, however steep it is. `RestoreDrift` puts it back.
-        """
-        own = zero.sideband.carrier
-        empty = self._zero_field(zero, replace(demodulator.sideband, carrier=own))
-        work.scratch.update({REFERENCE_DARK: empty.dark, ROUGH: np.array(empty.rough)})
-        if (drift := signed(np.subtract(demodulator.sideband.carrier, own))).any():
-            work.scratch[_DRIFT] = 2 * np.pi * self.settings.sign * drift * demodulator.pitch
-        return polar(field * empty.conjugate)
-
-    def _demodulate_zero(self, zero: _Zero, band: Sideband) -> _ZeroField:
+    def _demodulate_zero(self, zero: _Zero, band: Sideband) -> ZeroField:
         demodulator = Demodulator((zero.pixels.shape[0], zero.pixels.shape[1]), band)
         seen = demodulator(zero.pixels)
         amplitude, phase = polar(self._focused(seen.field, demodulator.pitch))
         light = Light.of(amplitude, Optics(seen.noise, demodulator.resolution))
-        return _ZeroField(phasor(-phase), light.darkness(), light.is_speckle)
+        return ZeroField(phasor(-phase), light.darkness(), light.is_speckle)
 
     def _focused(self, field: Complex, pitch: tuple[float, float]) -> Complex:
         """Return the field with the user's sign, in the plane that the user chose."""

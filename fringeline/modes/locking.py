@@ -130,7 +130,7 @@ class Follower:
         known = (state.drifted_to, zero.carrier) if zero else ()
         sides = (
             side
-            for carrier in (*known, state.lock and state.lock.carrier)
+            for carrier in (*known, state.lock.carrier if state.lock else None)
             for side in (band, band.mirrored())
             if within_reach(side.carrier, carrier)
         )

@@ -5,11 +5,12 @@ from typing import ClassVar, Literal, get_args
 
 import numpy as np
 
-from fringeline.common.angles import wrap
+from fringeline.common.angles import phasor, wrap
 from fringeline.common.arrays import Float, Shape
 from fringeline.common.errors import FrameError, FringelineError
 from fringeline.common.layout import Flag, Output
 from fringeline.engine.families import Pix2Pix, WpdNet
+from fringeline.modes.evidence import gather, leave
 from fringeline.modes.shared import NON_FINITE
 from fringeline.modes.wrapped import AMPLITUDE, NO_ZERO
 from fringeline.pipeline.settings import NetworkSettings, Settings, setting
@@ -17,8 +18,8 @@ from fringeline.pipeline.stage import Stage, Work
 from fringeline.preprocess.holography.flatten import background, fit_background
 from fringeline.preprocess.holography.sincos import sincos_filter
 from fringeline.unwrap import UNWRAPPERS
-from fringeline.unwrap.confidence import Evidence, confidence_map
-from fringeline.unwrap.light import Light, Optics
+from fringeline.unwrap.confidence import confidence_map
+from fringeline.unwrap.light import Optics
 from fringeline.unwrap.speckle_cells import SMALLEST_SIDE, alive, from_cells, misfit
 
 DENOISED = Output(name="denoised", unit="rad", cyclic=True)
@@ -26,9 +27,6 @@ UNWRAPPED = Output(name="unwrapped", unit="rad")
 CONFIDENCE = Output(name="confidence", fill=0)
 UNEXPLAINED = Flag(name="unexplained", text="Pix2Pix's result does not explain the frame")
 Unwrapper = Literal["auto", "herraez", "costantini", "least-squares", "pix2pix", "none"]
-# In a frame's scratch: the `Optics` of its field, and of the field that was subtracted its
-# `Light.darkness` and whether it is speckle.
-OPTICS, REFERENCE_DARK, ROUGH = "optics", "reference_dark", "rough"
 _DENOISERS = "wpdnet-fast", "wpdnet", "sincos", "none"
 _MOST_MISFIT = 0.9  # the true phase gives about 0.6
 
@@ -123,15 +121,6 @@ class Flatten(Stage):
         self._surface(_noise(shape, 0.8), None)
 
 
-def _evidence(phase: Float, scratch: Mapping[str, np.ndarray]) -> Evidence | None:
-    if AMPLITUDE not in scratch:
-        return None
-    light = Light.of(scratch[AMPLITUDE], Optics(*scratch.get(OPTICS, ())))
-    # A hologram of a dense sample looks like speckle too, but its phase is no difference of two.
-    rough = scratch.get(ROUGH, OPTICS not in scratch and light.is_speckle)
-    return Evidence(light, None if rough else light.joins(phase), scratch.get(REFERENCE_DARK))
-
-
 class Unwrap(Stage):
     name = "unwrap"
     settings: UnwrapSettings
@@ -144,8 +133,8 @@ class Unwrap(Stage):
 
     def __call__(self, work: Work) -> None:
         arrays = work.result.arrays
-        evidence = _evidence(arrays["denoised"], work.scratch)
-        joins = evidence and evidence.joins
+        evidence = gather(work, arrays["denoised"])
+        joins = evidence.joins if evidence else None
         unwrapped = UNWRAPPERS[self.settings.unwrap](arrays["denoised"], joins=joins)
         confidence = confidence_map(arrays["wrapped"], unwrapped, evidence)
         if NO_ZERO in work.scratch:
@@ -154,7 +143,11 @@ class Unwrap(Stage):
 
     def warm_up(self, shape: Shape) -> None:
         # Residues lead the unwrapper down its other path. On a whole frame of them it is slow.
-        UNWRAPPERS[self.settings.unwrap](_noise((64, 96), 3))
+        work = Work(noise := _noise((64, 96), 3))
+        work.result.arrays.update(wrapped=noise, denoised=noise)
+        work.scratch[AMPLITUDE] = np.abs(noise)
+        leave(work, phasor(noise), Optics(), np.ones(3, np.float32), None)
+        self(work)
 
 
 class UnwrapDosimeter(Stage):

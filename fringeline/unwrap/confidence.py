@@ -6,8 +6,9 @@ import numpy as np
 from scipy import ndimage
 
 from fringeline.common.angles import PI, wrap, wrap_scalar
-from fringeline.common.arrays import Float, Mask
+from fringeline.common.arrays import Complex, Float, Mask
 from fringeline.common.compiled import inner_loop, kernel
+from fringeline.unwrap.band_edge import doubt_band_edge
 from fringeline.unwrap.light import Light
 from fringeline.unwrap.parts import doubt_cut_off_parts
 
@@ -15,7 +16,8 @@ _REACH = 3  # px on each side over which doubt is averaged
 _SPECKLE_WINDOW = 13  # px; a grain's pixels share their noise, so it takes more of them to judge it
 _MOST_REMOVED = 1.5  # rad^2 of noise at half confidence; a phase of noise alone has 3.3
 _LIT = 2.2  # the envelope over the floor at half confidence; that of noise alone is about 1.7
-_SPILL = 0.4  # of the amplitude nearby; a sharp shadow begins at a half
+_SPILL = 0.46  # of the amplitude nearby; a sharp shadow begins at a half
+_RINGING = 0.25  # the same further from the edge
 _SPECKLE_SPILL = 0.33  # the same for speckle, whose brightest grain stands out by itself
 _WEAK_JOIN = 0.56  # most rims that lose a turn are weaker, and few that keep it
 _BROKEN_JOIN = 0.35  # the pixels beside it are wrong themselves
@@ -35,11 +37,14 @@ class Evidence:
         Its `join_strengths`, or None if it is speckle.
     reference_dark
         The `Light.darkness` of the field whose phase was subtracted, if any.
+    band
+        The field before any subtraction, and its aperture as for `doubt_band_edge`.
     """
 
     light: Light
     joins: Float | None
     reference_dark: Float | None = None
+    band: tuple[Complex, Float] | None = None
 
 
 def confidence_map(wrapped: Float, unwrapped: Float, evidence: Evidence | None = None) -> Float:
@@ -62,12 +67,16 @@ def confidence_map(wrapped: Float, unwrapped: Float, evidence: Evidence | None =
         removed = ndimage.uniform_filter(removed, _SPECKLE_WINDOW)
         _weigh(out.ravel(), removed.ravel(), _F(_MOST_REMOVED))
         _doubt_spill(out, light.envelope, light.peaks, noise, _F(_SPECKLE_SPILL))
+        _doubt_spill(out, light.envelope, light.far_peaks(), noise, _F(_SPECKLE_SPILL**2))
         doubt_cut_off_parts(out, unwrapped)
     else:
+        if evidence.band:
+            doubt_band_edge(out, *evidence.band)
         _doubt_rims(out, joins, light.envelope, noise, rims := np.empty(out.shape, bool))
         doubt_cut_off_parts(out, unwrapped, rims)
         # This comes last, since the way to a dim part leads over the foot of its edge.
         _doubt_spill(out, light.amplitude, light.beside, noise, _F(_SPILL))
+        _doubt_spill(out, light.amplitude, light.peaks, noise, _F(_RINGING))
     return out
 
 

@@ -20,7 +20,9 @@ _LEAK_FAR = 0.015  # of the frame's bright level
 # without a kink is mostly absorption, and counts for little.
 _KINK, _NO_KINK, _MOST_WEIGHT = 1.3, 0.25, 1.15
 _STEEPENING = 0.4  # more weight per rad by which one side is steeper, as inside a bead's rim
-_SPECKLE = 0.3  # the median dip under the envelope: about 0.5 in speckle, and 0.1 in a beam
+_SPECKLE = (
+    0.18  # of the lit pixels lie under half the envelope: over 0.25 in speckle, few in a beam
+)
 _F = np.float32
 _Taps = tuple[Float, Float, Float, Float]  # the join lies between the second and the third
 
@@ -30,6 +32,7 @@ class Optics(NamedTuple):
 
     noise: float = 0.0  # the RMS of the camera's, in the field's unit
     resolution: float = 1.0  # px
+    clutter: float = 0.0  # the RMS of the zero order in the aperture
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,7 @@ class Light:
     @classmethod
     def of(cls, amplitude: Float, optics: Optics) -> "Light":
         known = np.fmax(amplitude, 0, dtype=np.float32)
-        reach, sample = round(_REACH * max(optics.resolution, 1)), _sample(known)
+        reach, sample = _reach(optics), _sample(known)
         # A dark margin, or the gap between a pupil and the frame's edge would be filled in too.
         frame, close = (
             np.s_[reach:-reach, reach:-reach],
@@ -71,16 +74,20 @@ class Light:
             np.maximum(view[:reach], _ACROSS * last, out=view[:reach])
             np.maximum(view[-reach:], _ACROSS * first, out=view[-reach:])
         bright = float(np.partition(sample, sample.size * 49 // 50)[sample.size * 49 // 50])
-        floor = math.hypot(optics.noise, _LEAK_FAR * bright)
+        floor = math.hypot(optics.noise, optics.clutter, _LEAK_FAR * bright)
         return cls(known, close[frame].copy(), peaks, envelope, floor, optics)
 
     @property
     def is_speckle(self) -> bool:
         """Whether dips are the rule in its lit parts, so that one says nothing about the phase."""
         amplitude, envelope = _sample(self.amplitude), _sample(self.envelope)
-        lit = envelope > 2 * self.floor
-        dips = amplitude[lit] < (1 - _SPECKLE) * envelope[lit]
-        return bool(2 * np.count_nonzero(dips) > dips.size)
+        lit = envelope > np.maximum(2 * self.floor, _sample(self.peaks) / 2)
+        dips = amplitude[lit] < envelope[lit] / 2
+        return bool(np.count_nonzero(dips) > _SPECKLE * dips.size)
+
+    def far_peaks(self) -> Float:
+        """Return the largest amplitude within three times the reach of `peaks`."""
+        return _extreme(self.peaks, 2 * _reach(self.optics), 1)
 
     def darkness(self, other: Float | None = None) -> Float:
         """Return the power that is no light of each pixel's own, over the power that is.
@@ -140,6 +147,10 @@ def join_strengths(wrapped: ArrayLike, amplitude: ArrayLike) -> Float:
     if phase.ndim != 2 or not phase.size or phase.shape != modulus.shape:
         raise FringelineError(f"The phase is {phase.shape}, but the amplitude is {modulus.shape}.")
     return Light.of(modulus, Optics()).joins(phase)
+
+
+def _reach(optics: Optics) -> int:
+    return round(_REACH * max(optics.resolution, 1))
 
 
 def _sample(image: Float) -> Float:

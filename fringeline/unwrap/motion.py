@@ -96,27 +96,21 @@ def follow(bank: np.ndarray, moved: float, frames: float, by_time: float) -> tup
     uncertain
         Whether they are in doubt.
     """
-    guesses = np.empty((len(_MODELS), 4))
-    unexplained = False
-    if by_time > frames:
-        counted = _guess_all(bank, moved, frames, guesses)
-        by_count = guesses[_best(bank, guesses), _PICK]
-        timed = _guess_all(bank, moved, by_time, guesses)
-        disputed = timed > counted and guesses[_best(bank, guesses), _PICK] != by_count
-        if disputed or (timed > _PAUSE_ODDS * counted and timed > _PREDICTIVE / _TURN):
-            frames, unexplained = by_time, disputed
-        else:
-            unexplained = _PAUSE_ODDS * counted < 1 / _TURN
-    evidence = _guess_all(bank, moved, frames, guesses)
-    best, agreed, total = _best(bank, guesses), 0.0, 0.0
+    guesses, timed_guesses = np.empty((2, len(_MODELS), 4))
+    counted, paused = _guess_all(bank, moved, frames, guesses), by_time > frames
+    timed = _guess_all(bank, moved, by_time, timed_guesses) if paused else 0.0
+    differs = paused and _pick(bank, timed_guesses) != _pick(bank, guesses)
+    if timed > max((1 if differs else _PAUSE_ODDS) * counted, _PREDICTIVE / _TURN):
+        frames, guesses, paused = by_time, timed_guesses, False
+    best = _best(bank, guesses)
     turns = guesses[best, _PICK]
-    for m in range(len(_MODELS)):
-        total += math.exp(bank[m, _SCORE])
-        if guesses[m, _PICK] == turns:
-            agreed += math.exp(bank[m, _SCORE]) * guesses[m, _OWN]
+    other, total = _against(bank, guesses, turns, frames)
+    if paused:
+        timed_other, timed_total = _against(bank, timed_guesses, turns, by_time)
+        other, total = other + timed_other, total + timed_total
     uncertain = (
-        unexplained
-        or agreed < (1 - _DOUBT) * evidence * total
+        other > _DOUBT * total
+        or (paused and _PAUSE_ODDS * counted < 1 / _TURN)
         or bank[best, _APART] != 0
         or (frames > 1 and abs(bank[best, _RATE]) * frames > math.pi)
     )
@@ -131,6 +125,28 @@ def follow(bank: np.ndarray, moved: float, frames: float, by_time: float) -> tup
         _align(bank[m], _MODELS[m], seen, guesses[m, _PICK] - turns)
         bank[m, _STRIDE] = frames
     return turns, uncertain
+
+
+@kernel
+def _against(
+    bank: np.ndarray, guesses: np.ndarray, turns: float, frames: float
+) -> tuple[float, float]:
+    """Return the likelihood of the other turns, and that of all.
+
+    The handicaps keep a short history from inventing a drift. They fade in a gap, where a drift
+    that cannot be ruled out is reason enough for doubt.
+    """
+    other, total = 0.0, 0.0
+    for m in range(len(_MODELS)):
+        weight = math.exp(bank[m, _SCORE] + _MODELS[m, _HANDICAP] * (1 - 1 / frames))
+        total += weight * guesses[m, _ALL]
+        other += weight * (guesses[m, _ALL] - guesses[m, _OWN] * (guesses[m, _PICK] == turns))
+    return other, total
+
+
+@kernel
+def _pick(bank: np.ndarray, guesses: np.ndarray) -> float:
+    return float(guesses[_best(bank, guesses), _PICK])
 
 
 @kernel

@@ -118,7 +118,7 @@ def _contacts(parts: Index, pixels: Index) -> Index:
 
 @inner_loop
 def _neighbours(parts: Index, pixel: int) -> tuple[int, int, int, int]:
-    y, x = divmod(pixel, np.int32(parts.shape[1]))
+    y, x = divmod(pixel, parts.shape[1])
     above, below = parts[max(y - 1, 0), x], parts[min(y + 1, parts.shape[0] - 1), x]
     return above, below, parts[y, max(x - 1, 0)], parts[y, min(x + 1, parts.shape[1] - 1)]
 

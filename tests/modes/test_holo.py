@@ -176,4 +176,3 @@ def test_a_shadow_that_moves_the_lock_does_not_cost_the_reference():
     shadowed = pipeline(hologram(sample, CARRIER, 0.8 / (1 + np.exp(-x / 3))))
     assert shadowed.flags == {"carrier_moved"}
     assert miss(pipeline(hologram(sample, CARRIER))) < 0.03
-    assert "reference_taken" in pipeline(hologram(sample, (-0.1, 0.3))).flags

@@ -15,6 +15,7 @@ _RAYS = np.stack([np.sin(_ANGLES), np.cos(_ANGLES)], 1)
 _LEFT_OUT = 1e-3  # the share of the band's light that is not worth a finer grid
 _ONE_SIDED = 0.2  # what light without a twin counts for; faint streaks of the zero order have none
 _MARGIN = 1.3  # over the band's reach, for the aperture's soft edge and the frame's corners
+_PASSED = 0.85  # of the way to the edge, the aperture has faded by about half
 _WIDEST = 1.5  # times the carrier
 _GUARD = 0.08  # of the way to a mirror image's border is left free, so closed fringes show as a gap
 # What else lies under the band is read beside it, at over 55 degrees from the carrier. Its upper
@@ -34,7 +35,7 @@ class Sideband:
     radius
         The aperture's largest radius.
     outline
-        Its radii in even steps of angle, from the columns' axis towards the rows'; empty for a disc.
+        Its radii at even angles, from the columns' axis towards the rows'; empty for a disc.
     """
 
     carrier: Frequency
@@ -105,6 +106,15 @@ def fit_aperture(spectrum: PowerSpectrum, carrier: Frequency) -> Sideband:
     return Sideband.of(carrier, np.minimum(radii.min(1), room.radii))
 
 
+def clutter(spectrum: PowerSpectrum, sideband: Sideband) -> float:
+    """Return the RMS of the zero order that an aperture lets in, as a share of all that it does."""
+    inside = sideband.depth(*spectrum.offsets(sideband.carrier)) < _PASSED
+    beside = _beside(spectrum, sideband.carrier, 0.5)
+    noise = beside[spectrum.radius >= math.hypot(*sideband.carrier)].mean()
+    excess = np.maximum(beside - noise, 0)[inside].sum()
+    return math.sqrt(excess / spectrum.density[inside].sum()) if excess else 0.0
+
+
 def _reach(distances: np.ndarray, light: np.ndarray) -> float:
     """Return the distance beyond which hardly any of the light lies."""
     order = np.argsort(-distances)
@@ -115,7 +125,7 @@ def _reach(distances: np.ndarray, light: np.ndarray) -> float:
 def _room(spectrum: PowerSpectrum, carrier: Frequency) -> np.ndarray:
     """Return how far each ray from the carrier may go before it meets another order."""
     at = np.array(carrier)
-    images = signed(-2 * at) + np.stack(np.mgrid[-1:2, -1:2], -1).reshape(-1, 2)
+    images = signed(-2 * at) + np.mgrid[-1:2, -1:2].reshape(2, -1).T
     borders = (images**2).sum(1) / np.maximum(2 * _RAYS @ images.T, 1e-9)
     room = np.minimum((1 - _GUARD) * borders.min(1), min(_WIDEST * math.hypot(*carrier), 0.5))
     # Clipping or a gamma curve adds harmonics.
@@ -141,8 +151,7 @@ def _light(
     orders of a grating have.
     """
     frequencies = np.dstack(np.broadcast_arrays(*spectrum.offsets((0, 0))))
-    beside = np.abs(frequencies @ carrier) <= _BESIDE * spectrum.radius * math.hypot(*carrier)
-    excess = spectrum.over(spectrum.ring_level(beside, _HIGH)) * allowed
+    excess = spectrum.over(_beside(spectrum, carrier, _HIGH)) * allowed
     ordered = np.sort(excess, None)
     lit = excess > ordered[np.searchsorted(ordered.cumsum(), _LEFT_OUT * ordered.sum())] * 0.999
     near, distance = ndimage.maximum_filter(lit, 3, mode="wrap"), spectrum.distance(carrier)
@@ -150,6 +159,13 @@ def _light(
     labels = _parts(near, spectrum.cells(np.array(carrier)))
     seeds = lit & (distance <= np.where(twins, 2 * least, least))
     return np.asarray(excess * np.isin(labels, labels[seeds]) * np.where(twins, 1, _ONE_SIDED))
+
+
+def _beside(spectrum: PowerSpectrum, carrier: Frequency, quantile: float) -> np.ndarray:
+    """Return a quantile of each ring's density where no sideband lies."""
+    rows, columns = spectrum.offsets((0, 0))
+    along = np.abs(rows * carrier[0] + columns * carrier[1]) / math.hypot(*carrier)
+    return spectrum.ring_level(along <= _BESIDE * spectrum.radius, quantile)
 
 
 def _parts(cells: np.ndarray, about: tuple[np.ndarray, np.ndarray]) -> np.ndarray:

@@ -24,6 +24,7 @@ from fringeline.preprocess.holography.pruned_dft import TILE, PrunedDft
 _BLOCK = 72  # rows or columns transformed at a time, so that they stay in the cache
 _SMALLEST_GRID = 96  # a narrow band is interpolated, or its fringes would be 2 px wide
 _SOFT_EDGE = 0.12  # share of the aperture's radius that fades out; a hard edge rings
+_SOFT_OUTLINE = 0.25  # that of a widened aperture, whose edge comes close to the zero order
 _PROBES = 1024  # empty bins whose median is the noise, to 2%
 
 
@@ -72,7 +73,8 @@ class Demodulator:
         self.pitch = rows.padded / rows.band, columns.padded / columns.band
         self.resolution = 1 / (2 * float(sideband.radii.mean()) * min(self.pitch))
         distance = sideband.depth(rows.frequencies[:, None], columns.frequencies)
-        fade = np.sin(np.pi / 2 * np.clip((1 - distance) / _SOFT_EDGE, 0, 1)) ** 2
+        soft = _SOFT_OUTLINE if sideband.outline else _SOFT_EDGE
+        fade = np.sin(np.pi / 2 * np.clip((1 - distance) / soft, 0, 1)) ** 2
         self._aperture = (fade * 2 / (rows.padded * columns.padded)).astype(np.float32)
         self._ramps = (
             rows.ramp / end_amplitudes(rows, fade[:, 0]),

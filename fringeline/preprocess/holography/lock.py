@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fringeline.common.arrays import Float
-from fringeline.preprocess.holography.aperture import Sideband, fit_aperture
+from fringeline.preprocess.holography.aperture import Sideband, clutter, fit_aperture
 from fringeline.preprocess.holography.carrier import band_power, choose_sideband, find_band
 from fringeline.preprocess.holography.demodulate import Demodulator
 from fringeline.preprocess.holography.power import Frequency, PowerSpectrum, signed
@@ -26,6 +26,7 @@ class Sighting:
     sideband: Sideband
     centre: Frequency  # of the band's power
     power: float  # in grey levels squared
+    clutter: float  # as the function of that name gives it
     density: np.ndarray  # the whole spectrum, as in `PowerSpectrum`
 
     def is_stray(self, earlier: "Sighting") -> bool:
@@ -94,4 +95,6 @@ def search(
         if math.hypot(*shift) < _SETTLED * sideband.radius:
             break
     density = spectrum.density.astype(np.float32)
-    return Sighting(sideband, centre, band_power(spectrum, centre), density)
+    return Sighting(
+        sideband, centre, band_power(spectrum, centre), clutter(spectrum, sideband), density
+    )

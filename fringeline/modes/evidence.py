@@ -1,0 +1,43 @@
+"""What a mode's first stage knows of its field, on its way to the stages that judge the phase.
+
+It travels in the frame's scratch as plain arrays, which a cluster can carry.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fringeline.common.arrays import Complex, Float
+from fringeline.modes.wrapped import AMPLITUDE
+from fringeline.pipeline.stage import Work
+from fringeline.unwrap.confidence import Evidence
+from fringeline.unwrap.light import Light, Optics
+
+
+@dataclass(frozen=True)
+class ZeroField:
+    """The field of a reference or a background, ready to be subtracted."""
+
+    conjugate: Complex  # of its phasor
+    darkness: Float  # as `Light` gives it
+    is_speckle: bool
+
+
+def leave(work: Work, field: Complex, optics: Optics, band: Float, zero: ZeroField | None) -> None:
+    """Leave a hologram's field, before any subtraction. `band` is as for `doubt_band_edge`."""
+    work.scratch.update(field=field, optics=np.array(optics), band=band)
+    if zero:
+        work.scratch.update(zero_darkness=zero.darkness, zero_is_speckle=np.array(zero.is_speckle))
+
+
+def gather(work: Work, phase: Float) -> Evidence | None:
+    """Return the evidence on a phase, or None if it came without an amplitude."""
+    scratch = work.scratch
+    if AMPLITUDE not in scratch:
+        return None
+    light = Light.of(scratch[AMPLITUDE], Optics(*scratch.get("optics", np.array([])).tolist()))
+    if "field" not in scratch:
+        return Evidence(light, None if light.is_speckle else light.joins(phase))
+    # A dense sample looks like speckle too, but only a speckled zero takes the speckle's phase out.
+    joins = None if scratch.get("zero_is_speckle") else light.joins(phase)
+    return Evidence(light, joins, scratch.get("zero_darkness"), (scratch["field"], scratch["band"]))
