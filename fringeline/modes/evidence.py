@@ -11,6 +11,7 @@ from fringeline.common.arrays import Complex, Float
 from fringeline.modes.wrapped import AMPLITUDE
 from fringeline.pipeline.stage import Work
 from fringeline.unwrap.confidence import Evidence
+from fringeline.unwrap.joins import joins_in
 from fringeline.unwrap.light import Light, Optics
 
 
@@ -37,7 +38,7 @@ def gather(work: Work, phase: Float) -> Evidence | None:
         return None
     light = Light.of(scratch[AMPLITUDE], Optics(*scratch.get("optics", np.array([])).tolist()))
     if "field" not in scratch:
-        return Evidence(light, None if light.is_speckle else light.joins(phase))
+        return Evidence(light, None if light.is_speckle else joins_in(light, phase))
     # A dense sample looks like speckle too, but only a speckled zero takes the speckle's phase out.
-    joins = None if scratch.get("zero_is_speckle") else light.joins(phase)
+    joins = None if scratch.get("zero_is_speckle") else joins_in(light, phase)
     return Evidence(light, joins, scratch.get("zero_darkness"), (scratch["field"], scratch["band"]))

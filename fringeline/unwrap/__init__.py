@@ -3,8 +3,8 @@
 from fringeline.unwrap.auto import unwrap_auto
 from fringeline.unwrap.costantini import unwrap_costantini
 from fringeline.unwrap.herraez import unwrap_herraez
+from fringeline.unwrap.joins import join_strengths
 from fringeline.unwrap.least_squares import unwrap_least_squares
-from fringeline.unwrap.light import join_strengths
 
 __all__ = [
     "UNWRAPPERS",

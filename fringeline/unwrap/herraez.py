@@ -87,13 +87,15 @@ def _walk(
     jumps: Jumps, charges: Jumps, ranks: Ranks, budget: int, seen: Index, entered: Ranks, heap: Heap
 ) -> bool:
     rows, columns = charges.shape
-    size = rows * columns
+    size, whole = rows * columns, budget
     jump, charge, rank = jumps.reshape(-1), charges.reshape(-1), ranks.reshape(-1)
     # For a loop's top, right, bottom and left side: its edge, the loop beyond, and its sign.
     edge, beyond, sign = (0, size + 1, columns, size), (-columns, 1, columns, -1), (1, 1, -1, -1)
     search = 0
     for start in range(size):
         while charge[start]:
+            if budget < whole * (0.9 - start / size):  # at this rate it will not last
+                return False
             search += 1
             carried = 1 if charge[start] > 0 else -1
             loop, count, side, outside = start, 0, 0, False

@@ -10,6 +10,7 @@ _CELL = 3  # px; a part's core is made of such cells, all without doubt
 _PASSABLE = 0.4  # confidence
 _HOPELESS = 0.1  # confidence along a cut
 _SHARP_BEND = 0.8  # rad, as a second difference over one cell
+_GAP = 2  # cells on each side of a cut
 _STEPS = 6  # px that a part reaches from its core
 # Two parts are one if they touch along this many px, or this many times the side of the smaller
 # one, which is a third of its outline. A shorter contact may be a false bridge across a rim.
@@ -23,110 +24,123 @@ def doubt_cut_off_parts(confidence: Float, unwrapped: Float, rims: Mask | None =
 
     Such a part may be whole turns out, however smooth it is. `rims` marks the pixels at weak joins.
     """
-    coarse = np.s_[1::_CELL, 1::_CELL]  # other doubt is spread wider than this grid's pitch
-    missing = np.isnan(unwrapped[coarse])
-    ground = np.where(missing, np.float32(1), confidence[coarse])
-    core = ground > _PASSABLE
-    if rims is None:
-        rims = np.zeros(confidence.shape, bool)
-    else:
-        _block(core, rims)
+    rims = np.zeros(confidence.shape, bool) if rims is None else rims
+    core, cuts = _cells(confidence, unwrapped, rims)
     if np.count_nonzero(~core) < 2:
         return
-    if (cuts := ground < _HOPELESS).any():
-        # Where the phase bends sharply in a narrow gap between cuts, a turn is often lost.
-        core &= ~(_widen(cuts) & _bent(unwrapped[coarse]))
+    _close_bent_gaps(core, cuts, unwrapped)
     cores, count = ndimage.label(core)
-    areas = np.bincount(cores[~missing], minlength=count + 1) * _CELL**2
-    parts = np.empty(confidence.shape, np.int32)
-    loose = _spread_cores(cores.astype(np.int32, copy=False), parts)
-    is_rim = rims.ravel()[loose]
-    ground, rim = loose[(confidence.ravel()[loose] > _PASSABLE) & ~is_rim], loose[is_rim]
-    _grow(parts, ground, _STEPS)
-    _cap(confidence, parts, _main(_contacts(parts, ground), areas), ground, rim)
-
-
-def _bent(phase: Float) -> Mask:
-    bent = np.zeros(phase.shape, bool)
-    for view, values in ((bent, phase), (bent.T, phase.T)):
-        view[1:-1] |= np.abs(values[2:] + values[:-2] - 2 * values[1:-1]) > _SHARP_BEND
-    return bent
-
-
-def _widen(mask: Mask) -> Mask:
-    """Return the mask widened by two cells on each side."""
-    wide = mask.copy()
-    for view in (wide, wide.T) * 2:
-        view[1:] |= view[:-1]
-        view[:-1] |= view[1:]
-    return wide
+    # Labels by pixel, in a margin of one. The last label is for ground that no core reaches.
+    parts = np.zeros(np.add(confidence.shape, 2), np.int32)
+    areas, main = np.zeros(count + 2, np.int64), np.ones(count + 2, bool)
+    ground, rim = _lay_out(cores, confidence, unwrapped, rims, parts, areas)
+    _grow(parts, ground, _STEPS, main)
+    main = _main(_contacts(parts, ground), areas)
+    _cap(confidence, cores, parts, main, ground, rim)
 
 
 @kernel
-def _block(core: Mask, rims: Mask) -> None:
-    high, wide = core.shape
-    for y in range(rims.shape[0] if core.size else 0):
-        row, cells = rims[y], core[min(y // _CELL, high - 1)]
-        for x in range(row.size):
-            if row[x]:
-                cells[min(x // _CELL, wide - 1)] = False
-
-
-@kernel
-def _spread_cores(cores: Index, parts: Index) -> Index:
-    """Give each pixel its cell's label, and return the flat indices of those without one."""
-    (rows, columns), (high, wide) = parts.shape, cores.shape
-    loose, count = np.empty(parts.size, np.int32), 0
-    for y in range(rows):
-        cells = cores[min(y // _CELL, high - 1)]
+def _cells(confidence: Float, unwrapped: Float, rims: Mask) -> tuple[Mask, Mask]:
+    """Return the cells without doubt, and those on a cut. Their middles speak for them."""
+    high, wide = (confidence.shape[0] + 1) // _CELL, (confidence.shape[1] + 1) // _CELL
+    core, cuts = np.empty((high, wide), np.bool_), np.empty((high, wide), np.bool_)
+    for i in range(high):
+        y = _CELL * i + 1
+        above, beside, below = rims[y - 1], rims[y], rims[min(y + 1, len(rims) - 1)]
         for j in range(wide):
-            for x in range(_CELL * j, columns if j == wide - 1 else _CELL * (j + 1)):
-                parts[y, x] = cells[j]
-                if not cells[j]:
-                    loose[count] = y * columns + x
-                    count += 1
-    return loose[:count]
+            x = _CELL * j + 1
+            trust = np.float32(1) if np.isnan(unwrapped[y, x]) else confidence[y, x]
+            weak = False
+            for k in range(x - 1, min(x + 2, beside.size)):
+                weak |= above[k] | beside[k] | below[k]
+            core[i, j], cuts[i, j] = trust > _PASSABLE and not weak, trust < _HOPELESS
+    return core, cuts
+
+
+@inner_loop
+def _close_bent_gaps(core: Mask, cuts: Mask, unwrapped: Float) -> None:
+    """Where the phase bends sharply in a narrow gap between cuts, a turn is often lost."""
+    high, wide = core.shape
+    for i in range(high):
+        for j in range(wide):
+            y, x, down, across = _CELL * i + 1, _CELL * j + 1, 0.0, 0.0
+            if 0 < i < high - 1:
+                down = unwrapped[y - _CELL, x] + unwrapped[y + _CELL, x] - 2 * unwrapped[y, x]
+            if 0 < j < wide - 1:
+                across = unwrapped[y, x - _CELL] + unwrapped[y, x + _CELL] - 2 * unwrapped[y, x]
+            if core[i, j] and (abs(down) > _SHARP_BEND or abs(across) > _SHARP_BEND):
+                for v in range(max(i - _GAP, 0), min(i + _GAP + 1, high)):
+                    for u in range(max(j - _GAP, 0), min(j + _GAP + 1, wide)):
+                        core[i, j] &= not cuts[v, u]
+
+
+@inner_loop
+def _span(cell: int, cells: int, length: int) -> range:
+    return range(_CELL * cell, length if cell == cells - 1 else _CELL * (cell + 1))
 
 
 @kernel
-def _grow(parts: Index, pixels: Index, steps: int) -> None:
-    """Spread the positive labels over those of these pixels that have none."""
-    flat = parts.reshape(-1)
+def _lay_out(
+    cores: Index, confidence: Float, unwrapped: Float, rims: Mask, parts: Index, areas: np.ndarray
+) -> tuple[Index, Index]:
+    """Label the cores' pixels, and list the others that are passable ground, and rims."""
+    (rows, columns), (high, wide) = confidence.shape, cores.shape
+    listed, ground, rim = np.empty(rows * columns, np.int32), 0, rows * columns
+    for i in range(high):
+        for j in range(wide):
+            label = cores[i, j]
+            if label and not np.isnan(unwrapped[_CELL * i + 1, _CELL * j + 1]):
+                areas[label] += _CELL * _CELL
+            for y in _span(i, high, rows):
+                for x in _span(j, wide, columns):
+                    if label:
+                        parts[y + 1, x + 1] = label
+                    elif rims[y, x]:
+                        rim -= 1
+                        listed[rim] = (y + 1) * (columns + 2) + x + 1
+                    elif confidence[y, x] > _PASSABLE:
+                        listed[ground] = (y + 1) * (columns + 2) + x + 1
+                        ground += 1
+    return listed[:ground], listed[rim:]
+
+
+@kernel
+def _grow(parts: Index, pixels: Index, steps: int, spreads: Mask) -> None:
+    """Spread the chosen labels over those of these pixels that have none."""
+    flat, stride = parts.reshape(-1), parts.shape[1]
     waiting, labels = pixels[flat[pixels] == 0], np.empty_like(pixels)
+    count = waiting.size
     for _ in range(steps):
-        for k in range(waiting.size):
-            labels[k] = max(max(_neighbours(parts, waiting[k])), 0)
+        for k in range(count):
+            found = 0
+            for offset in (-stride, -1, 1, stride):
+                label = flat[np.uint64(waiting[k] + offset)]
+                found = max(found, label * spreads[np.uint64(label)])
+            labels[k] = found
         left = 0
-        for k in range(waiting.size):
+        for k in range(count):
             flat[waiting[k]], waiting[left] = labels[k], waiting[k]
             left += labels[k] == 0
-        waiting = waiting[:left]
+        count = left
 
 
 @kernel
 def _contacts(parts: Index, pixels: Index) -> Index:
     """Return the two labels of each join at these pixels that lies between two parts."""
+    flat, stride = parts.reshape(-1), parts.shape[1]
     pairs, found = np.empty((4 * pixels.size, 2), np.int32), 0
     for pixel in pixels:
-        own = parts.flat[pixel]
-        for other in _neighbours(parts, pixel):
-            if 0 < other < own:
-                pairs[found, 0], pairs[found, 1] = other, own
+        for offset in (-stride, -1, 1, stride):
+            if 0 < flat[pixel + offset] < flat[pixel]:
+                pairs[found, 0], pairs[found, 1] = flat[pixel + offset], flat[pixel]
                 found += 1
     return pairs[:found]
-
-
-@inner_loop
-def _neighbours(parts: Index, pixel: int) -> tuple[int, int, int, int]:
-    y, x = divmod(pixel, parts.shape[1])
-    above, below = parts[max(y - 1, 0), x], parts[min(y + 1, parts.shape[0] - 1), x]
-    return above, below, parts[y, max(x - 1, 0)], parts[y, min(x + 1, parts.shape[1] - 1)]
 
 
 def _main(contacts: Index, areas: np.ndarray) -> Mask:
     """Return which labels belong to the largest part, once parts that touch enough are one."""
     count = areas.size
-    group, areas[0] = np.arange(count), 0
+    group = np.arange(count)
     while (contacts := contacts[group[contacts[:, 0]] != group[contacts[:, 1]]]).size:
         ends = np.sort(group[contacts], 1)
         keys, lengths = np.unique(ends[:, 0] * count + ends[:, 1], return_counts=True)
@@ -159,15 +173,18 @@ def _root(group: np.ndarray, label: int) -> int:
 
 
 @kernel
-def _cap(confidence: Float, parts: Index, main: Mask, ground: Index, rim: Index) -> None:
-    trust, flat = confidence.reshape(-1), parts.reshape(-1)
-    for i in range(flat.size):
-        flat[i] = -1 if main[flat[i]] else min(flat[i], 1)
+def _cap(
+    confidence: Float, cores: Index, parts: Index, main: Mask, ground: Index, rim: Index
+) -> None:
+    (rows, columns), (high, wide), flat = confidence.shape, cores.shape, parts.reshape(-1)
     for pixel in ground:
-        flat[pixel] = flat[pixel] or 1
-    _grow(parts, rim, _RIM_STEPS)  # a part that is cut off takes its rim with it
-    for i in range(flat.size):
-        flat[i] = -flat[i]
-    _grow(parts, rim, _RIM_STEPS)
-    for i in range(flat.size):
-        trust[i] = trust[i] if flat[i] > 0 or trust[i] < _CUT_OFF else _CUT_OFF
+        flat[pixel] = flat[pixel] or main.size - 1
+    _grow(parts, rim, _RIM_STEPS, ~main)  # a part that is cut off takes its rim with it
+    _grow(parts, rim, _RIM_STEPS, main)
+    for i in range(high):
+        for j in range(wide):
+            if not main[cores[i, j]]:
+                for y in _span(i, high, rows):
+                    for x in _span(j, wide, columns):
+                        if not main[parts[y + 1, x + 1]]:
+                            confidence[y, x] = min(confidence[y, x], _CUT_OFF)

@@ -15,6 +15,7 @@ _RAYS = np.stack([np.sin(_ANGLES), np.cos(_ANGLES)], 1)
 _LEFT_OUT = 1e-3  # the share of the band's light that is not worth a finer grid
 _ONE_SIDED = 0.2  # what light without a twin counts for; faint streaks of the zero order have none
 _MARGIN = 1.3  # over the band's reach, for the aperture's soft edge and the frame's corners
+_AMPLE = 0.25  # cycles per pixel: no margin takes the grid past half the frame's sides
 _PASSED = 0.85  # of the way to the edge, the aperture has faded by about half
 _WIDEST = 1.5  # times the carrier
 _GUARD = 0.08  # of the way to a mirror image's border is left free, so closed fringes show as a gap
@@ -102,7 +103,8 @@ def fit_aperture(spectrum: PowerSpectrum, carrier: Frequency) -> Sideband:
     lit = light > 0
     # A polygon round the light, with one side across each ray.
     sides = [_reach(rows[lit] * y + columns[lit] * x, light[lit]) for y, x in _RAYS]
-    radii = np.maximum(_MARGIN * np.array(sides), least) / np.maximum(_RAYS @ _RAYS.T, 1e-9)
+    margin = np.clip(_AMPLE / max(*sides, least), 1, _MARGIN)
+    radii = np.maximum(margin * np.array(sides), least) / np.maximum(_RAYS @ _RAYS.T, 1e-9)
     return Sideband.of(carrier, np.minimum(radii.min(1), room.radii))
 
 

@@ -61,6 +61,9 @@ class PowerSpectrum:
         self.axes = [fft.fftfreq(n) for n in whole.shape]
         self.cell = 1 / min(whole.shape)
         self.radius = self.distance((0, 0))
+        self._rings = np.rint(np.minimum(self.radius, _LAST_RING) / self.cell).astype(np.int16)
+        by_level = np.argsort(self.density, None)
+        self._by_ring = by_level[np.argsort(self._rings.ravel()[by_level], kind="stable")]
         # Rounding in single precision is noise too, and all that a computed frame may have.
         self._rounding = 1e-12 * float(np.abs(hologram).max()) ** 2
         self.background = self.ring_level(np.ones(whole.shape, bool), _RING_QUANTILE)
@@ -68,11 +71,12 @@ class PowerSpectrum:
 
     def ring_level(self, among: np.ndarray, quantile: float) -> np.ndarray:
         """Return for each cell a quantile of the density on its ring, among the chosen cells."""
-        rings = np.rint(np.minimum(self.radius, _LAST_RING) / self.cell).astype(int)
-        values, counts = self.density[among], np.bincount(rings[among])
-        ordered = values[np.lexsort((values, rings[among]))]
+        rings, order = self._rings, self._by_ring
+        counts = np.bincount(rings[among])
+        ordered = self.density.ravel()[order[among.ravel()[order]]]
         places = (np.cumsum(counts) - counts + (quantile * counts).astype(int))[counts > 0]
-        return np.maximum(np.interp(rings, np.flatnonzero(counts), ordered[places]), self._rounding)
+        levels = np.interp(np.arange(rings.max() + 1), np.flatnonzero(counts), ordered[places])
+        return np.asarray(np.maximum(levels, self._rounding)[rings])
 
     def over(self, level: np.ndarray) -> np.ndarray:
         """Return the density less a level, where that is more than noise explains, and else 0."""
@@ -84,7 +88,8 @@ class PowerSpectrum:
 
     def distance(self, origin: Frequency) -> np.ndarray:
         """Return each cell's distance from `origin`, in cycles per pixel."""
-        return np.asarray(np.hypot(*self.offsets(origin)))
+        rows, columns = self.offsets(origin)
+        return np.asarray(np.sqrt(rows**2 + columns**2))
 
     def cells(self, frequencies: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the index of the cells that hold these frequencies, given along the last axis."""
