@@ -71,7 +71,7 @@ def confidence_map(wrapped: Float, unwrapped: Float, evidence: Evidence | None =
         doubt_cut_off_parts(out, unwrapped)
     else:
         if evidence.band:
-            doubt_band_edge(out, *evidence.band)
+            doubt_band_edge(out, *evidence.band, light.bright)
         _doubt_rims(out, joins, light.envelope, noise, rims := np.empty(out.shape, bool))
         doubt_cut_off_parts(out, unwrapped, rims)
         # This comes last, since the way to a dim part leads over the foot of its edge.

@@ -39,15 +39,15 @@ class Light:
         The largest amplitude next to each pixel, and within twice that reach.
     envelope
         The amplitude with its narrow dips filled in. The edges of shadows stay where they are.
-    floor
-        The RMS of what is there without any light: noise, and what leaks in from elsewhere.
+    bright
+        The amplitude of the frame's bright parts.
     """
 
     amplitude: Float
     beside: Float
     peaks: Float
     envelope: Float
-    floor: float
+    bright: float
     optics: Optics
 
     @classmethod
@@ -61,8 +61,12 @@ class Light:
             np.maximum(view[:reach], _ACROSS * last, out=view[:reach])
             np.maximum(view[-reach:], _ACROSS * first, out=view[-reach:])
         bright = float(np.partition(sample, sample.size * 49 // 50)[sample.size * 49 // 50])
-        floor = math.hypot(optics.noise, optics.clutter, _LEAK_FAR * bright)
-        return cls(known, beside, peaks, envelope, floor, optics)
+        return cls(known, beside, peaks, envelope, bright, optics)
+
+    @property
+    def floor(self) -> float:
+        """The RMS of what is there without any light: noise, and what leaks in from elsewhere."""
+        return math.hypot(self.optics.noise, self.optics.clutter, _LEAK_FAR * self.bright)
 
     @property
     def is_speckle(self) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QOpenGLContext
-from PySide6.QtWidgets import QGraphicsEllipseItem, QLabel, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QLabel, QVBoxLayout, QWidget
 
 from fringeline.common.messages import Result
 from fringeline.viewer.panel import Panel
@@ -83,8 +83,7 @@ class SpectrumWindow(Extra):
         )
         self.panel.plot.showAxis("left")
         self.panel.plot.showAxis("bottom")
-        self.mark = QGraphicsEllipseItem()
-        self.mark.setPen(pg.mkPen("#00c8ff", width=2))
+        self.mark = pg.PlotCurveItem(pen=pg.mkPen("#00c8ff", width=2))
         self.panel.plot.addItem(self.mark, ignoreBounds=True)
 
     def paint(self, result: Result, view: View) -> None:
@@ -94,8 +93,9 @@ class SpectrumWindow(Extra):
             self.panel.show(spectrum, (floor - 5, floor + 55), QRectF(-0.5, -0.5, 1, 1))
         self.mark.setVisible(bool(result.info.get("carrier")))
         if carrier := result.info.get("carrier"):
-            radius = result.info["sideband_radius"]
-            self.mark.setRect(carrier[1] - radius, carrier[0] - radius, 2 * radius, 2 * radius)
+            radii = result.info.get("aperture") or [result.info["sideband_radius"]] * 64
+            edge = [*radii, radii[0]] * np.exp(1j * np.linspace(0, 2 * np.pi, len(radii) + 1))
+            self.mark.setData(carrier[1] + edge.real, carrier[0] + edge.imag)
 
 
 class SurfaceWindow(Extra):

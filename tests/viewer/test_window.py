@@ -189,7 +189,9 @@ def test_the_spectrum_marks_the_sideband_and_banners_tell_of_trouble(live):
         lambda: [spectrum.panel.image.image] * (spectrum.panel.image.image is not None)
     )[0]
     row, column = np.argwhere(indexes[192:] == indexes.max()).mean(0) / 384 - (0, 0.5)
-    assert spectrum.mark.rect().center().toTuple() == pytest.approx((column, row), abs=0.01)
+    assert [line.mean() for line in spectrum.mark.getData()] == pytest.approx(
+        (column, row), abs=0.01
+    )
     for frame, text in (
         (np.zeros(SHAPE), "No fringes"),
         ((100 * hologram(BUMP)).clip(0, 255), "Saturated"),

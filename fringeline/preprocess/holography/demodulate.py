@@ -17,15 +17,14 @@ from fringeline.preprocess.holography.edges import (
     rim_level,
     subtract_leak,
 )
-from fringeline.preprocess.holography.grid import Axis, plan_axis
-from fringeline.preprocess.holography.power import signed
+from fringeline.preprocess.holography.grid import plan_axis
+from fringeline.preprocess.holography.noise import NoiseProbe
 from fringeline.preprocess.holography.pruned_dft import TILE, PrunedDft
 
 _BLOCK = 72  # rows or columns transformed at a time, so that they stay in the cache
 _SMALLEST_GRID = 96  # a narrow band is interpolated, or its fringes would be 2 px wide
 _SOFT_EDGE = 0.12  # share of the aperture's radius that fades out; a hard edge rings
 _SOFT_OUTLINE = 0.25  # that of a widened aperture, whose edge comes close to the zero order
-_PROBES = 1024  # empty bins whose median is the noise, to 2%
 
 
 def _even_block(length: int) -> int:
@@ -81,7 +80,7 @@ class Demodulator:
             columns.ramp / end_amplitudes(columns, fade[0]),
         )
         self._rim = (distance > 0.75).astype(np.float32)
-        self._probes = _empty_bins(sideband, rows, columns.padded)
+        self._probe = NoiseProbe(sideband, rows, columns)
         self._noise_gain = float(np.square(self._aperture, dtype=float).sum())
         leaks = EdgeLeak.reaches(sideband)
         self._leak = EdgeLeak((rows, columns), sideband.carrier) if leaks else None
@@ -106,7 +105,7 @@ class Demodulator:
         strip[:, columns.used :] = 0
         down = np.empty((rows.band, 2), np.float32)  # all power, and that at the rim
         across = np.zeros((-(-rows.band // high), columns.band), np.float32)  # by block
-        empty = np.empty(self._probes.shape, np.float32)
+        empty = np.empty(self._probe.bins.shape, np.float32)
         lines = np.empty(self._aperture.shape, np.complex64)
         field = np.empty(self.shape, np.complex64)
 
@@ -128,7 +127,7 @@ class Demodulator:
                 )
                 if leak:
                     subtract_leak(lines[part], self._aperture[part], top, *leak)
-                _gather(whole, self._probes[part], empty[part])
+                self._probe.sample(whole, part, empty)
                 lines[part] = fft.ifft(lines[part], norm="forward", overwrite_x=True)
 
         def back_along_columns(first: int, last: int) -> None:
@@ -146,9 +145,7 @@ class Demodulator:
             total or 1
         )
         filled = rows.used * columns.used / (rows.padded * columns.padded)
-        # A bin's power is spread exponentially, so its median is ln 2 of its mean.
-        median = float(np.partition(empty.ravel(), empty.size // 2)[empty.size // 2])
-        noise = median / math.log(2) * self._noise_gain
+        noise = self._probe.power(empty) * self._noise_gain
         return Demodulated(
             field,
             math.sqrt(noise / filled),
@@ -156,31 +153,6 @@ class Demodulator:
             (float(offset[0]), float(offset[1])),
             outer / (total or 1),
         )
-
-
-def _empty_bins(sideband: Sideband, rows: Axis, length: int) -> np.ndarray:
-    """Return, for each row of the band, columns that lie clear of all three orders.
-
-    Of those it takes the nearest to the carrier's ring, since compression colours the noise.
-    """
-    (row, column), frequency = sideband.carrier, math.hypot(*sideband.carrier)
-    count = min(-(-_PROBES // rows.band), length // 4)
-    bins = np.arange(0, length, max(length // (8 * count + 32), 1))
-    down, across = (rows.frequencies + row)[:, None], bins / length
-    radius = np.hypot(signed(down), signed(across))
-    clearance = np.minimum(radius / frequency, 1)
-    for side in (1, -1):
-        depth = sideband.depth(signed(side * down - row), signed(side * across - column))
-        clearance = np.minimum(clearance, depth / 2)
-    return np.ascontiguousarray(bins[np.argsort(radius / 10 - clearance, 1, "stable")[:, :count]])
-
-
-@inner_loop
-def _gather(whole: Complex, bins: np.ndarray, power: Float) -> None:
-    for y in range(bins.shape[0]):
-        for k in range(bins.shape[1]):
-            value = whole[y, bins[y, k]]
-            power[y, k] = value.real * value.real + value.imag * value.imag
 
 
 @inner_loop

@@ -1,0 +1,64 @@
+"""Read the camera's noise from the part of a hologram's spectrum where nothing else lies."""
+
+import math
+
+import numpy as np
+
+from fringeline.common.arrays import Complex, Float
+from fringeline.common.compiled import inner_loop
+from fringeline.preprocess.holography.aperture import Sideband
+from fringeline.preprocess.holography.grid import Axis
+from fringeline.preprocess.holography.power import signed
+
+_PROBES = 1024  # empty bins, whose median gives the noise's RMS to 2%
+
+
+class NoiseProbe:
+    """Samples empty bins from the band's rows, which are transformed at full length anyway.
+
+    It looks at them through a Hann window along the rows, or the frame's edges would pass for
+    noise in bright light.
+    """
+
+    def __init__(self, sideband: Sideband, rows: Axis, columns: Axis) -> None:
+        self.bins = _empty_bins(sideband, rows, columns.padded)
+        gap = (columns.used - 1 + columns.padded) / 2  # its middle, where the window is 0
+        self._turn = np.complex64(np.exp(2j * np.pi * gap / columns.padded))
+        window = np.sin(np.pi * (np.arange(columns.used) - gap) / columns.padded) ** 2
+        self._gain = float(np.mean(window**2))
+
+    def sample(self, spectrum: Complex, part: slice, out: Float) -> None:
+        """Fill `out[part]`, which is shaped like `bins`, from those rows' transforms."""
+        _sample(spectrum, self.bins[part], self._turn, out[part])
+
+    def power(self, samples: Float) -> float:
+        """Return the noise's mean power in one bin. Its median is ln 2 of that."""
+        middle = samples.size // 2
+        return float(np.partition(samples.ravel(), middle)[middle]) / math.log(2) / self._gain
+
+
+def _empty_bins(sideband: Sideband, rows: Axis, length: int) -> np.ndarray:
+    """Return, for each row of the band, columns that lie clear of all three orders.
+
+    Of those it takes the nearest to the carrier's ring, since compression colours the noise.
+    """
+    (row, column), frequency = sideband.carrier, math.hypot(*sideband.carrier)
+    count = min(-(-_PROBES // rows.band), length // 4)
+    bins = np.arange(0, length, max(length // (8 * count + 32), 1))
+    down, across = (rows.frequencies + row)[:, None], bins / length
+    radius = np.hypot(signed(down), signed(across))
+    clearance = np.minimum(radius / frequency, 1)
+    for side in (1, -1):
+        depth = sideband.depth(signed(side * down - row), signed(side * across - column))
+        clearance = np.minimum(clearance, depth / 2)
+    return np.ascontiguousarray(bins[np.argsort(radius / 10 - clearance, 1, "stable")[:, :count]])
+
+
+@inner_loop
+def _sample(spectrum: Complex, bins: np.ndarray, turn: np.complex64, power: Float) -> None:
+    for y in range(bins.shape[0]):
+        for k in range(bins.shape[1]):
+            row, at = spectrum[y], bins[y, k]
+            sides = row[at + 1 - row.size] * turn + row[at - 1] * np.conj(turn)
+            value = row[at] / 2 - sides / 4
+            power[y, k] = value.real * value.real + value.imag * value.imag

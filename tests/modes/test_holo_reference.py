@@ -1,0 +1,111 @@
+"""The reference is the experiment's zero, whatever happens to the beams."""
+
+import numpy as np
+import pytest
+from scipy import fft
+from support import bump, rms
+
+from fringeline import Frame, Pipeline, Stamp
+from fringeline.simulate.fields import frequency_radius, grid, speckle_field
+from fringeline.simulate.holograms import hologram
+
+SHAPE, CARRIER = (240, 256), (0.18, 0.23)
+OPTICS = bump(SHAPE, 9, 0.4, (0.2, 0.7))
+
+
+def seen(height=0, carrier=CARRIER, amplitude=0.6):
+    return hologram(OPTICS + bump(SHAPE, height), carrier, amplitude)
+
+
+def miss(result, height, drift=(0, 0)):
+    """The RMS error, whole turns aside, where the beam has turned by `drift`."""
+    phase = result["unwrapped"]
+    at = np.indices(phase.shape) * np.reshape(result.info["pitch_px"], (2, 1, 1))
+    error = (phase - bump(phase.shape, height) - 2 * np.pi * np.tensordot(drift, at, 1))[4:-4, 4:-4]
+    return rms(error - error.mean())
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("zero", ["reference", "background"])
+@pytest.mark.parametrize("step", [(0.006, 0.002), (-0.002, -0.012)])
+def test_a_beam_that_turns_far_leaves_the_sample_and_shows_its_own_tilt(step, zero, sign):
+    settings = {"reference": "first"} if zero == "reference" else {"background": seen()}
+    pipeline, flags = Pipeline("holo", denoise="none", sign=sign, **settings), set()
+    pipeline(seen())
+    for n in range(1, 31):  # the second path crosses the boundary between the two sidebands
+        result = pipeline(seen(4, np.add(CARRIER, np.multiply(step, n))))
+        flags |= result.flags
+        assert miss(result, sign * 4, np.multiply(step, sign * n)) < 0.06
+    assert flags - {"turns_uncertain"} <= {"carrier_moved", "band_widened"}
+    assert result.info["tilt"] == "reference"
+    assert (result["confidence"] > 0.5).mean() > 0.99
+
+
+def test_after_a_jump_of_the_carrier_every_frame_says_so_until_it_is_mended():
+    pipeline = Pipeline("holo", reference="first")
+    pipeline(seen())
+    for _ in range(3):
+        lost = pipeline(seen(3, (-0.15, 0.3)))
+        assert "reference_lost" in lost.flags
+        assert not lost["confidence"].any()
+    back = pipeline(seen(3))
+    assert back.flags == {"carrier_moved", "turns_uncertain"}
+    assert miss(back, 3) < 0.03
+    pipeline(seen(0, (-0.15, 0.3)))
+    pipeline.take_reference()
+    assert pipeline(seen(0, (-0.15, 0.3))).flags == {"reference_taken"}
+    assert miss(pipeline(seen(3, (-0.15, 0.3))), 3) < 0.03
+
+
+@pytest.mark.parametrize("manual", [None, CARRIER])
+@pytest.mark.parametrize("stray", [(0.05, -0.02), (0.22, 0.19)])
+def test_a_window_s_fringes_are_not_the_carrier_when_a_beam_is_blocked(stray, manual, rng):
+    y, x = grid(SHAPE)
+    window = 0.03 * np.cos(2 * np.pi * (stray[0] * y + stray[1] * x))
+    pipeline = Pipeline("holo", reference="first", carrier=manual)
+
+    def camera(light):
+        return pipeline(light + window + rng.normal(0, 0.02, SHAPE))
+
+    camera(seen())
+    assert camera(np.ones(SHAPE)).flags == camera(np.ones(SHAPE)).flags == {"no_fringes"}
+    assert miss(camera(seen(3)), 3) < 0.05
+
+
+def test_fringes_that_only_dim_are_still_measured(rng):
+    pipeline = Pipeline("holo", reference="first")
+    pipeline(seen())
+    dim = pipeline(seen(3, amplitude=0.01) + rng.normal(0, 0.002, SHAPE))
+    assert dim.flags == set()
+    assert miss(dim, 3) < 0.05
+
+
+def test_the_reference_outlasts_a_restart_and_a_new_carrier_setting():
+    pipeline = Pipeline("holo", reference="first")
+    pipeline(Frame(seen(), Stamp("before")))
+    after = pipeline(Frame(seen(3), Stamp("after")))
+    assert after.flags == {"stream_restarted", "turns_uncertain"}
+    assert miss(after, 3) < 0.03
+    pipeline.configure(carrier=(0.185, 0.228))
+    assert miss(pipeline(seen(3)), 3) < 0.03
+    pipeline.drop_reference()
+    assert miss(pipeline(seen(3)), 3) > 1
+    pipeline.reset()
+    assert pipeline(seen(3)).flags == {"reference_taken"}
+
+
+def test_a_rough_object_s_deformation_is_found_far_from_the_camera(rng):
+    shape, distance_um = (384, 384), 25_000
+    rough = speckle_field(rng, shape, grain_px=2.5)
+    frequency = frequency_radius(shape).astype(float)
+    cosine = np.sqrt(1 - (0.532 * frequency / 4.5) ** 2)
+    way = np.exp(-2j * np.pi * distance_um / 0.532 * (cosine - 1)) * (frequency < 0.07)
+
+    def camera(height):
+        field = fft.ifft2(fft.fft2(rough * np.exp(1j * bump(shape, height))) * way)
+        return hologram(np.angle(field), CARRIER, 0.3 * np.abs(field) / field.std())
+
+    optics = {"refocus_um": distance_um, "wavelength_nm": 532, "pixel_um": 4.5}
+    result = Pipeline("holo", background=camera(0), **optics)(camera(8))
+    assert miss(result, 8) < 0.15
+    assert (result["confidence"] > 0.5).mean() > 0.95
