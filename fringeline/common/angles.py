@@ -24,15 +24,6 @@ def wrap_scalar(angle: np.float32) -> np.float32:
 
 
 @kernel
-def rough_cos(angle: np.float32) -> np.float32:
-    """Return the cosine to 1e-4, from the series of the half angle's."""
-    s = wrap_scalar(angle) * _F(0.5)
-    s *= s
-    half = _F(1) + s * (_F(-1 / 2) + s * (_F(1 / 24) + s * (_F(-1 / 720) + s * _F(1 / 40320))))
-    return _F(2) * half * half - _F(1)
-
-
-@kernel
 def atan2(y: np.float32, x: np.float32) -> np.float32:
     """Return the four-quadrant arctangent, or 0 at the origin.
 

@@ -14,6 +14,8 @@ from fringeline.unwrap.confidence import Evidence
 from fringeline.unwrap.joins import joins_in
 from fringeline.unwrap.light import Light, Optics
 
+_RANDOM = np.float32(np.pi**2 / 3)  # the variance of a phase that is only noise
+
 
 @dataclass(frozen=True)
 class ZeroField:
@@ -21,6 +23,7 @@ class ZeroField:
 
     conjugate: Complex  # of its phasor
     darkness: Float  # as `Light` gives it
+    variance: Float  # of its phase's noise
     is_speckle: bool
 
 
@@ -28,7 +31,23 @@ def leave(work: Work, field: Complex, optics: Optics, band: Float, zero: ZeroFie
     """Leave a hologram's field, before any subtraction. `band` is as for `doubt_band_edge`."""
     work.scratch.update(field=field, optics=np.array(optics), band=band)
     if zero:
-        work.scratch.update(zero_darkness=zero.darkness, zero_is_speckle=np.array(zero.is_speckle))
+        work.scratch.update(zero_darkness=zero.darkness, zero_variance=zero.variance)
+        work.scratch["zero_is_speckle"] = np.array(zero.is_speckle)
+
+
+def phase_variance(amplitude: Float, noise: float) -> Float:
+    """Return the variance that a field's noise gives its phase, in radians squared."""
+    with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
+        return np.fmin(np.square(np.float32(noise / np.sqrt(2)) / amplitude), _RANDOM)
+
+
+def known_variance(work: Work) -> Float | None:
+    """Return the variance of the noise in `wrapped`, if the camera's is all there is of it."""
+    scratch = work.scratch
+    if "optics" not in scratch or scratch.get("zero_is_speckle"):
+        return None
+    variance = phase_variance(scratch[AMPLITUDE], Optics(*scratch["optics"]).noise)
+    return variance + scratch["zero_variance"] if "zero_variance" in scratch else variance
 
 
 def gather(work: Work, phase: Float) -> Evidence | None:

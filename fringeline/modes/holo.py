@@ -244,7 +244,8 @@ class Demodulate(WrappedStage[HoloState]):
         seen = demodulator(zero.pixels)
         amplitude, phase = polar(self._focused(seen.field, demodulator.pitch))
         light = Light.of(amplitude, Optics(seen.noise, demodulator.resolution))
-        return ZeroField(phasor(-phase), light.darkness(), light.is_speckle)
+        variance = evidence.phase_variance(amplitude, seen.noise)
+        return ZeroField(phasor(-phase), light.darkness(), variance, light.is_speckle)
 
     def _focused(self, field: Complex, pitch: tuple[float, float]) -> Complex:
         """Return the field with the user's sign, in the plane that the user chose."""

@@ -48,7 +48,9 @@ class HoloState(ReferenceState):
 
 def within_reach(carrier: Frequency, known: Frequency | None) -> bool:
     """Return whether a carrier can be told to be a known one that has moved."""
-    return known is not None and apart(carrier, known) < _REACH * math.hypot(*known)
+    if known is None:
+        return False
+    return apart(carrier, known) < min(_REACH * math.hypot(*known), apart(carrier, known, -1))
 
 
 @dataclass

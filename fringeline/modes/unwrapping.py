@@ -10,12 +10,13 @@ from fringeline.common.arrays import Float, Shape
 from fringeline.common.errors import FrameError, FringelineError
 from fringeline.common.layout import Flag, Output
 from fringeline.engine.families import Pix2Pix, WpdNet
-from fringeline.modes.evidence import gather, leave
+from fringeline.modes.evidence import gather, known_variance, leave
 from fringeline.modes.shared import NON_FINITE
 from fringeline.modes.wrapped import AMPLITUDE, NO_ZERO
 from fringeline.pipeline.settings import NetworkSettings, Settings, setting
 from fringeline.pipeline.stage import Stage, Work
 from fringeline.preprocess.holography.flatten import background, fit_background
+from fringeline.preprocess.holography.give_back import give_back
 from fringeline.preprocess.holography.sincos import sincos_filter
 from fringeline.unwrap import UNWRAPPERS
 from fringeline.unwrap.confidence import confidence_map
@@ -91,10 +92,13 @@ class DenoisePhase(Stage):
         wrapped = work.result["wrapped"]
         if (denoised := self._denoise(wrapped)) is None:
             return work.give_up(NON_FINITE, (wrapped.shape[0], wrapped.shape[1]))
+        if self.network and (variance := known_variance(work)) is not None:
+            denoised = give_back(wrapped, denoised, variance)
         work.result.arrays["denoised"] = denoised
 
     def warm_up(self, shape: Shape) -> None:
-        self._denoise(_noise(shape, 0.8))
+        self._denoise(noise := _noise(shape, 0.8))
+        give_back(noise, noise, noise)
 
 
 class Flatten(Stage):

@@ -3,24 +3,29 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 
-from fringeline.common.angles import PI, wrap, wrap_scalar
-from fringeline.common.arrays import Complex, Float, Mask
+from fringeline.common.angles import PI, wrap_scalar
+from fringeline.common.arrays import Complex, Float
 from fringeline.common.compiled import inner_loop, kernel
+from fringeline.common.smoothing import local_mean
 from fringeline.unwrap.band_edge import doubt_band_edge
 from fringeline.unwrap.light import Light
-from fringeline.unwrap.parts import doubt_cut_off_parts
+from fringeline.unwrap.parts import CLEAR, PLAIN, RIM, doubt_cut_off_parts
 
-_REACH = 3  # px on each side over which doubt is averaged
-_SPECKLE_WINDOW = 13  # px; a grain's pixels share their noise, so it takes more of them to judge it
 _MOST_REMOVED = 1.5  # rad^2 of noise at half confidence; a phase of noise alone has 3.3
+_GRAIN = 2.5  # resolution cells, beyond which two pixels of speckle have their own noise
+_LEAST_COHERENCE = (
+    0.22  # of speckle at half confidence; noise has 0.1, and a correlation of 0.8 0.45
+)
+_STEEP = 0.6  # doubt per rad^2 by which a step passes 1.6 rad; a cut's is 12
+_MOST_LEFT = 0.7  # rad between a pixel of speckle and those round it
 _LIT = 2.2  # the envelope over the floor at half confidence; that of noise alone is about 1.7
 _SPILL = 0.46  # of the amplitude nearby; a sharp shadow begins at a half
 _RINGING = 0.25  # the same further from the edge
 _SPECKLE_SPILL = 0.33  # the same for speckle, whose brightest grain stands out by itself
-_WEAK_JOIN = 0.56  # most rims that lose a turn are weaker, and few that keep it
-_BROKEN_JOIN = 0.35  # the pixels beside it are wrong themselves
+_WEAK_JOIN = 0.67  # most rims that lose a turn are weaker, and few that keep it
+_CLEAR_JOIN = 0.85  # no rim that loses a turn is this strong
+_BROKEN_JOIN = 0.45  # the pixels beside it are wrong themselves
 _NOISE_SPAN = 1.5  # times its RMS: how far noise alone lowers a join or an amplitude
 _F = np.float32
 
@@ -55,73 +60,102 @@ def confidence_map(wrapped: Float, unwrapped: Float, evidence: Evidence | None =
     aperture passes, and in parts that such ground cuts off from the largest one.
     """
     if evidence is None:
-        out = _agreement(wrapped, unwrapped, _F(0.5 / _MOST_REMOVED))
+        out = _agreement(wrapped, unwrapped, _MOST_REMOVED, _STEEP)
         doubt_cut_off_parts(out, unwrapped)
-        return out
-    light, joins = evidence.light, evidence.joins
-    noise = _F(light.optics.noise)
-    out = _agreement(wrapped, unwrapped, _F(0 if joins is None else 0.5 / _MOST_REMOVED))
-    _weigh(out.ravel(), light.darkness(evidence.reference_dark).ravel(), _F(_LIT**-2))
-    if joins is None:
-        removed = np.square(np.nan_to_num(wrap(wrapped - unwrapped), copy=False))
-        removed = ndimage.uniform_filter(removed, _SPECKLE_WINDOW)
-        _weigh(out.ravel(), removed.ravel(), _F(_MOST_REMOVED))
-        _doubt_spill(out, light.envelope, light.peaks, noise, _F(_SPECKLE_SPILL))
-        _doubt_spill(out, light.envelope, light.far_peaks(), noise, _F(_SPECKLE_SPILL**2))
-        doubt_cut_off_parts(out, unwrapped)
+    elif evidence.joins is None:
+        out = _in_speckle(wrapped, unwrapped, evidence)
     else:
-        if evidence.band:
-            doubt_band_edge(out, *evidence.band, light.bright)
-        _doubt_rims(out, joins, light.envelope, noise, rims := np.empty(out.shape, bool))
-        doubt_cut_off_parts(out, unwrapped, rims)
-        # This comes last, since the way to a dim part leads over the foot of its edge.
-        _doubt_spill(out, light.amplitude, light.beside, noise, _F(_SPILL))
-        _doubt_spill(out, light.amplitude, light.peaks, noise, _F(_RINGING))
+        out = _in_a_beam(wrapped, unwrapped, evidence, evidence.joins)
     return out
 
 
+def _in_a_beam(wrapped: Float, unwrapped: Float, evidence: Evidence, joins: Float) -> Float:
+    light, noise = evidence.light, _F(evidence.light.optics.noise)
+    out = _agreement(wrapped, unwrapped, _MOST_REMOVED, 0)  # the joins judge steep steps
+    _weigh(out.ravel(), light.darkness(evidence.reference_dark).ravel(), _F(_LIT**-2))
+    if evidence.band:
+        doubt_band_edge(out, *evidence.band, light.bright)
+    _doubt_rims(out, joins, light.envelope, noise, ground := np.empty(out.shape, np.uint8))
+    doubt_cut_off_parts(out, unwrapped, ground)
+    # This comes last, since the way to a dim part leads over the foot of its edge.
+    _doubt_spill(out, light.amplitude, light.beside, noise, _F(_SPILL))
+    _doubt_spill(out, light.amplitude, light.peaks, noise, _F(_RINGING))
+    return out
+
+
+def _in_speckle(wrapped: Float, unwrapped: Float, evidence: Evidence) -> Float:
+    """The noise is judged in the raw phase, since a denoiser can make fringes of anything."""
+    light, noise = evidence.light, _F(evidence.light.optics.noise)
+    out = _agreement(wrapped, unwrapped, np.inf, _STEEP)
+    _weigh(out.ravel(), light.darkness(evidence.reference_dark).ravel(), _F(_LIT**-2))
+    lag = round(_GRAIN * max(light.optics.resolution, 1))
+    _weigh(out.ravel(), _incoherence(wrapped, lag).ravel(), _F(1 / _LEAST_COHERENCE))
+    _doubt_spill(out, light.envelope, light.peaks, noise, _F(_SPECKLE_SPILL))
+    _doubt_spill(out, light.envelope, light.far_peaks(), noise, _F(_SPECKLE_SPILL**2))
+    doubt_cut_off_parts(out, unwrapped)
+    # A rough object shows no detail finer than its grains, so any that is left is noise.
+    known = np.isfinite(unwrapped)
+    around = local_mean(np.where(known, unwrapped, _F(0)), 1, 2) / np.maximum(
+        local_mean(known, 1, 2), _F(0.01)
+    )
+    _weigh(out.ravel(), np.square(np.nan_to_num(unwrapped - around)).ravel(), _F(_MOST_LEFT**2))
+    return out
+
+
+def _incoherence(wrapped: Float, lag: int) -> Float:
+    """Return 1 over how alike the phase's steps over `lag` px are, in windows of 15 x 15 px."""
+    if min(wrapped.shape) <= lag:
+        return np.zeros_like(wrapped)
+    coherence = np.zeros_like(wrapped)
+    for axis, steps in enumerate(
+        (wrapped[lag:] - wrapped[:-lag], wrapped[:, lag:] - wrapped[:, :-lag])
+    ):
+        real, imag, known = (
+            local_mean(np.nan_to_num(part, copy=False), 1, 2, 4)
+            for part in (np.cos(steps), np.sin(steps), np.isfinite(steps))
+        )
+        margins = np.roll([(lag // 2, lag - lag // 2), (0, 0)], axis, 0)
+        coherence += np.pad(np.hypot(real, imag) / np.maximum(known, _F(0.01)), margins, "edge")
+    return 2 / np.maximum(coherence, _F(0.01))
+
+
 @kernel
-def _step_doubt(step: np.float32) -> np.float32:
+def _step_doubt(step: np.float32, per_steep: np.float32) -> np.float32:
     size = abs(step)
     steep = max(size - _F(1.6), _F(0))
-    doubt = _F(12) if size > PI else _F(0.6) * steep * steep
+    doubt = _F(12) if size > PI else per_steep * steep * steep
     return _F(0) if np.isnan(size) else doubt
 
 
-@kernel
-def _agreement(wrapped: Float, unwrapped: Float, per_removed: np.float32) -> Float:
+def _agreement(wrapped: Float, unwrapped: Float, most_removed: float, per_steep: float) -> Float:
+    """Return 1 less the doubt from noise, steep steps and cuts, as a mean over 7 x 7 px."""
+    _doubt(
+        wrapped, unwrapped, _F(0.5 / most_removed), _F(per_steep), doubt := np.empty_like(wrapped)
+    )
+    _trust((out := local_mean(doubt, 1, 2)).ravel(), unwrapped.ravel())
+    return out
+
+
+@inner_loop
+def _doubt(
+    wrapped: Float, unwrapped: Float, per_removed: np.float32, per_steep: np.float32, out: Float
+) -> None:
     rows, columns = wrapped.shape
-    side = 2 * _REACH + 1
-    out = np.empty_like(wrapped)
-    recent = np.zeros((side, columns), np.float32)  # the doubt of the last rows, in a ring
-    sums = np.zeros(columns + 2 * _REACH, np.float32)
-    middle = sums[_REACH:]
-    for y in range(-_REACH, rows + _REACH):
-        at = min(max(y, 0), rows - 1)
-        doubt, noisy, here = recent[(y + side) % side], wrapped[at], unwrapped[at]
-        below, right = unwrapped[min(at + 1, rows - 1)], here[1:]
+    for y in range(rows):
+        doubt, noisy, here = out[y], wrapped[y], unwrapped[y]
+        below, right = unwrapped[min(y + 1, rows - 1)], here[1:]
         for x in range(columns):
             removed = wrap_scalar(noisy[x] - here[x])
             noise = _F(0) if np.isnan(removed) else per_removed * removed * removed
-            doubt[x] = noise + _step_doubt(below[x] - here[x])
+            doubt[x] = noise + _step_doubt(below[x] - here[x], per_steep)
         for x in range(columns - 1):
-            doubt[x] += _step_doubt(right[x] - here[x])
-        if y < _REACH:
-            continue
-        for x in range(columns):
-            total = _F(0)
-            for k in range(2 * _REACH + 1):
-                total += recent[k, x]
-            middle[x] = total
-        sums[:_REACH], sums[columns + _REACH :] = middle[0], middle[columns - 1]
-        row, centre = out[y - _REACH], unwrapped[y - _REACH]
-        for x in range(columns):
-            total = _F(0)
-            for k in range(2 * _REACH + 1):
-                total += sums[x + k]
-            trust = max(_F(1) - total * _F(1 / (2 * _REACH + 1) ** 2), _F(0))
-            row[x] = _F(0) if np.isnan(centre[x]) else trust
-    return out
+            doubt[x] += _step_doubt(right[x] - here[x], per_steep)
+
+
+@inner_loop
+def _trust(doubt: Float, unwrapped: Float) -> None:
+    for i in range(doubt.size):
+        doubt[i] = _F(0) if np.isnan(unwrapped[i]) else max(_F(1) - doubt[i], _F(0))
 
 
 @inner_loop
@@ -146,14 +180,16 @@ def _doubt_spill(
 
 @inner_loop
 def _doubt_rims(
-    confidence: Float, joins: Float, envelope: Float, noise: np.float32, rims: Mask
+    confidence: Float, joins: Float, envelope: Float, noise: np.float32, ground: np.ndarray
 ) -> None:
     """Lower the confidence on both sides of each join that is weak beyond what noise explains."""
     for y in range(confidence.shape[0]):
         right, below, above = joins[0, y], joins[1, y], joins[1, y - 1]
-        row, level, marks = confidence[y], envelope[y], rims[y]
+        row, level, marks = confidence[y], envelope[y], ground[y]
         for x in range(row.size):
             weakest = min(right[x], right[max(x - 1, 0)], below[x], above[x])
             weakest += _F(_NOISE_SPAN / 3) * noise / level[x]
-            marks[x], trust = weakest < _F(_WEAK_JOIN), weakest * _F(0.5 / _BROKEN_JOIN)
+            clear = weakest > _F(_CLEAR_JOIN) and row[x] > _F(_CLEAR_JOIN)
+            marks[x] = RIM if weakest < _F(_WEAK_JOIN) else CLEAR if clear else PLAIN
+            trust = weakest * _F(0.5 / _BROKEN_JOIN)
             row[x] = max(trust, _F(0)) if trust < row[x] else row[x]

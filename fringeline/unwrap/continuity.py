@@ -11,7 +11,7 @@ import numpy as np
 from scipy import ndimage
 
 from fringeline.common.angles import TURN
-from fringeline.common.arrays import Float
+from fringeline.common.arrays import Float, Index, Mask
 from fringeline.common.compiled import kernel
 from fringeline.unwrap import motion
 from fringeline.unwrap.pace import Pace
@@ -31,7 +31,8 @@ _NONE = np.empty(0, np.int32)
 class History:
     """What is known of the islands so far. A track is one island's past."""
 
-    phase: np.ndarray  # each pixel's last known value, or NaN
+    phase: np.ndarray  # each pixel's last trusted value, moved along with its island; or NaN
+    fresh: np.ndarray  # whether it was trusted when it was last seen
     tracks: np.ndarray | None  # each pixel's track, or -1; None if all are on track 0
     banks: np.ndarray  # each track's filters
     seen: np.ndarray  # when each track was last seen, as a `Pace`'s `by_count` and `by_time`
@@ -41,7 +42,7 @@ class History:
         """Return the history of which only the last phase is known."""
         banks = np.empty((1, *motion.BANK_SHAPE))
         motion.start(banks[0])
-        return cls(phase, None, banks, np.array([[pace.by_count, pace.by_time]]))
+        return cls(phase, ~np.isnan(phase), None, banks, np.array([[pace.by_count, pace.by_time]]))
 
     def on_grid(self, shape: tuple[int, ...]) -> "History":
         """Return it for the same scene on another grid."""
@@ -50,11 +51,15 @@ class History:
         sides = zip(shape, self.phase.shape, strict=True)
         nearest = np.ix_(*(np.arange(new) * old // new for new, old in sides))
         tracks = None if self.tracks is None else self.tracks[nearest]
-        return replace(self, phase=self.phase[nearest], tracks=tracks)
+        return replace(self, phase=self.phase[nearest], fresh=self.fresh[nearest], tracks=tracks)
 
 
 _NO_PAST = History(
-    np.empty(0, np.float32), None, np.empty((0, *motion.BANK_SHAPE)), np.empty((0, 2))
+    np.empty(0, np.float32),
+    np.empty(0, bool),
+    None,
+    np.empty((0, *motion.BANK_SHAPE)),
+    np.empty((0, 2)),
 )
 
 
@@ -102,14 +107,18 @@ def anchor(
         Whether the turns of an island with trusted pixels are in doubt.
     """
     islands, past = _Islands.of(unwrapped), history and history.on_grid(unwrapped.shape)
-    banks, uncertain = _place(unwrapped, confidence, islands, past or _NO_PAST, pace, False)
+    banks, moves, uncertain = _place(unwrapped, confidence, islands, past or _NO_PAST, pace, False)
     if not confidence.max() > _TRUSTED:
         return history, False
     seen = np.full((len(banks), 2), (pace.by_count, pace.by_time))
+    phase, fresh = unwrapped.copy(), confidence > _TRUSTED
+    if past:
+        labels = _NONE if islands.labels is None else islands.labels.ravel()
+        _keep_trusted(phase.ravel(), fresh.ravel(), past.phase.ravel(), labels, moves)
     if islands.labels is None:
-        return History(unwrapped.copy(), None, banks, seen), uncertain
+        return History(phase, fresh, None, banks, seen), uncertain
     tracks = np.concatenate([[-1], islands.tracks]).astype(np.int16)[islands.labels]
-    now = History(unwrapped.copy(), tracks, banks, seen)
+    now = History(phase, fresh, tracks, banks, seen)
     return _with_hidden(now, past) if past else now, uncertain
 
 
@@ -120,22 +129,31 @@ def level_background(unwrapped: Float, confidence: Float) -> None:
 
 def _place(
     phase: Float, confidence: Float, islands: _Islands, past: History, pace: Pace, flattened: bool
-) -> tuple[np.ndarray, bool]:
-    """Shift the islands, and return their new filters and whether their turns are in doubt."""
-    turns, banks, uncertain = _follow_islands(
+) -> tuple[np.ndarray, Float, bool]:
+    """Shift the islands. Return their new filters, their moves in rad, and whether in doubt."""
+    turns, moves, banks, uncertain = _follow_islands(
         phase.ravel(),
         confidence.ravel(),
         islands.members,
         islands.bounds,
         islands.tracks,
         past.phase.ravel(),
+        past.fresh.ravel(),
         np.empty(0, np.int16) if past.tracks is None else past.tracks.ravel(),
         past.banks,
         (pace.by_count, pace.by_time) - past.seen,
         flattened,
     )
     islands.shift(phase, turns)
-    return banks, uncertain
+    return banks, moves, uncertain
+
+
+@kernel
+def _keep_trusted(phase: Float, fresh: Mask, before: Float, labels: Index, moves: Float) -> None:
+    """Replace what is not trusted by its past. A part behind a shadow has turns of no meaning."""
+    for i in range(phase.size):
+        if not (fresh[i] or np.isnan(phase[i] + before[i])):
+            phase[i] = before[i] + moves[labels[i] - 1 if labels.size else 0]
 
 
 def _with_hidden(now: History, past: History) -> History:
@@ -148,7 +166,10 @@ def _with_hidden(now: History, past: History) -> History:
     sizes = np.bincount(old + 1, minlength=len(past.banks) + 1)[1:]
     numbers = _number_largest(sizes, _MOST_TRACKS)
     kept = numbers >= 0
-    now.phase.flat[hidden] = past.phase.flat[hidden]
+    now.phase.flat[hidden], now.fresh.flat[hidden] = (
+        past.phase.flat[hidden],
+        past.fresh.flat[hidden],
+    )
     now.tracks.flat[hidden] = np.append(np.where(kept, numbers + len(now.banks), -1), -1)[old]
     banks = np.concatenate([now.banks, past.banks[kept]])
     return replace(now, banks=banks, seen=np.concatenate([now.seen, past.seen[kept]]))
@@ -186,13 +207,15 @@ def _follow_islands(
     bounds: np.ndarray,
     new_tracks: np.ndarray,
     before: Float,
+    fresh: Mask,
     tracks: np.ndarray,
     banks: np.ndarray,
     ages: np.ndarray,
     flattened: bool,
-) -> tuple[Float, np.ndarray, bool]:
-    """Return the turns to add to each island, the new tracks' filters, and whether in doubt."""
-    turns, uncertain = np.zeros(len(new_tracks), np.float32), False
+) -> tuple[Float, Float, np.ndarray, bool]:
+    """Return each island's turns to add and its move, the new filters, and whether in doubt."""
+    turns, moves = np.zeros(len(new_tracks), np.float32), np.zeros(len(new_tracks), np.float32)
+    uncertain = False
     count = 0
     for track in new_tracks:
         count += track >= 0
@@ -202,12 +225,15 @@ def _follow_islands(
         pixels, trusted = _sample(confidence, members, bounds[island], bounds[island + 1])
         track, known = _main_track(pixels, confidence, before, tracks, ages, votes)
         values, weights, used = np.empty(len(pixels)), np.empty(len(pixels)), 0
+        overlaps = False  # what is trusted now with what was trusted last
         for pixel in pixels:
             value, weight = float(phase[pixel]), confidence[pixel] + _LEAST_WEIGHT
             if known:
                 if np.isnan(before[pixel]) or (len(tracks) and tracks[pixel] != track):
                     continue
                 value -= float(before[pixel])
+                both = fresh[pixel] and confidence[pixel] > _TRUSTED
+                overlaps, weight = overlaps or both, weight if both else weight * _LEAST_WEIGHT
             elif flattened and abs(value - _TURN * np.rint(value / _TURN)) > _BACKGROUND_RAD:
                 weight *= _LEAST_WEIGHT
             values[used], weights[used] = value, weight
@@ -223,10 +249,11 @@ def _follow_islands(
                 new_banks[new], moved - _TURN * whole, ages[track, 0], ages[track, 1]
             )
             turns[island] += more
-            uncertain |= doubt and trusted
+            uncertain |= (doubt or not overlaps) and trusted
         elif new >= 0:
             motion.start(new_banks[new])
-    return turns, new_banks, uncertain
+        moves[island] = moved + _TURN * turns[island] if known else 0
+    return turns, moves, new_banks, uncertain
 
 
 @kernel

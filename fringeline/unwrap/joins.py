@@ -3,28 +3,29 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fringeline.common.angles import rough_cos, wrap_scalar
+from fringeline.common.angles import PI, wrap_scalar
 from fringeline.common.arrays import Float
 from fringeline.common.compiled import inner_loop, kernel
 from fringeline.common.errors import FringelineError
 from fringeline.unwrap.light import Light, Optics
 
-# Where a turn is lost, the phase's slope changes by this many rad a resolution cell, or more. A dip
-# without a kink is mostly absorption, and counts for little.
+# What the light that is lost across a join counts for. Where a turn is lost too, the phase's slope
+# changes by `_KINK` rad a resolution cell, or more; a dip without a kink is mostly absorption.
 _KINK, _NO_KINK, _MOST_WEIGHT = 1.3, 0.25, 1.15
-_STEEPENING = 0.4  # more weight per rad by which one side is steeper, as inside a bead's rim
+# Blur only ever loses turns. So a rise that is seen to pass half a turn was followed, and its dip
+# counts for this much less, in full from one radian more.
+_FOLLOWED = 0.7
+_STEEPENING = 0.3  # more weight per rad by which one side is steeper, as inside a bead's rim
 _F = np.float32
 
 
 def join_strengths(wrapped: ArrayLike, amplitude: ArrayLike) -> Float:
     """Return how securely each pixel of a field is joined to its neighbours.
 
-    Where the phase rises faster than the aperture can show, the field takes a short cut past zero,
-    and its amplitude dips. If the rise was resolved, its path bends away from zero. If it bends
-    towards zero, the phase may well have gone round the other way. A join's strength is a mean
-    of two shares of the amplitude round about: that by which the path clears zero once its bend is
-    carried on, and that which is kept across the join. A dip through which the phase runs straight
-    is taken for absorption, and weakens the join far less.
+    Where the phase rises faster than the aperture can show, the field takes a short cut past zero:
+    its amplitude dips, and a whole turn may be lost. A join's strength is 1 less the share of the
+    amplitude that is missing there. That counts for less where the phase runs straight through
+    the dip or has plainly been followed across it, and for more beside a steep flank.
 
     Parameters
     ----------
@@ -36,7 +37,7 @@ def join_strengths(wrapped: ArrayLike, amplitude: ArrayLike) -> Float:
     Returns
     -------
     (2, rows, columns) float32 array
-        For the join to the right and the one below: 1 on even ground, and under about 0.55 where
+        For the join to the right and the one below: 1 on even ground, and under about 0.67 where
         the step may be a turn larger or smaller. The unwrappers take it as `joins`.
 
     Raises
@@ -55,8 +56,9 @@ def joins_in(light: Light, wrapped: Float) -> Float:
     phase, lag = np.ascontiguousarray(wrapped, np.float32), max(round(light.optics.resolution), 1)
     out = np.empty((2, *phase.shape), np.float32)
     _joins(phase.ravel(), light.amplitude.ravel(), light.envelope.ravel(), lag, out)
-    # Within reach of an edge, a join has no pixel beyond it.
-    out[0, :, :lag] = out[0, :, -lag - 1 :] = out[1, :lag] = out[1, -lag - 1 :] = 1
+    # Near an edge, a join has no pixels beyond it.
+    far = 2 * lag
+    out[0, :, :far] = out[0, :, -far - 1 :] = out[1, :far] = out[1, -far - 1 :] = 1
     return out
 
 
@@ -66,27 +68,25 @@ def _joins(phase: Float, amplitude: Float, envelope: Float, lag: int, out: Float
     for i in range(share.size):
         share[i] = amplitude[i] / envelope[i] if envelope[i] > 0 else _F(0)
     for axis, stride in enumerate((1, out.shape[2])):
-        _join_along(phase, share, stride, lag, out[axis].reshape(-1)[lag * stride :])
+        _join_along(phase, share, stride, lag, out[axis].reshape(-1)[2 * lag * stride :])
 
 
 @inner_loop
 def _join_along(phase: Float, share: Float, stride: int, lag: int, out: Float) -> None:
-    """Each join lies between the second and the third of four pixels."""
-    second, third, fourth = lag * stride, (lag + 1) * stride, (2 * lag + 1) * stride
-    p1, p2, p3 = phase[second:], phase[third:], phase[fourth:]
-    s1, s2, s3 = share[second:], share[third:], share[fourth:]
-    for i in range(p3.size):
-        before, after = wrap_scalar(p1[i] - phase[i]), wrap_scalar(p3[i] - p2[i])
-        step, one, other = wrap_scalar(p2[i] - p1[i]), s1[i], s2[i]
-        # The length of the inner pixels' sum, and how far that of the outer ones points its way.
-        near = np.sqrt(abs(one * one + other * other + _F(2) * one * other * rough_cos(step)))
-        far = share[i] * (one * rough_cos(before) + other * rough_cos(before + step))
-        far += s3[i] * (other * rough_cos(after) + one * rough_cos(after + step))
-        clearance = min(near - far / (_F(2) * near), _F(1))
-        kept = (share[i] + s3[i]) / _F(6) + (one + other) / _F(3)
-        step *= _F(lag)
+    """Each join lies in the middle of six pixels, of which the outer ones are `lag` apart."""
+    cell = lag * stride
+    p1, p2, s1, s2 = phase[cell:], phase[2 * cell :], share[cell:], share[2 * cell :]
+    p3, p4, p5 = p2[stride:], p2[stride + cell :], p2[stride + 2 * cell :]
+    s3, s4 = s2[stride:], s2[stride + cell :]
+    for i in range(p5.size):
+        first, before = wrap_scalar(p1[i] - phase[i]), wrap_scalar(p2[i] - p1[i])
+        after, last = wrap_scalar(p4[i] - p3[i]), wrap_scalar(p5[i] - p4[i])
+        step = wrap_scalar(p3[i] - p2[i])
+        rise, step = abs(first + before + step + after + last), step * _F(lag)
         kink = (abs(step - before) + abs(step - after) + abs(after - before)) / _F(2)
         weight = min(_F(_NO_KINK) + kink * _F((1 - _NO_KINK) / _KINK), _F(_MOST_WEIGHT))
-        weight += _F(_STEEPENING) * abs(after - before)
-        strength = _F(1) - weight * (_F(1) - (clearance + _F(2) * kept) / _F(3))
+        weight *= _F(1) - _F(_FOLLOWED) * min(max(rise - PI, _F(0)), _F(1))
+        weight += _F(_STEEPENING) * abs(last - first)
+        kept = (s1[i] + s4[i]) / _F(6) + (s2[i] + s3[i]) / _F(3)
+        strength = _F(1) - weight * (_F(1) - kept)
         out[i] = strength if strength < _F(1) else _F(1)

@@ -6,6 +6,7 @@ from scipy import ndimage
 from fringeline.common.arrays import Float, Index, Mask
 from fringeline.common.compiled import inner_loop, kernel
 
+RIM, CLEAR, PLAIN = range(3)  # ground at weak joins, at strong ones, and all other
 _CELL = 3  # px; a part's core is made of such cells, all without doubt
 _PASSABLE = 0.4  # confidence
 _HOPELESS = 0.1  # confidence along a cut
@@ -15,16 +16,20 @@ _STEPS = 6  # px that a part reaches from its core
 # Two parts are one if they touch along this many px, or this many times the side of the smaller
 # one, which is a third of its outline. A shorter contact may be a false bridge across a rim.
 _CONTACT, _CONTACT_SIDES = 16, 1.2
+_CLEAR_STEPS, _CLEAR_CONTACT = 20, 2  # the reach and the contact on clear ground, in px
 _RIM_STEPS = 4  # px that it reaches into a rim
 _CUT_OFF = np.float32(0.3)  # the confidence of what may be whole turns out
 
 
-def doubt_cut_off_parts(confidence: Float, unwrapped: Float, rims: Mask | None = None) -> None:
+def doubt_cut_off_parts(
+    confidence: Float, unwrapped: Float, kinds: np.ndarray | None = None
+) -> None:
     """Cap, in place, the confidence of parts that are reached only across doubtful ground.
 
-    Such a part may be whole turns out, however smooth it is. `rims` marks the pixels at weak joins.
+    Such a part may be whole turns out, however smooth it is. `kinds` has each pixel's ground.
     """
-    rims = np.zeros(confidence.shape, bool) if rims is None else rims
+    kinds = np.full(confidence.shape, PLAIN, np.uint8) if kinds is None else kinds
+    rims = kinds == RIM
     core, cuts = _cells(confidence, unwrapped, rims)
     if np.count_nonzero(~core) < 2:
         return
@@ -34,8 +39,11 @@ def doubt_cut_off_parts(confidence: Float, unwrapped: Float, rims: Mask | None =
     parts = np.zeros(np.add(confidence.shape, 2), np.int32)
     areas, main = np.zeros(count + 2, np.int64), np.ones(count + 2, bool)
     ground, rim = _lay_out(cores, confidence, unwrapped, rims, parts, areas)
+    clear = ground[np.pad(kinds == CLEAR, 1).ravel()[ground]]
+    _grow(parts, clear, _CLEAR_STEPS, main)
+    certain = _contacts(parts, clear).repeat(_CONTACT // _CLEAR_CONTACT, 0)
     _grow(parts, ground, _STEPS, main)
-    main = _main(_contacts(parts, ground), areas)
+    main = _main(np.concatenate([certain, _contacts(parts, ground)]), areas)
     _cap(confidence, cores, parts, main, ground, rim)
 
 

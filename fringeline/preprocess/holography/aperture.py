@@ -130,18 +130,23 @@ def _room(spectrum: PowerSpectrum, carrier: Frequency) -> np.ndarray:
     images = signed(-2 * at) + np.mgrid[-1:2, -1:2].reshape(2, -1).T
     borders = (images**2).sum(1) / np.maximum(2 * _RAYS @ images.T, 1e-9)
     room = np.minimum((1 - _GUARD) * borders.min(1), min(_WIDEST * math.hypot(*carrier), 0.5))
+    steps = room[:, None] * np.linspace(0, 1, 48)
+    places = at + steps[..., None] * _RAYS[:, None]
     # Clipping or a gamma curve adds harmonics.
-    taken = np.any([_hill(spectrum, at, at + signed(n * at - at)) for n in (0, 2, -2)], 0)
-    steps = room[:, None] * np.linspace(0, 1, 64)
-    blocked = taken[spectrum.cells(at + steps[..., None] * _RAYS[:, None])]
-    return np.asarray(np.where(blocked, steps, room[:, None]).min(1))
+    taken = [_on_hill(spectrum, places, at + signed(n * at - at), at) for n in (0, 2, -2)]
+    return np.asarray(np.where(np.any(taken, 0), steps, room[:, None]).min(1))
 
 
-def _hill(spectrum: PowerSpectrum, carrier: np.ndarray, top: np.ndarray) -> np.ndarray:
-    """Return the cells about `top` that rise well over the valley between it and the carrier."""
-    high = spectrum.density > _RISES * spectrum.along(carrier, top).min()
-    labels = _parts(high, spectrum.cells(top))
-    return np.asarray(high & (labels == labels[spectrum.cells(top)]))
+def _on_hill(
+    spectrum: PowerSpectrum, places: np.ndarray, top: np.ndarray, carrier: np.ndarray
+) -> np.ndarray:
+    """Return which frequencies lie on the slope of another order's peak.
+
+    They are well over the valley between it and the carrier, and have not risen since the peak.
+    """
+    ways = spectrum.density[spectrum.cells(np.linspace(top, places, 24))]
+    lowest, valley = ways.min(0), spectrum.along(top, carrier).min()
+    return np.asarray((lowest > _RISES * valley) & (ways[-1] < _RISES * lowest))
 
 
 def _light(
@@ -158,7 +163,8 @@ def _light(
     lit = excess > ordered[np.searchsorted(ordered.cumsum(), _LEFT_OUT * ordered.sum())] * 0.999
     near, distance = ndimage.maximum_filter(lit, 3, mode="wrap"), spectrum.distance(carrier)
     twins = near[spectrum.cells(2 * np.array(carrier) - frequencies)]
-    labels = _parts(near, spectrum.cells(np.array(carrier)))
+    shift = np.array(near.shape) // 2 - spectrum.cells(np.array(carrier))  # away from the seam
+    labels = np.roll(ndimage.label(np.roll(near, shift, (0, 1)))[0], -shift, (0, 1))
     seeds = lit & (distance <= np.where(twins, 2 * least, least))
     return np.asarray(excess * np.isin(labels, labels[seeds]) * np.where(twins, 1, _ONE_SIDED))
 
@@ -168,9 +174,3 @@ def _beside(spectrum: PowerSpectrum, carrier: Frequency, quantile: float) -> np.
     rows, columns = spectrum.offsets((0, 0))
     along = np.abs(rows * carrier[0] + columns * carrier[1]) / math.hypot(*carrier)
     return spectrum.ring_level(along <= _BESIDE * spectrum.radius, quantile)
-
-
-def _parts(cells: np.ndarray, about: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
-    """Label the connected parts, with the spectrum's seam moved far from a cell of interest."""
-    shift = np.array(cells.shape) // 2 - about
-    return np.roll(ndimage.label(np.roll(cells, shift, (0, 1)))[0], -shift, (0, 1))

@@ -16,6 +16,7 @@ _LEVEL = (
 )
 _HUMP = 3.0  # a band over the power law that joins the spectrum before and beyond it
 _LEAST_SHARE = 0.1  # of all fine structure; less is a ripple in a picture, and no hologram
+_FAVOUR = 0.3  # the power of the frequency by which a band counts for more
 _TRIES = 4
 
 
@@ -54,7 +55,7 @@ def core_radius(rows: np.ndarray | float, columns: np.ndarray | float) -> np.nda
     """Return the radius about a carrier that is clear of the other orders, in cycles per pixel."""
     frequency = np.hypot(rows, columns)
     # Past Nyquist the mirror sideband comes round again, and may be nearer than zero is.
-    mirror = _clearance(rows, columns)
+    mirror = clearance(rows, columns)
     return np.asarray(np.minimum(_CORE * frequency, np.maximum(mirror, frequency / 8)))
 
 
@@ -67,7 +68,7 @@ def _core(spectrum: PowerSpectrum, centre: Frequency) -> np.ndarray:
     return spectrum.distance(centre) <= max(core_radius(*centre), spectrum.cell)
 
 
-def _clearance(rows: np.ndarray | float, columns: np.ndarray | float) -> np.ndarray:
+def clearance(rows: np.ndarray | float, columns: np.ndarray | float) -> np.ndarray:
     """Return the distance from the nearest frequency that is its own mirror image.
 
     These are zero and the Nyquist corners, where a colour mosaic copies the zero order.
@@ -81,12 +82,12 @@ def _lowest(spectrum: PowerSpectrum) -> float:
 
 def _candidates(spectrum: PowerSpectrum) -> Iterator[Frequency]:
     """Yield the places that hold the most excess power, best first."""
-    cores, clearance = (f(*spectrum.offsets((0, 0))) for f in (core_radius, _clearance))
-    excess = spectrum.excess * (clearance >= _lowest(spectrum) / 2)
+    cores, clear = (f(*spectrum.offsets((0, 0))) for f in (core_radius, clearance))
+    excess = spectrum.excess * (clear >= _lowest(spectrum) / 2)
     for _ in range(_TRIES):
-        # The weight favours a carrier over slow shading, but not over its own harmonics.
-        score = _core_sums(excess, cores) * clearance
-        score[clearance < _lowest(spectrum)] = 0
+        # The weight favours a carrier over slow shading, but no harmonic over its carrier.
+        score = _core_sums(excess, cores) * clear**_FAVOUR
+        score[clear < _lowest(spectrum)] = 0
         row, column = np.unravel_index(score.argmax(), score.shape)
         start = float(spectrum.axes[0][row]), float(spectrum.axes[1][column])
         if not excess.any() or not score.any():
@@ -133,7 +134,7 @@ def _is_a_sideband(spectrum: PowerSpectrum, centre: Frequency) -> bool:
     That of an edge, a line or a patch of speckle falls away from zero frequency, or runs on.
     """
     lowest, at = _lowest(spectrum), np.array(centre)
-    if _clearance(*centre) < lowest or not _stands_out(spectrum, centre):
+    if clearance(*centre) < lowest or not _stands_out(spectrum, centre):
         return False
     level = spectrum.along(0.8 * at, 1.2 * at).mean()
     inward = spectrum.along(0.2 * at, 0.8 * at).min()

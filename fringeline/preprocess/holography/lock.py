@@ -15,7 +15,8 @@ from fringeline.preprocess.holography.tilt import median_slope
 _ROUNDS = 3
 _SETTLED = 1 / 20  # of the aperture's radius: after a smaller correction it held the same light
 _FAINT = 0.1  # of the power that a band had: less than a shadow or a drift leaves
-_NEW = 4.0  # times the power that a place had, which noise and flicker do not reach
+_FAINTEST = 0.003  # the same, for fringes that the band would have hidden; a filter leaves more
+_ALIKE = 3.0  # the factor between two powers that noise and flicker stay within
 _SAME_PLACE = 0.1  # of the carrier
 
 
@@ -35,18 +36,17 @@ class Sighting:
         A cover glass makes such fringes, and they are all that is left when a beam is blocked.
         """
         away = min(apart(self.centre, earlier.centre, side) for side in (1, -1))
-        return (
-            self.power < _FAINT * earlier.power
-            and away > _SAME_PLACE * math.hypot(*earlier.centre)
-            and self._at(self.centre) < _NEW * earlier._at(self.centre)
-        )
+        if away < _SAME_PLACE * math.hypot(*earlier.centre) or self.power > _FAINT * earlier.power:
+            return False
+        middle, before = np.s_[2:-2, 2:-2], earlier._about(self.centre)
+        now, then = self._about(self.centre)[middle].max(), before[middle].max()
+        stood_out = then == before.max() and _ALIKE * np.median(before) < then < _ALIKE * now
+        return bool(now < _ALIKE * then and (stood_out or self.power < _FAINTEST * earlier.power))
 
-    def _at(self, place: Frequency) -> float:
-        near = [
-            (round(f * n) + np.arange(-2, 3)) % n
-            for f, n in zip(place, self.density.shape, strict=True)
-        ]
-        return float(self.density[np.ix_(*near)].sum())
+    def _about(self, place: Frequency) -> np.ndarray:
+        """Return the density in 7 x 7 cells about a frequency."""
+        sides = zip(place, self.density.shape, strict=True)
+        return self.density[np.ix_(*((round(f * n) + np.arange(-3, 4)) % n for f, n in sides))]
 
 
 def apart(one: Frequency, other: Frequency, side: int = 1) -> float:

@@ -9,7 +9,7 @@ RULE = "median slope"
 _LONGEST = 1 / 4  # of the lit width: most such pairs lie on one side of a step
 _LINES, _LAGS, _PLACES = 40, 24, 96  # the pairs are a sample of this many, at most
 _DARK = 0.02  # of the bright parts' power, below which a pixel may hold only leakage
-_DIP = 0.4  # of the amplitude round about, below which a line may slip by a turn
+_SLIPPERY = 5  # px about a vortex, where a line may slip by a turn
 _EDGE = 2  # px of the frame's rim, which are less accurate
 
 
@@ -38,9 +38,17 @@ def median_slope(field: Complex, noise: float) -> np.ndarray:
     lit = power >= min(max(3 * noise**2, _DARK * bright), bright / 4)
     # Noise makes a line slip by whole turns, so faint fringes are smoothed first.
     smooth = ndimage.gaussian_filter(field, min(8 * noise / np.sqrt(bright or 1), 2))[inner]
-    amplitude = np.abs(smooth)
-    lit &= amplitude >= _DIP * ndimage.maximum_filter(amplitude, 5)
+    lit &= ~_near_vortices(smooth)
     return np.array([_along_rows(smooth.T, lit.T), _along_rows(smooth, lit)])
+
+
+def _near_vortices(field: Complex) -> np.ndarray:
+    down, across = (
+        np.angle(field[1:] * field[:-1].conj()),
+        np.angle(field[:, 1:] * field[:, :-1].conj()),
+    )
+    vortices = np.abs(np.diff(down, axis=1) - np.diff(across, axis=0)) > np.pi
+    return ndimage.maximum_filter(np.pad(vortices, (0, 1)), _SLIPPERY)
 
 
 def _along_rows(field: Complex, lit: np.ndarray) -> float:
@@ -60,7 +68,7 @@ def _along_rows(field: Complex, lit: np.ndarray) -> float:
     whole &= amplitude[:, start] * amplitude[:, end] > 0
     if not whole.any():
         return 0.0
-    # A place counts by its light, also where dips leave it only the short pairs.
+    # A place counts by its light, also where vortices leave it only the short pairs.
     weights = amplitude[:, start] * amplitude[:, end] * inside.sum(1, keepdims=True)
     weights = (weights / np.maximum(whole.sum(2, keepdims=True), 1))[whole]
     slopes = ((phase[:, end] - phase[:, start]) / lags)[whole]

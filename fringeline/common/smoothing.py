@@ -1,0 +1,38 @@
+"""Local means of an image, built from three-tap passes that vectorise."""
+
+import numpy as np
+
+from fringeline.common.arrays import Float
+from fringeline.common.compiled import inner_loop, kernel
+
+
+def local_mean(image: Float, *spacings: int) -> Float:
+    """Return a finite image after a 3 x 3 mean for each spacing of the taps, in px.
+
+    The spacings 1 and 3 make a 9 x 9 box, and 1 and 1 a 5 x 5 triangle. Edges are repeated.
+    """
+    image = np.ascontiguousarray(image, np.float32)
+    for spacing in spacings:
+        image = _mean_of_nine(image, spacing, np.empty_like(image))
+    return image
+
+
+@kernel
+def _mean_of_nine(image: Float, spacing: int, out: Float) -> Float:
+    _pass(image, spacing, np.empty(image.shape[1] + 2 * spacing, np.float32), out)
+    return out
+
+
+@inner_loop
+def _pass(image: Float, spacing: int, line: Float, out: Float) -> None:
+    rows, columns = image.shape
+    middle, last = line[spacing:], line[2 * spacing :]
+    for y in range(rows):
+        above, here, below = image[max(y - spacing, 0)], image[y], image[min(y + spacing, rows - 1)]
+        for x in range(columns):
+            middle[x] = above[x] + here[x] + below[x]
+        for k in range(spacing):
+            line[k], middle[columns + k] = middle[0], middle[columns - 1]
+        target = out[y]
+        for x in range(columns):
+            target[x] = (line[x] + middle[x] + last[x]) * np.float32(1 / 9)
