@@ -67,12 +67,30 @@ def _joins(phase: Float, amplitude: Float, envelope: Float, lag: int, out: Float
     share = np.empty_like(phase)
     for i in range(share.size):
         share[i] = amplitude[i] / envelope[i] if envelope[i] > 0 else _F(0)
+    rises = np.zeros_like(phase)
+    for stride in (1, out.shape[2]):
+        _rise_along(phase, stride, lag, rises[2 * lag * stride :])
     for axis, stride in enumerate((1, out.shape[2])):
-        _join_along(phase, share, stride, lag, out[axis].reshape(-1)[2 * lag * stride :])
+        start = 2 * lag * stride
+        _join_along(phase, share, rises[start:], stride, lag, out[axis].reshape(-1)[start:])
 
 
 @inner_loop
-def _join_along(phase: Float, share: Float, stride: int, lag: int, out: Float) -> None:
+def _rise_along(phase: Float, stride: int, lag: int, out: Float) -> None:
+    """Raise `out` to how far the phase rises or falls over six pixels, laid out as for a join."""
+    cell = lag * stride
+    p1, p2 = phase[cell:], phase[2 * cell :]
+    p3, p4, p5 = p2[stride:], p2[stride + cell :], p2[stride + 2 * cell :]
+    for i in range(p5.size):
+        rise = wrap_scalar(p1[i] - phase[i]) + wrap_scalar(p2[i] - p1[i])
+        rise += wrap_scalar(p3[i] - p2[i]) + wrap_scalar(p4[i] - p3[i]) + wrap_scalar(p5[i] - p4[i])
+        out[i] = abs(rise) if abs(rise) > out[i] else out[i]
+
+
+@inner_loop
+def _join_along(
+    phase: Float, share: Float, rises: Float, stride: int, lag: int, out: Float
+) -> None:
     """Each join lies in the middle of six pixels, of which the outer ones are `lag` apart."""
     cell = lag * stride
     p1, p2, s1, s2 = phase[cell:], phase[2 * cell :], share[cell:], share[2 * cell :]
@@ -81,11 +99,10 @@ def _join_along(phase: Float, share: Float, stride: int, lag: int, out: Float) -
     for i in range(p5.size):
         first, before = wrap_scalar(p1[i] - phase[i]), wrap_scalar(p2[i] - p1[i])
         after, last = wrap_scalar(p4[i] - p3[i]), wrap_scalar(p5[i] - p4[i])
-        step = wrap_scalar(p3[i] - p2[i])
-        rise, step = abs(first + before + step + after + last), step * _F(lag)
+        step = wrap_scalar(p3[i] - p2[i]) * _F(lag)
         kink = (abs(step - before) + abs(step - after) + abs(after - before)) / _F(2)
         weight = min(_F(_NO_KINK) + kink * _F((1 - _NO_KINK) / _KINK), _F(_MOST_WEIGHT))
-        weight *= _F(1) - _F(_FOLLOWED) * min(max(rise - PI, _F(0)), _F(1))
+        weight *= _F(1) - _F(_FOLLOWED) * min(max(rises[i] - PI, _F(0)), _F(1))
         weight += _F(_STEEPENING) * abs(last - first)
         kept = (s1[i] + s4[i]) / _F(6) + (s2[i] + s3[i]) / _F(3)
         strength = _F(1) - weight * (_F(1) - kept)

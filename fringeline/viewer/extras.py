@@ -94,7 +94,9 @@ class SpectrumWindow(Extra):
         self.mark.setVisible(bool(result.info.get("carrier")))
         if carrier := result.info.get("carrier"):
             radii = result.info.get("aperture") or [result.info["sideband_radius"]] * 64
-            edge = [*radii, radii[0]] * np.exp(1j * np.linspace(0, 2 * np.pi, len(radii) + 1))
+            edge = np.append(radii, radii[0]) * np.exp(
+                1j * np.linspace(0, 2 * np.pi, len(radii) + 1)
+            )
             self.mark.setData(carrier[1] + edge.real, carrier[0] + edge.imag)
 
 

@@ -109,3 +109,43 @@ def test_a_rough_object_s_deformation_is_found_far_from_the_camera(rng):
     result = Pipeline("holo", background=camera(0), **optics)(camera(8))
     assert miss(result, 8) < 0.15
     assert (result["confidence"] > 0.5).mean() > 0.95
+
+
+@pytest.mark.parametrize("drift", [0, 0.3])
+def test_a_shadow_that_sweeps_across_leaves_the_turns_as_they_were(drift, rng):
+    pipeline, x = Pipeline("holo", reference="first"), np.arange(SHAPE[1])
+    for n in range(26):
+        lit = 1 / (1 + np.exp(np.clip((20 - np.abs(x + 50 - 14 * n)) / 2, -50, 50)))
+        result = pipeline(
+            hologram(OPTICS + drift * n, CARRIER, 0.6 * lit * np.ones(SHAPE), rng, 0.02)
+        )
+        trusted = result["unwrapped"][result["confidence"] > 0.5]
+        assert np.abs(trusted - drift * n).max() < 1
+    assert trusted.size > 0.99 * result["unwrapped"].size
+
+
+def test_a_filter_that_dims_the_beam_and_turns_it_is_no_blocked_beam(rng):
+    pipeline = Pipeline("holo", background=seen())
+    pipeline(seen(3))
+    result = pipeline(seen(3, (0.18, 0.255), 0.1) + rng.normal(0, 0.005, SHAPE))
+    assert result.flags == {"carrier_moved"}
+    assert miss(result, 3, (0, 0.025)) < 0.05
+
+
+def test_a_carrier_that_drifts_past_nyquist_keeps_its_side():
+    pipeline = Pipeline("holo", reference="first", denoise="none")
+    for n in range(12):
+        result = pipeline(seen(3 * (n > 0), (0.12, 0.43 + 0.01 * n)))
+    assert miss(result, 3, (0, 0.11)) < 0.05
+
+
+def test_a_patch_of_speckle_that_has_decorrelated_is_not_trusted(rng):
+    shape = 320, 320
+    rough, other = (speckle_field(rng, shape, grain_px=7) for _ in range(2))
+    y, x = grid(shape)
+    pipeline = Pipeline("holo", reference="first")
+    for field in (rough, np.where(np.hypot(y, x) < 70, other, rough)):
+        result = pipeline(hologram(np.angle(field), CARRIER, 0.3 * np.abs(field), rng, 0.01))
+    away = np.hypot(*grid(result.grid)) * result.info["pitch_px"][0]
+    assert (result["confidence"][away < 55] > 0.5).mean() < 0.05
+    assert (result["confidence"][away > 100] > 0.5).mean() > 0.97

@@ -96,3 +96,11 @@ def test_mismatched_shapes_are_refused():
         join_strengths(np.zeros((4, 4)), np.zeros((4, 5)))
     with pytest.raises(FringelineError, match="joins are"):
         UNWRAPPERS["auto"](np.zeros((4, 4)), joins=np.zeros((4, 4)))
+
+
+def test_the_denoiser_leaves_bright_cells_their_steep_rims(rng):
+    result = measured(through_a_lens(np.exp(1j * smear(rng, lambda a: 1.3))), rng)
+    np.testing.assert_allclose(
+        middles(result, "unwrapped") - result["unwrapped"][3, 3], 4.2, atol=0.4
+    )
+    assert (middles(result, "confidence") > 0.5).all()

@@ -83,3 +83,21 @@ def test_the_edges_of_an_uneven_beam_do_not_pass_for_fringes(carrier):
     beam = bump(SHAPE, 1, 0.5, (0.2, 0.25))
     field = Demodulator(SHAPE, Sideband(carrier, 0.033))(beam).field
     assert np.abs(field).max() < 0.025  # the bare steps give over 0.1
+
+
+def test_the_streaks_of_a_pupil_s_edge_do_not_close_the_aperture(rng):
+    truth, pupil = cylinder(0.11, 0), np.hypot(*camera_grid()) < 180
+    frame = pupil * hologram(truth(*camera_grid()), (0.09, 0.16), 1) + rng.normal(0, 0.02, SHAPE)
+    assert search(frame.astype(np.float32)).sideband.carrier == pytest.approx(
+        (0.09, 0.16), abs=0.002
+    )
+    trusted, _ = judged(frame, truth)
+    assert trusted > 0.95 * pupil.mean()
+
+
+@pytest.mark.parametrize("finesse", [10, 60])
+def test_the_sharp_fringes_of_a_fizeau_cavity_lock_on_their_fundamental(finesse, rng):
+    y, x = camera_grid()
+    frame = 1 / (1 + finesse * np.sin(bump(SHAPE) / 2 + np.pi * (0.02 * y + 0.05 * x)) ** 2)
+    found = search((frame + rng.normal(0, 0.01, SHAPE)).astype(np.float32))
+    assert found.sideband.carrier == pytest.approx((0.02, 0.05), abs=1e-4)
