@@ -116,7 +116,7 @@ def _incoherence(wrapped: Float, lag: int) -> Float:
         )
         margins = np.roll([(lag // 2, lag - lag // 2), (0, 0)], axis, 0)
         coherence += np.pad(np.hypot(real, imag) / np.maximum(known, _F(0.01)), margins, "edge")
-    return _F(2) / np.maximum(coherence, _F(0.01))
+    return np.asarray(2 / np.maximum(coherence, _F(0.01)), np.float32)
 
 
 @kernel

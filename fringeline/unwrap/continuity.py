@@ -232,7 +232,7 @@ def _follow_islands(
                 if np.isnan(before[pixel]) or (len(tracks) and tracks[pixel] != track):
                     continue
                 value -= float(before[pixel])
-                both = bool(fresh[pixel]) and confidence[pixel] > _TRUSTED
+                both = bool(fresh[pixel] and confidence[pixel] > _TRUSTED)
                 overlaps, weight = overlaps or both, weight if both else weight * _LEAST_WEIGHT
             elif flattened and abs(value - _TURN * np.rint(value / _TURN)) > _BACKGROUND_RAD:
                 weight *= _LEAST_WEIGHT
