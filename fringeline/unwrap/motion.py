@@ -63,7 +63,8 @@ _VAGUE_RAD = 3.0  # a Gaussian this wide is flat round the circle, to 2%
 _FAR_BEHIND_NATS = 12.0  # chance gives a lead of this about once in 100,000 frames
 _LOST_SIGMAS = 2.5  # a filter that is far behind and misses by this begins again
 _LONGEST_DISSENT = 40  # frames; by then new frames say nothing more about an old turn
-_DOUBT = 0.05  # the probability of other turns from which the answer is uncertain
+_LONG_GAP = 4  # frames, in which a drift that vibration can hide begins to matter
+_DOUBT = 0.07  # the probability of other turns that makes an answer uncertain; less in long gaps
 _PAUSE_ODDS = 20.0  # by which the time must beat the count of frames, since files jitter
 _PREDICTIVE = 2.0  # times the likelihood of a blind guess, for a prediction to count as met
 
@@ -108,8 +109,10 @@ def follow(bank: np.ndarray, moved: float, frames: float, by_time: float) -> tup
     if paused:
         timed_other, timed_total = _against(bank, timed_guesses, turns, by_time)
         other, total = other + timed_other, total + timed_total
+    if 1 < by_time <= _LONG_GAP and not bank[best, _STRIDE]:  # nothing has shown so fast a drift
+        other *= _TOO_FAST_CHANCE
     uncertain = (
-        other > _DOUBT * total
+        other > _DOUBT * min(_LONG_GAP / by_time, 1) * total
         or (paused and _PAUSE_ODDS * counted < 1 / _TURN)
         or bank[best, _APART] != 0
         or (frames > 1 and abs(bank[best, _RATE]) * frames > math.pi)
@@ -133,12 +136,12 @@ def _against(
 ) -> tuple[float, float]:
     """Return the likelihood of the other turns, and that of all.
 
-    The handicaps keep a short history from inventing a drift. They fade in a gap, where a drift
-    that cannot be ruled out is reason enough for doubt.
+    The handicaps keep a short history from inventing a drift. They fade in a long gap, where a
+    drift that cannot be ruled out is reason enough for doubt.
     """
     other, total = 0.0, 0.0
     for m in range(len(_MODELS)):
-        weight = math.exp(bank[m, _SCORE] + _MODELS[m, _HANDICAP] * (1 - 1 / frames))
+        weight = math.exp(bank[m, _SCORE] + _MODELS[m, _HANDICAP] * max(1 - _LONG_GAP / frames, 0))
         total += weight * guesses[m, _ALL]
         other += weight * (guesses[m, _ALL] - guesses[m, _OWN] * (guesses[m, _PICK] == turns))
     return other, total
