@@ -26,7 +26,7 @@ _SPECKLE_SPILL = 0.33  # the same for speckle, whose brightest grain stands out 
 _WEAK_JOIN = 0.67  # most rims that lose a turn are weaker, and few that keep it
 _CLEAR_JOIN = 0.85  # no rim that loses a turn is this strong
 _BROKEN_JOIN = 0.45  # the pixels beside it are wrong themselves
-_NOISE_SPAN = 1.5  # times its RMS: how far noise alone lowers a join or an amplitude
+_NOISE_SPAN = 1.5  # times its RMS: how far noise alone lowers an amplitude
 _F = np.float32
 
 
@@ -75,7 +75,7 @@ def _in_a_beam(wrapped: Float, unwrapped: Float, evidence: Evidence, joins: Floa
     _weigh(out.ravel(), light.darkness(evidence.reference_dark).ravel(), _F(_LIT**-2))
     if evidence.band:
         doubt_band_edge(out, *evidence.band, light.bright)
-    _doubt_rims(out, joins, light.envelope, noise, ground := np.empty(out.shape, np.uint8))
+    _doubt_rims(out, joins, ground := np.empty(out.shape, np.uint8))
     doubt_cut_off_parts(out, unwrapped, ground)
     # This comes last, since the way to a dim part leads over the foot of its edge.
     _doubt_spill(out, light.amplitude, light.beside, noise, _F(_SPILL))
@@ -179,16 +179,13 @@ def _doubt_spill(
 
 
 @inner_loop
-def _doubt_rims(
-    confidence: Float, joins: Float, envelope: Float, noise: np.float32, ground: np.ndarray
-) -> None:
-    """Lower the confidence on both sides of each join that is weak beyond what noise explains."""
+def _doubt_rims(confidence: Float, joins: Float, ground: np.ndarray) -> None:
+    """Lower the confidence on both sides of each weak join, and mark the kinds of ground."""
     for y in range(confidence.shape[0]):
         right, below, above = joins[0, y], joins[1, y], joins[1, y - 1]
-        row, level, marks = confidence[y], envelope[y], ground[y]
+        row, marks = confidence[y], ground[y]
         for x in range(row.size):
             weakest = min(right[x], right[max(x - 1, 0)], below[x], above[x])
-            weakest += _F(_NOISE_SPAN / 3) * noise / level[x]
             clear = weakest > _F(_CLEAR_JOIN) and row[x] > _F(_CLEAR_JOIN)
             marks[x] = RIM if weakest < _F(_WEAK_JOIN) else CLEAR if clear else PLAIN
             trust = weakest * _F(0.5 / _BROKEN_JOIN)

@@ -7,6 +7,7 @@ from fringeline.common.angles import PI, wrap_scalar
 from fringeline.common.arrays import Float
 from fringeline.common.compiled import inner_loop, kernel
 from fringeline.common.errors import FringelineError
+from fringeline.common.smoothing import local_mean
 from fringeline.unwrap.light import Light, Optics
 
 # What the light that is lost across a join counts for. Where a turn is lost too, the phase's slope
@@ -15,7 +16,8 @@ _KINK, _NO_KINK, _MOST_WEIGHT = 1.3, 0.25, 1.15
 # Blur only ever loses turns. So a rise that is seen to pass half a turn was followed, and its dip
 # counts for this much less, in full from one radian more.
 _FOLLOWED = 0.7
-_STEEPENING = 0.3  # more weight per rad by which one side is steeper, as inside a bead's rim
+_STEEPENING = 0.45  # more weight per rad by which one side is steeper, as inside a bead's rim
+_ROUGHEST = 0.5  # the mean share of the envelope in speckle; less is a shadow, and no texture
 _F = np.float32
 
 
@@ -55,7 +57,10 @@ def joins_in(light: Light, wrapped: Float) -> Float:
     """Return the `join_strengths` of a phase in this light."""
     phase, lag = np.ascontiguousarray(wrapped, np.float32), max(round(light.optics.resolution), 1)
     out = np.empty((2, *phase.shape), np.float32)
-    _joins(phase.ravel(), light.amplitude.ravel(), light.envelope.ravel(), lag, out)
+    share = light.amplitude / (light.envelope + np.finfo(_F).tiny)
+    # Coherent noise and texture make dips everywhere, and a rim's must stand out from those.
+    share /= np.maximum(local_mean(share, 1, 3, 9), _F(_ROUGHEST))
+    _joins(phase.ravel(), share.ravel(), lag, out)
     # Near an edge, a join has no pixels beyond it.
     far = 2 * lag
     out[0, :, :far] = out[0, :, -far - 1 :] = out[1, :far] = out[1, -far - 1 :] = 1
@@ -63,10 +68,7 @@ def joins_in(light: Light, wrapped: Float) -> Float:
 
 
 @kernel
-def _joins(phase: Float, amplitude: Float, envelope: Float, lag: int, out: Float) -> None:
-    share = np.empty_like(phase)
-    for i in range(share.size):
-        share[i] = amplitude[i] / envelope[i] if envelope[i] > 0 else _F(0)
+def _joins(phase: Float, share: Float, lag: int, out: Float) -> None:
     rises = np.zeros_like(phase)
     for stride in (1, out.shape[2]):
         _rise_along(phase, stride, lag, rises[2 * lag * stride :])
