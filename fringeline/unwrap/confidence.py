@@ -182,7 +182,7 @@ def _doubt_spill(
 def _doubt_rims(confidence: Float, joins: Float, ground: np.ndarray) -> None:
     """Lower the confidence on both sides of each weak join, and mark the kinds of ground."""
     for y in range(confidence.shape[0]):
-        right, below, above = joins[0, y], joins[1, y], joins[1, y - 1]
+        right, below, above = joins[0, y], joins[1, y], joins[1, max(y - 1, 0)]
         row, marks = confidence[y], ground[y]
         for x in range(row.size):
             weakest = min(right[x], right[max(x - 1, 0)], below[x], above[x])

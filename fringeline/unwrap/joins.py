@@ -17,7 +17,7 @@ _KINK, _NO_KINK, _MOST_WEIGHT = 1.3, 0.25, 1.15
 # counts for this much less, in full from one radian more.
 _FOLLOWED = 0.7
 _STEEPENING = 0.45  # more weight per rad by which one side is steeper, as inside a bead's rim
-_ROUGHEST = 0.5  # the mean share of the envelope in speckle; less is a shadow, and no texture
+_OWN_DIPS = 0.3  # the share of the dips round a kink that are its own rim's, and no excuse for it
 _F = np.float32
 
 
@@ -59,22 +59,27 @@ def joins_in(light: Light, wrapped: Float) -> Float:
     out = np.empty((2, *phase.shape), np.float32)
     share = light.amplitude / (light.envelope + np.finfo(_F).tiny)
     # Coherent noise and texture make dips everywhere, and a rim's must stand out from those.
-    share /= np.maximum(local_mean(share, 1, 3, 9), _F(_ROUGHEST))
-    _joins(phase.ravel(), share.ravel(), lag, out)
-    # Near an edge, a join has no pixels beyond it.
+    _joins(phase.ravel(), share.ravel(), local_mean(share, 1, 3, 9).ravel(), lag, out)
+    # Near an edge, a join has no pixels beyond it. It is taken to be like the nearest that has.
     far = 2 * lag
-    out[0, :, :far] = out[0, :, -far - 1 :] = out[1, :far] = out[1, -far - 1 :] = 1
+    for view in (out[0].T, out[1]):
+        if len(view) > 2 * far + 1:
+            view[:far], view[-far - 1 :] = view[far], view[-far - 2]
+        else:
+            view[:] = 1
     return out
 
 
 @kernel
-def _joins(phase: Float, share: Float, lag: int, out: Float) -> None:
+def _joins(phase: Float, share: Float, usual: Float, lag: int, out: Float) -> None:
     rises = np.zeros_like(phase)
     for stride in (1, out.shape[2]):
         _rise_along(phase, stride, lag, rises[2 * lag * stride :])
     for axis, stride in enumerate((1, out.shape[2])):
         start = 2 * lag * stride
-        _join_along(phase, share, rises[start:], stride, lag, out[axis].reshape(-1)[start:])
+        _join_along(
+            phase, share, usual[start:], rises[start:], stride, lag, out[axis].reshape(-1)[start:]
+        )
 
 
 @inner_loop
@@ -91,7 +96,7 @@ def _rise_along(phase: Float, stride: int, lag: int, out: Float) -> None:
 
 @inner_loop
 def _join_along(
-    phase: Float, share: Float, rises: Float, stride: int, lag: int, out: Float
+    phase: Float, share: Float, usual: Float, rises: Float, stride: int, lag: int, out: Float
 ) -> None:
     """Each join lies in the middle of six pixels, of which the outer ones are `lag` apart."""
     cell = lag * stride
@@ -107,5 +112,6 @@ def _join_along(
         weight *= _F(1) - _F(_FOLLOWED) * min(max(rises[i] - PI, _F(0)), _F(1))
         weight += _F(_STEEPENING) * abs(last - first)
         kept = (s1[i] + s4[i]) / _F(6) + (s2[i] + s3[i]) / _F(3)
-        strength = _F(1) - weight * (_F(1) - kept)
+        excused = (_F(1) - usual[i]) * (_F(1) - min(kink * _F(_OWN_DIPS / _KINK), _F(_OWN_DIPS)))
+        strength = _F(1) - weight * (_F(1) - kept / (_F(1) - excused))
         out[i] = strength if strength < _F(1) else _F(1)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 
 from fringeline.common.arrays import Float
 from fringeline.common.compiled import inner_loop, kernel
@@ -74,7 +75,14 @@ class Light:
         amplitude, envelope = _sample(self.amplitude), _sample(self.envelope)
         lit = envelope > np.maximum(2 * self.floor, _sample(self.peaks) / 2)
         dips = amplitude[lit] < envelope[lit] / 2
-        return bool(np.count_nonzero(dips) > _SPECKLE * dips.size)
+        if np.count_nonzero(dips) <= _SPECKLE * dips.size:
+            return False
+        # A pupil's hole or its vanes make one dip, and speckle many.
+        lit = self.envelope > np.maximum(2 * self.floor, self.peaks / 2)
+        sizes = np.bincount(ndimage.label(lit & (self.amplitude < self.envelope / 3))[0].ravel())[
+            1:
+        ]
+        return bool(2 * sizes.max(initial=0) < sizes.sum())
 
     def far_peaks(self) -> Float:
         """Return the largest amplitude within three times the reach of `peaks`."""

@@ -12,7 +12,7 @@ _PASSABLE = 0.4  # confidence
 _HOPELESS = 0.1  # confidence along a cut
 _SHARP_BEND = 0.8  # rad, as a second difference over one cell
 _GAP = 2  # cells on each side of a cut
-_STEPS = 6  # px that a part reaches from its core
+_STEPS = 16  # px that a part reaches from its core
 # Two parts are one if they touch along this many px, or this many times the side of the smaller
 # one, which is a third of its outline. A shorter contact may be a false bridge across a rim.
 _CONTACT, _CONTACT_SIDES = 16, 1.2

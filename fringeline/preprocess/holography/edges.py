@@ -44,10 +44,10 @@ class EdgeLeak:
         position = np.linspace(0, 1, crossing.used)
         ramps = fft.fft(np.stack([1 - position, position]), crossing.padded)[:, crossing.bins]
         self._ramps = np.ascontiguousarray(ramps, np.complex64)
-        # A triangle two fringes wide averages them out.
+        # The lines of one fringe average it out.
         period, self._used = 1 / abs(carrier[self._across]), crossing.used
-        lines = np.arange(min(math.ceil(2 * period) - 1, crossing.used // 2))
-        weights = np.maximum(period - np.abs(lines + 1 - period), 0)
+        lines = np.arange(min(math.ceil(period), crossing.used // 2))
+        weights = np.minimum(period - lines, 1)
         self._weights = (weights / weights.sum()).astype(np.float32)
 
     @staticmethod
