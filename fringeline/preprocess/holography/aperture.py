@@ -17,11 +17,13 @@ _ONE_SIDED = 0.2  # what light without a twin counts for; faint streaks of the z
 _MARGIN = 1.3  # over the band's reach, for the aperture's soft edge and the frame's corners
 _AMPLE = 0.25  # cycles per pixel: no margin takes the grid past half the frame's sides
 _PASSED = 0.85  # of the way to the edge, the aperture has faded by about half
-_WIDEST = 1.5  # times the carrier
+_WIDEST = 2.5  # times the carrier
 _GUARD = 0.08  # of the way to a mirror image's border is left free, so closed fringes show as a gap
 # What else lies under the band is read beside it, at over 55 degrees from the carrier. Its upper
 # quartile is taken, since compression and the zero order's streaks make it uneven.
 _BESIDE, _HIGH = math.cos(math.radians(55)), 0.75
+_MOST_UNEVEN = 8.0  # times the background; more than that is a very wide band itself
+_HILL = 0.75  # of the way to the carrier, beyond which no other order reaches
 _RISES = 4.0  # times the valley before it: from here on another order's light is the stronger
 
 
@@ -134,6 +136,7 @@ def _room(spectrum: PowerSpectrum, carrier: Frequency) -> np.ndarray:
     places = at + steps[..., None] * _RAYS[:, None]
     # Clipping or a gamma curve adds harmonics.
     taken = [_on_hill(spectrum, places, at + signed(n * at - at), at) for n in (0, 2, -2)]
+    taken[0] &= ~spectrum.broad[spectrum.cells(places)]
     return np.asarray(np.where(np.any(taken, 0), steps, room[:, None]).min(1))
 
 
@@ -146,7 +149,8 @@ def _on_hill(
     """
     ways = spectrum.density[spectrum.cells(np.linspace(top, places, 24))]
     lowest, valley = ways.min(0), spectrum.along(top, carrier).min()
-    return np.asarray((lowest > _RISES * valley) & (ways[-1] < _RISES * lowest))
+    near = np.linalg.norm(places - top, axis=-1) < _HILL * math.dist(top, carrier)
+    return np.asarray(near & (lowest > _RISES * valley) & (ways[-1] < _RISES * lowest))
 
 
 def _light(
@@ -173,4 +177,5 @@ def _beside(spectrum: PowerSpectrum, carrier: Frequency, quantile: float) -> np.
     """Return a quantile of each ring's density where no sideband lies."""
     rows, columns = spectrum.offsets((0, 0))
     along = np.abs(rows * carrier[0] + columns * carrier[1]) / math.hypot(*carrier)
-    return spectrum.ring_level(along <= _BESIDE * spectrum.radius, quantile)
+    level = spectrum.ring_level(along <= _BESIDE * spectrum.radius, quantile)
+    return np.asarray(np.minimum(level, _MOST_UNEVEN * spectrum.background))

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
+from scipy import ndimage
 
 from fringeline.preprocess.holography.power import Frequency, PowerSpectrum, signed
 
@@ -17,6 +18,9 @@ _LEVEL = (
 _HUMP = 3.0  # a band over the power law that joins the spectrum before and beyond it
 _LEAST_SHARE = 0.1  # of all fine structure; less is a ripple in a picture, and no hologram
 _FAVOUR = 0.3  # the power of the frequency by which a band counts for more
+_WIDEST, _SMALL = 4.0, 0.3  # how far a band may reach: in carriers, and in cycles per pixel
+_SECTORS = 36  # of half a turn
+_UNBROKEN = 0.1  # of its level, down to which one band may dip; harmonics lie apart
 _TRIES = 4
 
 
@@ -48,7 +52,7 @@ def find_band(spectrum: PowerSpectrum, near: Frequency | None = None) -> Frequen
     if near:
         return _centre(spectrum, spectrum.excess, near, 1) if _stands_out(spectrum, near) else None
     found = (band for band in _candidates(spectrum) if _is_a_sideband(spectrum, band))
-    return next(map(choose_sideband, found), None)
+    return next((choose_sideband(_middle(spectrum, band)) for band in found), None)
 
 
 def core_radius(rows: np.ndarray | float, columns: np.ndarray | float) -> np.ndarray:
@@ -123,6 +127,30 @@ def _centre(spectrum: PowerSpectrum, excess: np.ndarray, start: Frequency, steps
     return centre
 
 
+def _middle(spectrum: PowerSpectrum, part: Frequency) -> Frequency:
+    """Return the centre of the whole band of which a part was found, if that is far from it.
+
+    A strongly curved wavefront's band is much wider than a core. It is parted from its mirror
+    image by the line through zero that crosses the least light.
+    """
+    rows, columns = np.broadcast_arrays(*spectrum.offsets((0, 0)))
+    reach = min(_WIDEST * math.hypot(*part), _SMALL)
+    near = (spectrum.radius >= _lowest(spectrum) / 2) & (spectrum.radius < reach)
+    places, light = np.stack([rows[near], columns[near]], 1), spectrum.excess[near]
+    if not light.any() or math.hypot(*part) > _SMALL / 2:
+        return part
+    sectors = np.floor(np.arctan2(*places.T) / np.pi * _SECTORS).astype(int) % _SECTORS
+    by_angle = ndimage.uniform_filter1d(np.bincount(sectors, light, _SECTORS), 3, mode="wrap")
+    gap = (by_angle.argmin() + 0.5) / _SECTORS * np.pi
+    normal = np.array([np.cos(gap), -np.sin(gap)])
+    side = light * (places @ normal * (part @ normal) > 0)
+    middle = side @ places / (side.sum() or 1)
+    way = spectrum.along(np.array(part), middle)
+    if math.dist(part, middle) < core_radius(*part) or way.min() < _UNBROKEN * way[0]:
+        return part
+    return float(middle[0]), float(middle[1])
+
+
 def _stands_out(spectrum: PowerSpectrum, centre: Frequency) -> bool:
     core = _core(spectrum, centre)
     return bool((spectrum.density[core] > _CONTRAST * spectrum.background[core]).any())
@@ -141,7 +169,7 @@ def _is_a_sideband(spectrum: PowerSpectrum, centre: Frequency) -> bool:
     outward = np.quantile(spectrum.along(1.3 * at, 2.5 * at), 0.2)  # other orders may lie there too
     fine = spectrum.density[spectrum.radius >= lowest] - spectrum.background.min()
     return bool(
-        level > _LEVEL * inward
+        (level > _LEVEL * inward or spectrum.broad[spectrum.cells(at)])
         and level > _HUMP * inward**0.75 * outward**0.25
         and band_power(spectrum, centre) > _LEAST_SHARE * fine.sum() / spectrum.density.size
     )

@@ -12,7 +12,7 @@ from fringeline.preprocess.holography.demodulate import Demodulator
 from fringeline.preprocess.holography.power import Frequency, PowerSpectrum, signed
 from fringeline.preprocess.holography.tilt import median_slope
 
-_ROUNDS = 3
+_ROUNDS = 6
 _SETTLED = 1 / 20  # of the aperture's radius: after a smaller correction it held the same light
 _FAINT = 0.1  # of the power that a band had: less than a shadow or a drift leaves
 _FAINTEST = 0.003  # the same, for fringes that the band would have hidden; a filter leaves more

@@ -15,6 +15,7 @@ _BINS_AVERAGED = 24  # into a cell, so that noise scatters by a fifth
 _TAPER = 0.12  # of each end of the frame; more would hide the steep edges of a curved wavefront
 _RING_QUANTILE = 0.2  # the two sidebands may fill most of a ring
 _LAST_RING = 0.55  # cycles per pixel; the corners beyond it are too small to judge alone
+_BROAD = 20.0  # times the background, which a picture's own texture does not reach
 _STANDS_OUT = 4.0  # times the background, which noise does not reach in any cell
 
 
@@ -40,6 +41,8 @@ class PowerSpectrum:
         the same all round a ring about zero frequency.
     excess : 2-D array
         What stands over the background.
+    broad : 2-D bool array
+        Where that is so high and so wide that it is a band, and no part of the zero order.
     """
 
     def __init__(self, hologram: Float) -> None:
@@ -68,6 +71,7 @@ class PowerSpectrum:
         self._rounding = 1e-12 * float(np.abs(hologram).max()) ** 2
         self.background = self.ring_level(np.ones(whole.shape, bool), _RING_QUANTILE)
         self.excess = self.over(self.background)
+        self.broad = ndimage.minimum_filter(self.density, 3, mode="wrap") > _BROAD * self.background
 
     def ring_level(self, among: np.ndarray, quantile: float) -> np.ndarray:
         """Return for each cell a quantile of the density on its ring, among the chosen cells."""

@@ -101,3 +101,21 @@ def test_the_sharp_fringes_of_a_fizeau_cavity_lock_on_their_fundamental(finesse,
     frame = 1 / (1 + finesse * np.sin(bump(SHAPE) / 2 + np.pi * (0.02 * y + 0.05 * x)) ** 2)
     found = search((frame + rng.normal(0, 0.01, SHAPE)).astype(np.float32))
     assert found.sideband.carrier == pytest.approx((0.02, 0.05), abs=1e-4)
+
+
+def coma(y, x):
+    return 2 * np.pi * 12 * ((y**2 + x**2) / 192**2 - 2 / 3) * x / 192
+
+
+@pytest.mark.parametrize(("truth", "carrier"), [(coma, 0.06), (cylinder(0.06, 90), 0.033)])
+def test_a_band_much_wider_than_its_carrier_is_found_whole(truth, carrier, rng):
+    y, x = camera_grid()
+    pupil = np.hypot(y, x) < 182
+    frame = pupil * hologram(truth(y, x), (0, carrier), 1) + rng.normal(0, 0.02, SHAPE)
+    result = Pipeline("holo")(frame)
+    y, x = np.indices(result.grid) * np.reshape(result.info["pitch_px"], (2, 1, 1)) - 192
+    row, column = result.info["carrier"]
+    error = result["unwrapped"] - truth(y, x) + 2 * np.pi * (row * y + (column - carrier) * x)
+    trusted = result["confidence"] > 0.5
+    assert trusted.mean() > 0.8 * pupil.mean()
+    assert (np.abs(error - np.median(error[trusted])) > 1)[trusted].mean() < 0.02
