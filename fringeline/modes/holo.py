@@ -16,9 +16,7 @@ from fringeline.modes.evidence import ZeroField
 from fringeline.modes.locking import MOVED, WIDENED, Follower, HoloState, within_reach
 from fringeline.modes.shared import Frequency
 from fringeline.modes.turns import Anchor
-from fringeline.modes.unwrapping import (
-    FlattenSettings,
-)
+from fringeline.modes.unwrapping import FlattenSettings
 from fringeline.modes.wrapped import (
     AMPLITUDE,
     NO_ZERO,

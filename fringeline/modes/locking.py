@@ -39,7 +39,7 @@ class Lock:
 
 class HoloState(ReferenceState):
     lock: Lock | None = None
-    sighting: Sighting | None = None  # the last search that found the fringes
+    sighting: Sighting | None = None  # the search that found these fringes at their brightest
     search_again: bool = False
     resize: bool = False  # the lock is to get another aperture, and keep its carrier
     reference_band: Sideband | None = None  # searched for if it is missing
@@ -103,14 +103,15 @@ class Follower:
         elif old:
             band = old.sideband
         now = self._measure(band)
-        state.lock = (
-            replace(now, rim=max(now.rim, old.rim)) if old and band == old.sideband else now
-        )
-        state.sighting, state.search_again, state.resize = found, False, False
+        if old and band == old.sideband:
+            now = replace(now, rim=max(now.rim, old.rim))
+        if last and last.power > found.power and MOVED.name not in flags:
+            found = replace(last, clutter=found.clutter)  # or a slow shutter would hide the strays
+        state.lock, state.sighting, state.search_again, state.resize = now, found, False, False
         return True
 
     def _still(self, band: Lock | Sideband) -> float:
-        return max(_STILL * math.hypot(*band.carrier), _RESOLVED / min(self.shape))
+        return max(_STILL * min(math.hypot(*band.carrier), 3 * band.radius), _RESOLVED / min(self.shape))
 
     def _measure(self, band: Sideband) -> Lock:
         seen = self.look(band)

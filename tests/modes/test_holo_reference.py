@@ -67,7 +67,8 @@ def test_a_window_s_fringes_are_not_the_carrier_when_a_beam_is_blocked(stray, ma
     def camera(light):
         return pipeline(light + window + rng.normal(0, 0.02, SHAPE))
 
-    camera(seen())
+    for amplitude in (0.6, 0.3, 0.12, 0.05, 0.02):  # a shutter closes
+        camera(seen(amplitude=amplitude))
     assert camera(np.ones(SHAPE)).flags == camera(np.ones(SHAPE)).flags == {"no_fringes"}
     assert miss(camera(seen(3)), 3) < 0.05
 
