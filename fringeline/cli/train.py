@@ -20,12 +20,12 @@ Seed = Annotated[int, Parameter(validator=validators.Number(gte=0))]
 
 
 def train(
-    network: Literal["wpdnet-fast", "wpdnet", "fen2n-fast", "fen2n", "pix2pix"],
+    network: Literal["wpdnet-fast", "wpdnet", "wpdnet-paper", "fen2n-fast", "fen2n", "pix2pix"],
     /,
     *,
     output: options.Output,
     data: Annotated[list[Path] | None, Parameter(consume_multiple=True)] = None,
-    recipe: Literal["broad", "cells", "paper"] = "broad",
+    recipe: Literal["broad", "cells", "paper"] | None = None,
     start: str | None = None,
     steps: options.Count = None,
     minutes: options.Positive = None,
@@ -45,7 +45,8 @@ def train(
         For FEN2N, files or folders of noisy B-scans. Otherwise .npz files of pairs, in radians:
         noisy and clean, and for pix2pix sigma.
     recipe
-        broad is the usual one; cells finishes WPD-Net on sharp detail; paper is as published.
+        broad is the usual one; cells finishes WPD-Net on sharp detail; paper has the published
+        data and schedule, and is the default for wpdnet-paper.
     start
         A model of the same preset to go on from.
     steps

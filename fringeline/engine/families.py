@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+from scipy import ndimage
 
 from fringeline.common.angles import wrap
 from fringeline.common.arrays import Float
@@ -16,11 +17,16 @@ from fringeline.preprocess.oct.edges import restore_edges
 from fringeline.preprocess.oct.speckle import measure_scale
 from fringeline.unwrap.speckle_cells import from_cells, speckle_cells
 
+_EDGE = np.float32(np.pi - 1e-5)  # pi itself would wrap to -pi
+
 
 class Runner(Protocol):
     """Takes (channels, rows, columns), with sides that divide by `multiple`, to one plane."""
 
     multiple: int
+
+    @property
+    def channels(self) -> int: ...
 
     def __call__(self, planes: Float) -> Float: ...
 
@@ -30,7 +36,10 @@ def _finite(output: Float) -> Float | None:
 
 
 class WpdNet:
-    """The network reads bands of detail, and gives the angle to add to the noisy phase."""
+    """The network reads bands of detail, and gives the angle to add to the noisy phase.
+
+    One with a single input channel is the paper's form: it reads and gives the wrapped phase.
+    """
 
     name = "wpdnet"
 
@@ -38,9 +47,27 @@ class WpdNet:
     def encode(wrapped: Float, multiple: int = 1) -> Float:
         return phase_bands(wrapped, multiple)
 
+    @staticmethod
+    def encode_image(wrapped: Float) -> Float:
+        """Return the paper's input. It cannot mark a pixel as absent, so the nearest stands in."""
+        absent = ~np.isfinite(wrapped)
+        if absent.all():
+            return np.zeros((1, *wrapped.shape), np.float32)
+        if absent.any():
+            nearest = ndimage.distance_transform_edt(
+                absent, return_distances=False, return_indices=True
+            )
+            wrapped = wrapped[tuple(nearest)]
+        return wrap(wrapped)[None]
+
     @classmethod
     def apply(cls, network: Runner, wrapped: Float) -> Float | None:
-        """Return the denoised wrapped phase."""
+        """Return the denoised wrapped phase, with NaN where the frame has no value."""
+        if network.channels == 1:
+            if (image := _finite(network(cls.encode_image(wrapped)))) is None:
+                return None
+            # Wrapping an overshoot would throw it to the far side of the seam.
+            return np.where(np.isfinite(wrapped), image.clip(-_EDGE, _EDGE), np.float32(np.nan))
         correction = _finite(network(cls.encode(wrapped, network.multiple)))
         if correction is None:
             return None

@@ -18,7 +18,7 @@ from fringeline.common.errors import FringelineError
 if TYPE_CHECKING:
     import onnx
 
-FORMAT = 1
+FORMAT = 2  # the newest that can be read; it adds networks whose config names a `form`
 METADATA_KEY = "fringeline"
 _GRAPH, _METADATA, _INITIALIZER, _EXTERNAL_DATA, _KEY, _VALUE = 7, 14, 5, 13, 1, 2  # in onnx.proto
 WEIGHTS = Path(__file__).parent / "weights"

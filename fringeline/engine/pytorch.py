@@ -30,6 +30,11 @@ class ModuleRunner:
     def __init__(self, module: Any) -> None:
         self._module, self.multiple = module, module.multiple
 
+    @property
+    def channels(self) -> int:
+        first = next(part for part in self._module.modules() if isinstance(part, torch.nn.Conv2d))
+        return first.in_channels
+
     @torch.no_grad()
     def __call__(self, planes: Float) -> Float:
         def run(batch: Float) -> Float:

@@ -5,6 +5,7 @@ noisy phase. Equation numbers are the paper's.
 """
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -15,6 +16,8 @@ from fringeline.preprocess.holography.bands import BANDS, CHANNELS
 
 @dataclass(frozen=True)
 class WPDNetConfig:
+    as_printed: ClassVar[bool] = False  # whether the blocks keep to the letter of the paper
+
     channels: int
     growth: int
     layers: tuple[int, ...]  # dense layers in each block
@@ -32,7 +35,9 @@ PRESETS = {
 
 
 def _norm(channels: int, config: WPDNetConfig) -> nn.Module:
-    return nn.BatchNorm2d(channels, momentum=0.03) if config.batch_norm else nn.Identity()
+    # The paper used Keras, whose larger epsilon also bounds the gain on nearly constant means.
+    eps = 1e-3 if config.as_printed else 1e-5
+    return nn.BatchNorm2d(channels, eps, momentum=0.03) if config.batch_norm else nn.Identity()
 
 
 class Attention(nn.Module):
@@ -41,19 +46,21 @@ class Attention(nn.Module):
     def __init__(self, config: WPDNetConfig) -> None:
         super().__init__()
         wide, narrow = config.channels, config.channels // 4
+        between = nn.Identity if config.as_printed else nn.ReLU  # Eq. 10 has no activation
         self.channel = nn.Sequential(
             nn.AdaptiveAvgPool2d(1),
             nn.Conv2d(wide, narrow, 1),
             nn.ReLU(),
             nn.Conv2d(narrow, wide, 1),
+            _norm(wide, config) if config.as_printed else nn.Identity(),
         )
         self.spatial = nn.Sequential(
             nn.Conv2d(wide, narrow, 1),
-            nn.ReLU(),
+            between(),
             nn.Conv2d(narrow, narrow, 3, padding=2, dilation=2),
-            nn.ReLU(),
+            between(),
             nn.Conv2d(narrow, narrow, 3, padding=2, dilation=2),
-            nn.ReLU(),
+            between(),
             nn.Conv2d(narrow, 1, 1),
             _norm(1, config),
         )

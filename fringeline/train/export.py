@@ -31,7 +31,7 @@ def export(task: Task, path: Path, record: dict[str, Any]) -> None:
         expected = network(probe.float())
     graph = _to_onnx(network, probe.float())
     card = Card(
-        format=FORMAT,
+        format=FORMAT if "form" in config else 1,  # the oldest that can describe it
         family=task.family,
         config=config,
         channels=probe.shape[1],

@@ -1,17 +1,19 @@
 """Training WPD-Net."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor, nn
 
+from fringeline import networks
 from fringeline.common.arrays import Float
 from fringeline.engine.families import WpdNet
 from fringeline.engine.pytorch import ModuleRunner
-from fringeline.networks.wpdnet import WPDNet, WPDNetConfig
+from fringeline.networks.wpdnet import WPDNetConfig
 from fringeline.simulate import noise, surfaces
 from fringeline.simulate.phase_mix import broad_pair, cell_pair, paper_pair
 from fringeline.simulate.phase_scores import standard_scores
@@ -74,13 +76,22 @@ class PhaseTask:
     def __init__(
         self, config: WPDNetConfig, recipe: PhaseRecipe, held_out: PairSource | None = None
     ):
-        self.network = self.trained = WPDNet(config)
+        self.build(config)
         self.recipe, self.schedule, self.data = recipe, recipe.schedule, recipe.data
         self._held_out = held_out or recipe.pairs
 
+    def build(self, config: WPDNetConfig) -> None:
+        """Give the task a fresh network."""
+        self.trained = networks.build(self.family, asdict(config))
+        self.network: Any = self.trained
+
+    @staticmethod
+    def encode(noisy: Float) -> Float:
+        return WpdNet.encode(noisy)
+
     def batch(self, rng: Generator, step: int) -> Batch:
         count, side = self.recipe.batches[step % len(self.recipe.batches)]
-        batch = _stack([self.recipe.pairs(rng, side) for _ in range(count)])
+        batch = self._stack([self.recipe.pairs(rng, side) for _ in range(count)])
         if crop := self.recipe.crop:
             top, left = rng.integers(0, side - crop + 1, 2)
             return tuple(images[..., top : top + crop, left : left + crop] for images in batch)
@@ -89,7 +100,7 @@ class PhaseTask:
     def validation(self) -> list[Batch]:
         rng = np.random.default_rng([2**32, 2**32, 0])  # no training step has this seed
         side, batches = self.recipe.batches[0][1], 2 if self.recipe.crop else 16
-        return [_stack([self._held_out(rng, side) for _ in range(12)]) for _ in range(batches)]
+        return [self._stack([self._held_out(rng, side) for _ in range(12)]) for _ in range(batches)]
 
     def loss(self, batch: Batch, progress: float) -> Tensor:
         if progress > 0.4:
@@ -97,7 +108,7 @@ class PhaseTask:
             for module in self.network.modules():
                 if isinstance(module, nn.BatchNorm2d):
                     module.eval()
-        losses = hybrid_loss(*self._denoise(batch), alpha=progress * self.recipe.final_alpha)
+        losses = self._losses(batch, progress)
         return (losses.clamp(min=0) + 1e-4).sqrt().mean() if self.recipe.root else losses.mean()
 
     def score(self, batch: Batch) -> Tensor:
@@ -107,7 +118,7 @@ class PhaseTask:
         rng = np.random.default_rng(0)
         clean = surfaces.caps(rng, (64, 96)) + surfaces.chirp(rng, (64, 96), slope=1)
         noisy = noise.gaussian(rng, clean, np.linspace(0, 1.2, 96, dtype=np.float32))
-        return torch.from_numpy(WpdNet.encode(noisy))[None]
+        return torch.from_numpy(self.encode(noisy))[None]
 
     def denoise(self, noisy: Float) -> Float:
         return finite(WpdNet.apply(ModuleRunner(self.network), noisy))
@@ -115,14 +126,16 @@ class PhaseTask:
     def scores(self) -> dict[str, float]:
         return standard_scores(self.denoise, self.recipe.test_frames)
 
+    def _losses(self, batch: Batch, progress: float) -> Tensor:
+        return hybrid_loss(*self._denoise(batch), alpha=progress * self.recipe.final_alpha)
+
     def _denoise(self, batch: Batch) -> tuple[Tensor, Tensor]:
         bands, noisy, clean, present = batch
         return torch.where(present, noisy + self.network(bands).float(), clean), clean
 
-
-def _stack(pairs: list[tuple[Float, Float]]) -> Batch:
-    noisy, clean = (np.stack(images)[:, None] for images in zip(*pairs, strict=True))
-    bands = np.stack([WpdNet.encode(image[0]) for image in noisy])
-    present = np.isfinite(noisy) & np.isfinite(clean)
-    arrays = bands, np.nan_to_num(noisy), np.nan_to_num(clean), present
-    return tuple(torch.from_numpy(array) for array in arrays)
+    def _stack(self, pairs: list[tuple[Float, Float]]) -> Batch:
+        noisy, clean = (np.stack(images)[:, None] for images in zip(*pairs, strict=True))
+        planes = np.stack([self.encode(image[0]) for image in noisy])
+        present = np.isfinite(noisy) & np.isfinite(clean)
+        arrays = planes, np.nan_to_num(noisy), np.nan_to_num(clean), present
+        return tuple(torch.from_numpy(array) for array in arrays)
