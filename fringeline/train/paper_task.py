@@ -40,7 +40,7 @@ PAPER_SMALL = replace(
     PAPER,
     schedule=replace(PAPER.schedule, steps=40_000),
     batches=((4, 32), (4, 32), (4, 32), (4, 64)),
-    test_frames=5,
+    test_frames=2,
 )
 RECIPES = phase_task.RECIPES | {"paper": PAPER}
 SMALL_RECIPES = phase_task.SMALL_RECIPES | {"paper": PAPER_SMALL}
