@@ -1,9 +1,9 @@
-"""The WPD-Net paper's ablation on `wpdnet-fast`: its data and its loss, on one short budget.
+"""The WPD-Net paper's ablation on its data, with the same number of steps for each variant.
 
-An argument sets the steps.
+`wpdnet-paper` learns by its own recipe. `wpdnet-fast` takes the loss on the circle, with Muon.
 """
 
-import sys
+import argparse
 from dataclasses import replace
 
 import numpy as np
@@ -11,24 +11,33 @@ import torch
 from common import table
 from phase_baselines import paper_measures
 
-from fringeline.networks.wpdnet import PRESETS
 from fringeline.simulate import noise, surfaces
 from fringeline.simulate.phase_scores import unseen_pairs
 from fringeline.train.loop import Budget, fit
-from fringeline.train.phase_task import BROAD, PAPER, PhaseTask
+from fringeline.train.phase_task import BROAD
+from fringeline.train.presets import make_task
 
-STEPS = int(sys.argv[1]) if len(sys.argv) > 1 else 500
-config, recipe = (
-    PRESETS["wpdnet-fast"],
-    replace(PAPER, schedule=BROAD.schedule, batches=((4, 128),)),
-)
-pairs = [pair for kind in noise.PAPER.values() for pair in unseen_pairs(surfaces.planar, kind, 10)]
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("steps", type=int, nargs="?", default=500)
+parser.add_argument("--network", choices=("wpdnet-fast", "wpdnet-paper"), default="wpdnet-fast")
+parser.add_argument("--frames", type=int, default=10, help="test frames for each kind of noise")
+args = parser.parse_args()
+
+whole = make_task(args.network, "paper")
+config, recipe = whole.network.config, whole.recipe
+if args.network == "wpdnet-fast":
+    recipe = replace(recipe, schedule=BROAD.schedule, batches=((4, 128),))
+pairs = [
+    pair
+    for kind in noise.PAPER.values()
+    for pair in unseen_pairs(surfaces.planar, kind, args.frames)
+]
 
 
 def score(name, config, recipe, paper):
     torch.manual_seed(0)
-    task = PhaseTask(config, recipe)
-    fit(task, Budget(steps=STEPS))
+    task = type(whole)(config, recipe)
+    fit(task, Budget(steps=args.steps))
     scores = []
     for noisy, truth in pairs:
         scores.append(paper_measures(task.denoise(noisy), truth))
@@ -43,4 +52,4 @@ variants = (
 )
 header = "Variant", "RMSE (rad)", "MSE", "PSNR", "SSIM", "The paper's MSE / PSNR / SSIM"
 table(header, (score(*variant) for variant in variants))
-print(f"\n{STEPS} steps each, one seed.")
+print(f"\n{args.network}, {args.steps} steps each, one seed.")
