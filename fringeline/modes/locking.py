@@ -111,7 +111,9 @@ class Follower:
         return True
 
     def _still(self, band: Lock | Sideband) -> float:
-        return max(_STILL * min(math.hypot(*band.carrier), 3 * band.radius), _RESOLVED / min(self.shape))
+        return max(
+            _STILL * min(math.hypot(*band.carrier), 3 * band.radius), _RESOLVED / min(self.shape)
+        )
 
     def _measure(self, band: Sideband) -> Lock:
         seen = self.look(band)

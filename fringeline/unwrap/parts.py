@@ -127,8 +127,10 @@ def _grow(parts: Index, pixels: Index, steps: int, spreads: Mask) -> None:
             labels[k] = found
         left = 0
         for k in range(count):
-            flat[waiting[k]], waiting[left] = labels[k], waiting[k]
+            flat[np.uint64(waiting[k])], waiting[np.uint64(left)] = labels[k], waiting[k]
             left += labels[k] == 0
+        if left == count:
+            break
         count = left
 
 
@@ -138,10 +140,11 @@ def _contacts(parts: Index, pixels: Index) -> Index:
     flat, stride = parts.reshape(-1), parts.shape[1]
     pairs, found = np.empty((4 * pixels.size, 2), np.int32), 0
     for pixel in pixels:
+        own = flat[np.uint64(pixel)]
         for offset in (-stride, -1, 1, stride):
-            if 0 < flat[pixel + offset] < flat[pixel]:
-                pairs[found, 0], pairs[found, 1] = flat[pixel + offset], flat[pixel]
-                found += 1
+            other = flat[np.uint64(pixel + offset)]
+            pairs[np.uint64(found), 0], pairs[np.uint64(found), 1] = other, own
+            found += (other > 0) & (other < own)  # a branch here would be missed half the time
     return pairs[:found]
 
 
@@ -194,5 +197,5 @@ def _cap(
             if not main[cores[i, j]]:
                 for y in _span(i, high, rows):
                     for x in _span(j, wide, columns):
-                        if not main[parts[y + 1, x + 1]]:
-                            confidence[y, x] = min(confidence[y, x], _CUT_OFF)
+                        most = np.float32(1) if main[parts[y + 1, x + 1]] else _CUT_OFF
+                        confidence[y, x] = min(confidence[y, x], most)
