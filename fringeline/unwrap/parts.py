@@ -35,7 +35,7 @@ def doubt_cut_off_parts(
         return
     _close_bent_gaps(core, cuts, unwrapped)
     cores, count = ndimage.label(core)
-    _absorb_specks(cores, np.bincount(cores.ravel(), minlength=2)[1:].argmax() + 1)
+    _absorb_specks(cores, int(np.bincount(cores.ravel(), minlength=2)[1:].argmax()) + 1)
     # Labels by pixel, in a margin of one. The last label is for ground that no core reaches.
     parts = np.zeros(np.add(confidence.shape, 2), np.int32)
     areas, main = np.zeros(count + 2, np.int64), np.ones(count + 2, bool)
