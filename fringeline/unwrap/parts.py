@@ -35,7 +35,6 @@ def doubt_cut_off_parts(
         return
     _close_bent_gaps(core, cuts, unwrapped)
     cores, count = ndimage.label(core)
-    _absorb_specks(cores, int(np.bincount(cores.ravel(), minlength=2)[1:].argmax()) + 1)
     # Labels by pixel, in a margin of one. The last label is for ground that no core reaches.
     parts = np.zeros(np.add(confidence.shape, 2), np.int32)
     areas, main = np.zeros(count + 2, np.int64), np.ones(count + 2, bool)
@@ -81,35 +80,6 @@ def _close_bent_gaps(core: Mask, cuts: Mask, unwrapped: Float) -> None:
                 for v in range(max(i - _GAP, 0), min(i + _GAP + 1, high)):
                     for u in range(max(j - _GAP, 0), min(j + _GAP + 1, wide)):
                         core[i, j] &= not cuts[v, u]
-
-
-@kernel
-def _absorb_specks(cores: Index, largest: int) -> None:
-    """Give the largest core the doubtful cells inside it that are too few to enclose anything.
-
-    That spares most of the work by pixel where coherent noise has left specks everywhere.
-    """
-    settled = _beside(cores == largest) & ((cores == 0) | (cores == largest))
-    specks = ~_beside(~settled)
-    for i in range(cores.shape[0]):
-        for j in range(cores.shape[1]):
-            cores[i, j] = largest if specks[i, j] else cores[i, j]
-
-
-@kernel
-def _beside(cells: Mask) -> Mask:
-    """Return the cells and their eight neighbours."""
-    wide, both = cells.copy(), np.empty_like(cells)
-    for i in range(len(cells)):
-        for j in range(1, cells.shape[1]):
-            wide[i, j] |= cells[i, j - 1]
-        for j in range(1, cells.shape[1]):
-            wide[i, j - 1] |= cells[i, j]
-    for i in range(len(cells)):
-        above, below = wide[max(i - 1, 0)], wide[min(i + 1, len(cells) - 1)]
-        for j in range(cells.shape[1]):
-            both[i, j] = above[j] | wide[i, j] | below[j]
-    return both
 
 
 @inner_loop
