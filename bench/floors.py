@@ -12,6 +12,7 @@ from fringeline import Pipeline
 from fringeline.common.arrays import round_up
 from fringeline.engine.pytorch import module_of
 from fringeline.pipeline.mode import simulated_frames
+from fringeline.preprocess.holography.cells import CELL
 
 measured = []
 for mode in ("phase", "holo", "oct"):
@@ -24,17 +25,25 @@ for mode in ("phase", "holo", "oct"):
         name: np.median([r.timings_ms[name] for r in results]) for name in results[0].timings_ms
     }
     model = pipeline.network.model
-    batch = np.zeros(
-        (1, model.card.channels, *round_up(results[0]["denoised"].shape, model.card.multiple)), "f4"
-    )
+    image = results[0]["denoised"]
+    sides = np.ceil(np.divide(image.shape, 1 if mode == "oct" else CELL)).astype(int)
+    batch = np.zeros((1, model.card.channels, *round_up(sides, model.card.multiple)), "f4")
     measured.append(
-        (mode, frame, stages, model, batch, median_ms(partial(pipeline.network.engine.run, batch)))
+        (
+            mode,
+            frame,
+            image,
+            stages,
+            model,
+            batch,
+            median_ms(partial(pipeline.network.engine.run, batch)),
+        )
     )
 
 square = torch.rand(1536, 1536)
 peak_gflops = 2 * 1536**3 / median_ms(lambda: square @ square, 9) / 1e6
 rows = []
-for mode, frame, stages, model, batch, engine_ms in measured:
+for mode, frame, image, stages, model, batch, engine_ms in measured:
     with FlopCounterMode(display=False) as counter, torch.no_grad():
         module_of(model)(torch.from_numpy(batch))
     gflop = counter.get_total_flops() / 1e9
@@ -52,7 +61,6 @@ for mode, frame, stages, model, batch, engine_ms in measured:
         floor = median_ms(partial(fft.rfft2, frame.astype("f4"), workers=2))
         rows.append((mode, "demodulate", stages["demodulate"], floor, "one real FFT of the frame"))
     name, passes = ("stripes", 4) if mode == "oct" else ("unwrap", 6)
-    image = batch[0, 0].copy()
     rows.append(
         (mode, name, stages[name], passes * median_ms(image.copy), f"{passes} copies of the image")
     )

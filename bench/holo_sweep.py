@@ -22,6 +22,9 @@ HEADER = (
     "Right and trusted (%)",
     "Right (%)",
     "Refused",
+    "Worst error over the raw",
+    "Within 2 sigma (%)",
+    "Uncertainty over error",
 )
 
 
@@ -41,6 +44,9 @@ def figures(scores):
         percent(scores, "right_trusted", "right"),
         percent(scores, "right", "lit"),
         total(scores, "refused"),
+        max(frame.error_share for one in scores for frame in one.frames),
+        percent(scores, "covered", "trusted"),
+        (total(scores, "uncertainty") / max(total(scores, "trusted_error"), 1e-30)) ** 0.5,
     )
 
 
@@ -89,12 +95,13 @@ def draw(seed, settings):
         "log spectrum": {"extent": (-0.5, 0.5, 0.5, -0.5)},
         "amplitude": {"cmap": "gray", "vmin": 0},
         "error": {"cmap": "coolwarm", "vmin": -2, "vmax": 2},
+        "error over uncertainty": {"cmap": "coolwarm", "vmin": -4, "vmax": 4},
         "confidence": {"cmap": "RdYlGn", "vmin": 0, "vmax": 1},
         "wrong trust (red), needless doubt (blue)": {"cmap": "bwr", "vmin": -1, "vmax": 1},
     }
-    figure = Figure((16, 8), layout="constrained")
+    figure = Figure((15, 12), layout="constrained")
     for place, (name, picture) in enumerate(pictures.items(), 1):
-        axes = figure.add_subplot(2, 4, place)
+        axes = figure.add_subplot(3, 3, place)
         axes.set_title(name, fontsize=10)
         figure.colorbar(axes.imshow(picture, **styles.get(name, {})), shrink=0.7)
     figure.suptitle(
@@ -113,16 +120,28 @@ def sweep(seeds, jobs, settings):
         scores = list(pool.map(partial(score, **settings), seeds))
     print_worst("Most wrong trust", scores, "wrong", "trusted")
     print_worst("Most needless doubt", scores, "doubted", "right")
+    print("\nMost harm by the denoiser")
+    shares = {one.seed: max(frame.error_share for frame in one.frames) for one in scores}
+    table(
+        ("Seed", "Kind", "Error over the raw", "Set-up"),
+        (
+            (one.seed, one.kind, shares[one.seed], one.description)
+            for one in sorted(scores, key=lambda one: -shares[one.seed])[:10]
+        ),
+    )
     kinds = {kind: [one for one in scores if one.kind == kind] for kind in KINDS}
     table(
         ("Kind", "Set-ups", *HEADER),
         ((kind, len(some), *figures(some)) for kind, some in kinds.items() if some),
     )
-    wrong, misleading, trusted, right, refused = figures(scores)
+    wrong, misleading, trusted, right, refused, share, covered, width = figures(scores)
     targets = Targets()
     targets.at_most("Trusted pixels over 1 rad out (%)", wrong, 0.1)
     targets.at_most("Unflagged frames with over 2% of them so", misleading, 0)
     targets.at_least("Lit, right pixels that are trusted (%)", trusted, 95)
+    targets.at_most("Error of denoised over that of wrapped, in the worst frame", share, 1.05)
+    targets.at_least("Trusted pixels within twice their uncertainty (%)", covered, 90)
+    targets.at_most("Their uncertainty over their error, in RMS", width, 2)
     targets.note("Lit pixels that are right (%)", right)
     targets.note("Lit frames refused as no_fringes", refused)
     targets.note("Frames", sum(len(one.frames) for one in scores))

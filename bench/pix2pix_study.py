@@ -1,10 +1,9 @@
 """The Pix2Pix paper's study: its Table 3, the performance index, and the dead-disc heat map.
 
-An argument sets the frames in each mean (100). The slow unwrappers get 3, and the curves a tenth.
-Figures go to bench/out.
+The slow unwrappers get 3 frames, and the curves a tenth of the rest. Figures go to bench/out.
 """
 
-import sys
+import argparse
 from functools import cache, partial
 
 import numpy as np
@@ -19,15 +18,20 @@ from fringeline.simulate import dosimeter, surfaces
 from fringeline.simulate.fields import grid
 from fringeline.unwrap import unwrap_costantini, unwrap_herraez
 
-FRAMES = int(sys.argv[1]) if len(sys.argv) > 1 else 100
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("frames", type=int, nargs="?", default=100, help="in each mean")
+parser.add_argument("--paper", metavar="MODEL", help="from `train pix2pix --recipe paper`")
+args = parser.parse_args()
+FRAMES, OURS, PAPERS = args.frames, "Our Pix2Pix, given sigma", "The paper's form, not given sigma"
 FEW, SLOW = max(FRAMES // 10, 3), 3
 targets = Targets()
 OUT.mkdir(exist_ok=True)
 
 
 @cache
-def pix2pix(sigma):
-    return Pipeline("phase", unwrap="pix2pix", speckle_sigma=sigma)
+def pix2pix(sigma, model=None):
+    """The paper's form uses sigma only to judge its answer."""
+    return Pipeline("phase", unwrap="pix2pix", speckle_sigma=sigma, denoise=model)
 
 
 def levelled(unwrapped):
@@ -36,7 +40,7 @@ def levelled(unwrapped):
 
 
 METHODS = {
-    "Pix2Pix": lambda wrapped, sigma: pix2pix(sigma)(wrapped)["unwrapped"],
+    OURS: lambda wrapped, sigma: pix2pix(sigma)(wrapped)["unwrapped"],
     "All zero": lambda wrapped, sigma: 0 * wrapped,
     "Smooth, unwrap, divide": lambda w, sigma: (
         levelled(unwrap_herraez(sincos_filter(w, 12))) / (sigma * 1.2533)
@@ -44,6 +48,8 @@ METHODS = {
     "Herraez": lambda wrapped, sigma: levelled(unwrap_herraez(wrapped)),
     "Costantini": lambda wrapped, sigma: levelled(unwrap_costantini(wrapped)),
 }
+if args.paper:
+    METHODS[PAPERS] = lambda wrapped, sigma: pix2pix(sigma, args.paper)(wrapped)["unwrapped"]
 
 
 def quality(phase, truth):
@@ -59,24 +65,30 @@ def table_3():
         for name, method in METHODS.items():
             scores = []
             for index in range(
-                FRAMES if name == "Pix2Pix" else SLOW if name == "Costantini" else FEW
+                FRAMES if name in (OURS, PAPERS) else SLOW if name == "Costantini" else FEW
             ):
                 wrapped, noisy, clean = dosimeter.unseen_frame(index, sigma)
                 phase = method(wrapped, sigma)
                 scores.append([*quality(phase, clean), *quality(phase, noisy)])
             yield sigma, name, *(means := np.mean(scores, axis=0).tolist())
-            if name == "Pix2Pix":
+            if name == OURS:
                 targets.at_most(f"RMSE at sigma {sigma}", means[0], theirs[0])
                 targets.at_least(f"SSIM at sigma {sigma}", means[1], theirs[1])
 
 
 def check_amplitude():
-    errors, flagged = [], 0
+    errors, papers, covered, flagged = [], [], [], 0
     for index, peak in enumerate(np.linspace(0.2 * np.pi, np.pi, FRAMES)):
-        wrapped, _, _ = dosimeter.unseen_frame(index, 4.5, peak=peak)
+        wrapped, _, clean = dosimeter.unseen_frame(index, 4.5, peak=peak)
         result = pix2pix(4.5)(wrapped)
         errors.append(abs(np.abs(result["unwrapped"]).max() / peak - 1))
+        covered.append(np.mean(np.abs(result["unwrapped"] - clean) < 2 * result["uncertainty"]))
         flagged += bool(result.flags)
+        if args.paper:
+            papers.append(abs(np.abs(METHODS[PAPERS](wrapped, 4.5)).max() / peak - 1))
+    if args.paper:
+        targets.note("Mean error of the peak in the paper's form (%)", 100 * np.mean(papers))
+    targets.at_least("Pixels within twice their uncertainty (%)", 100 * np.mean(covered), 90)
     targets.at_most("Mean error of the peak, 0.2 pi to pi (%)", 100 * np.mean(errors), 10)
     targets.note(f"Of these {FRAMES} frames, flagged", flagged)
     targets.at_most("A 512x512 frame (ms)", median_ms(partial(pix2pix(4.5), wrapped)), 21)
@@ -86,7 +98,7 @@ def draw_index():
     figure, sigmas = Figure((12, 4.5), layout="constrained"), (2.5, 4.5, 7.5, 10, 15, 20)
     methods, mus = figure.subplots(1, 2)
     curves = [(methods, name, 0.5) for name in METHODS] + [
-        (mus, "Pix2Pix", mu) for mu in (0.1, 0.3, 0.7, 0.9)
+        (mus, OURS, mu) for mu in (0.1, 0.3, 0.7, 0.9)
     ]
     for axes, name, mu in curves:
         count, index = (SLOW if name == "Costantini" else FEW), []
@@ -110,12 +122,12 @@ def draw_dead_disc():
     figure = Figure((15, 4), layout="constrained")
     first, *others = figure.subplots(1, 4)
     figure.colorbar(first.imshow(clean), label="clean phase (rad)")
-    for axes, name in zip(others, ("Pix2Pix", "Smooth, unwrap, divide", "Herraez"), strict=True):
+    for axes, name in zip(others, (OURS, "Smooth, unwrap, divide", "Herraez"), strict=True):
         frames = (dosimeter.with_dead_disc(wrapped, (y, x)) for y in centres for x in centres)
         rmse, ssim = np.array([quality(METHODS[name](frame, 4.5), clean) for frame in frames]).T
         figure.colorbar(axes.imshow((ssim - rmse).reshape(10, 10), extent=(25, 525, 525, 25)))
         axes.set_title(f"{name}\nSSIM - RMSE by the disc's centre", fontsize=9)
-        if name == "Pix2Pix":
+        if name == OURS:
             targets.note("Dead disc, worst RMSE (the paper has 0.089)", rmse.max())
             targets.note("Dead disc, worst SSIM (the paper has 0.927)", ssim.min())
     figure.savefig(OUT / "dead_disc.png")

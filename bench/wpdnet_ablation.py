@@ -14,7 +14,7 @@ from phase_baselines import paper_measures
 from fringeline.simulate import noise, surfaces
 from fringeline.simulate.phase_scores import unseen_pairs
 from fringeline.train.loop import Budget, fit
-from fringeline.train.phase_task import BROAD
+from fringeline.train.phase_recipes import BROAD
 from fringeline.train.presets import make_task
 
 parser = argparse.ArgumentParser(description=__doc__)

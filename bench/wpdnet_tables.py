@@ -1,6 +1,6 @@
 """The WPD-Net paper's Tables 2, 3 and 5 beside ours, and what the paper leaves open.
 
-An argument sets the frames in each mean of the default model (100). The slow methods get a tenth.
+An argument sets the frames in each mean of the two presets (100). The slow methods get a tenth.
 """
 
 import sys
@@ -15,18 +15,24 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from fringeline import Pipeline
 from fringeline.common.angles import wrap
+from fringeline.engine.checkup import typical_input
 from fringeline.engine.model import load_model
 from fringeline.engine.pytorch import module_of
 from fringeline.simulate import noise, surfaces
+from fringeline.simulate.fields import grid
 from fringeline.simulate.phase_scores import circular_rmse, specks_kept, unseen_pairs
 
 FRAMES = int(sys.argv[1]) if len(sys.argv) > 1 else 100
 FEW = max(FRAMES // 10, 1)
 targets = Targets()
-fast, full, plain = (Pipeline("phase", denoise=name) for name in ("wpdnet-fast", "wpdnet", "none"))
+NETWORKS = {
+    name: Pipeline("phase", denoise=name) for name in ("wpdnet-fast", "wpdnet", "wpdnet-paper")
+}
+fast, plain = NETWORKS["wpdnet-fast"], Pipeline("phase", denoise="none")
 METHODS = {
-    "wpdnet-fast": lambda noisy, truth: fast(noisy)["denoised"],
-    "wpdnet": lambda noisy, truth: full(noisy)["denoised"],
+    **{
+        name: lambda noisy, truth, run=run: run(noisy)["denoised"] for name, run in NETWORKS.items()
+    },
     "best sine/cosine": best_sincos,
     "windowed Fourier": windowed_fourier,
     "plane-removing": plane_removing,
@@ -35,7 +41,7 @@ MEASURES = "RMSE (rad)", "MSE", "PSNR", "SSIM"
 
 
 def mean_scores(method, surface, add_noise):
-    pairs = unseen_pairs(surface, add_noise, FRAMES if method == "wpdnet-fast" else FEW)
+    pairs = unseen_pairs(surface, add_noise, FRAMES if method in ("wpdnet-fast", "wpdnet") else FEW)
     return np.mean([paper_measures(METHODS[method](a, b), b) for a, b in pairs], axis=0).tolist()
 
 
@@ -50,7 +56,8 @@ def table_2():
         ("Gaussian 10 dB", at_db(10), "0.0062 / 27.57 / 0.981"),
         ("Gaussian 5 dB", at_db(5), "0.0073 / 25.72 / 0.975"),
     ):
-        yield name, *mean_scores("wpdnet-fast", surfaces.planar, add_noise), paper
+        for method in NETWORKS:
+            yield name, method, *mean_scores(method, surfaces.planar, add_noise), paper
 
 
 def table_3():
@@ -66,17 +73,19 @@ def table_3():
             yield name, method, *planar, curved[0]
             if method == "wpdnet-fast":
                 targets.at_most(f"Planar MSE, {name}", planar[1], theirs[0])
-                targets.at_most(f"Curved RMSE, {name}", curved[0], limit)
+                targets.at_most(f"Curved RMSE, {name}", least := curved[0], limit)
+            if method == "wpdnet":
+                targets.at_most(f"Curved RMSE, {name}: wpdnet over fast", curved[0] / least, 0.85)
 
 
 def table_5():
     yield "the paper, on an RTX 2080 Ti", 859_000, 0.225, 21.19
     frame = next(unseen_pairs(surfaces.curved, at_db(0), 1))[0]
-    for name, pipeline in (("wpdnet", full), ("wpdnet-fast", fast)):
+    for name, pipeline in NETWORKS.items():
         model = load_model(name)
         with FlopCounterMode(display=False) as counter, torch.no_grad():
-            module_of(model)(torch.zeros(1, 8, 256, 256))
-        ms = median_ms(partial(pipeline, frame), 3 if name == "wpdnet" else 50)
+            module_of(model)(torch.from_numpy(typical_input(model)))
+        ms = median_ms(partial(pipeline, frame), 3 if name == "wpdnet-paper" else 50)
         yield name, model.card.record["parameters"], counter.get_total_flops() / 1e9, ms
 
 
@@ -97,11 +106,19 @@ def specks():
 
 
 def over_best_filter(pairs):
-    errors = [
-        (circular_rmse(fast(a)["denoised"], b), circular_rmse(best_sincos(a, b), b))
-        for a, b in pairs
-    ]
-    return np.divide(*np.mean(errors, axis=0))
+    """Return the errors of wpdnet-fast and of wpdnet over the best sine/cosine filter's."""
+    names = "wpdnet-fast", "wpdnet", "best sine/cosine"
+    *ours, best = np.mean(
+        [[circular_rmse(METHODS[m](a, b), b) for m in names] for a, b in pairs], 0
+    )
+    return np.divide(ours, best)
+
+
+def spokes(rng, shape):
+    """Draw a star target, whose spokes narrow to nothing."""
+    y, x = (axis - rng.uniform(-20, 20) for axis in grid(shape))
+    star = (np.sin(rng.integers(24, 48) * np.arctan2(y, x)) > 0) & (np.hypot(y, x) < 110)
+    return ndimage.gaussian_filter(np.float32(1.5) * star, 0.7)
 
 
 def check_detail():
@@ -109,7 +126,7 @@ def check_detail():
         partial(noise.gaussian, sigma=0.63),
         partial(noise.decorrelation, mu=0.9, grain_px=2),
     )
-    for name, surface in surfaces.DETAIL.items():
+    for name, surface in (surfaces.DETAIL | {"spokes": spokes}).items():
         clean = [phase for phase, _ in unseen_pairs(surface, noise.none, FRAMES)]
         kept = [fast(phase)["denoised"] for phase in clean]
         targets.at_most(
@@ -121,8 +138,9 @@ def check_detail():
         ]
         targets.at_most(f"{name}: error in following a constant", max(moved), 0.02)
         for label, add_noise in (("white", white), ("decorrelation", grainy)):
-            share = over_best_filter(unseen_pairs(surface, add_noise, FRAMES))
-            targets.at_most(f"{name}, {label} noise: error over the best filter's", share, 0.8)
+            share, large = over_best_filter(unseen_pairs(surface, add_noise, max(FRAMES // 4, 1)))
+            targets.at_most(f"{name}, {label} noise: error over the best filter's", share, 0.75)
+            targets.at_most(f"{name}, {label} noise: wpdnet over fast", large / share, 0.85)
 
 
 def check_real():
@@ -132,7 +150,7 @@ def check_real():
         noisy = noise.gaussian(np.random.default_rng(0), result["wrapped"], 0.63)
         targets.at_most(
             f"Real {name} + 0.63 rad: error over the best filter's",
-            over_best_filter([(noisy, result["wrapped"])]),
+            over_best_filter([(noisy, result["wrapped"])])[0],
             1.05,
         )
     after = np.median(cells["unwrapped"]) - cells["unwrapped"]
@@ -161,7 +179,7 @@ def check_real():
     targets.at_least("Real fly: correlation of its fringes before and after", kept, 0.9)
 
 
-table(("Table 2: planar set", *MEASURES, "The paper's MSE / PSNR / SSIM"), table_2())
+table(("Table 2: planar set", "Method", *MEASURES, "The paper's MSE / PSNR / SSIM"), table_2())
 table(("Table 3: planar set", "Method", *MEASURES, "Curved set, RMSE"), table_3())
 table(("Table 5", "Parameters", "GFLOP at 256x256", "ms, with unwrapping"), table_5())
 table(

@@ -15,6 +15,7 @@ WARNINGS = frozenset(
 )
 MISLEADING_SHARE = 0.02  # of a frame's trusted pixels
 MISLEADING_PIXELS = 50  # fewer wrong ones do not condemn a frame
+_ROUNDING_RAD = 1e-4  # of the bench's float32 truth
 _REFUSED_PITCH = 4, 4  # the grid to count on where there is no result at all
 
 
@@ -28,6 +29,19 @@ class Counts:
     right: int  # and lit
     right_trusted: int  # and lit
     flags: frozenset[str]
+    # Against the phase that the lens passes, whole turns aside: sums of squares, in rad^2.
+    raw_error: float = 0  # of `wrapped`, where it is lit
+    denoised_error: float = 0
+    trusted_error: float = 0  # of `denoised`, where it is trusted
+    uncertainty: float = 0  # there too
+    covered: int = 0  # trusted pixels within twice their uncertainty
+
+    @property
+    def error_share(self):
+        """The RMS error of `denoised` over that of `wrapped`."""
+        return (
+            (self.denoised_error / self.raw_error) ** 0.5 if self.raw_error > 1e-8 * self.lit else 0
+        )
 
     @property
     def refused(self):
@@ -103,16 +117,34 @@ def judge(bench, **settings):
         error = unwrapped - expected
         right = (abs(error) <= WRONG_RAD) & ~dark
         masks = trusted, trusted & ~right, lit, lit & right, lit & right & trusted
+        seen = expected + sign * _sample(truth.blur, at, order=1)
+        raw, left = (
+            _miss(result[name], seen, lit, not bench.subtracts) for name in ("wrapped", "denoised")
+        )
+        sigma = result["uncertainty"]
+        sums = [
+            float(np.nansum(v[m] ** 2))
+            for v, m in ((raw, lit), (left, lit), (left, trusted), (sigma, trusted))
+        ]
+        covered = int((abs(left) <= 2 * sigma + _ROUNDING_RAD)[trusted].sum())
         pictures = {
             "amplitude": result["amplitude"],
             "truth": np.where(dark, np.nan, expected),
             "unwrapped": unwrapped,
             "error": np.where(dark, np.nan, error),
             "confidence": result["confidence"],
+            "error over uncertainty": np.where(trusted, left / sigma, np.nan),
             "wrong": trusted & ~right,
             "doubted": lit & right & ~trusted,
         }
-        yield Judged(Counts(*(int(m.sum()) for m in masks), frozenset(result.flags)), pictures)
+        counts = Counts(*(int(m.sum()) for m in masks), frozenset(result.flags), *sums, covered)
+        yield Judged(counts, pictures)
+
+
+def _miss(phase, truth, lit, any_level):
+    """Return a phase's error within half a turn. Without a zero, its level is not an error."""
+    error = np.exp(1j * (phase - truth))
+    return np.angle(error * np.nansum(error[lit]).conj() if any_level and lit.any() else error)
 
 
 def _refused(truth, pitch, flags):

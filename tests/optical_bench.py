@@ -36,6 +36,7 @@ class Truth:
     phase: np.ndarray  # unwrapped; the difference, if there is a reference or a background
     light: np.ndarray  # where any object light arrives
     lit: np.ndarray  # where enough arrives to measure
+    blur: np.ndarray  # what the lens adds to the phase, which no camera can undo
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,12 @@ def set_up(seed):
         else:
             settings["background"], origin = bench.expose(Moment(sample=False))
         truths = [
-            Truth(t.phase - origin.phase, t.light & origin.light, t.lit & origin.lit)
+            Truth(
+                t.phase - origin.phase,
+                t.light & origin.light,
+                t.lit & origin.lit,
+                t.blur - origin.blur,
+            )
             for t in truths
         ]
     notes += [name for name in ("carrier", "background", "reference") if name in settings]
@@ -272,7 +278,7 @@ class Bench:
         return fft.ifft2(fft.fft2(field) * self.lens)[self.canvas.seen]
 
     def _image(self, moment):
-        """Return the object's phase, its field on the camera, its mean power and where light is."""
+        """Return the object's phase and blur, its field on the camera, its power and its light."""
         thing, canvas = self.thing, self.canvas
         phase = thing.phase + moment.growth * self.deformation if moment.sample else canvas.zeros()
         passes = thing.passes if moment.sample or thing.is_stop else None
@@ -289,18 +295,20 @@ class Bench:
             arriving = fft.ifft2(spectrum * self.free_space)[canvas.seen]
         if self.subject == "rough":
             power = amplitude[canvas.seen] ** 2  # the mean over speckles
+            blur = np.zeros(canvas.frame, "f4")
         else:
+            blur = np.angle(focused * _phasor(-phase[canvas.seen]))
             power = ndimage.uniform_filter(abs(focused) ** 2, 2 * int(0.25 / self.band) + 1)
         light = np.ones(canvas.frame, bool)
         if passes is not None:
             light = passes[canvas.seen] > 0
             if not light.all():
                 light |= self._through_lens(passes).real > SPILL
-        return phase[canvas.seen], arriving, power, light
+        return phase[canvas.seen], blur, arriving, power, light
 
     def expose(self, moment):
         """Return a frame and its truth."""
-        phase, field, power, light = self._image(moment)
+        phase, blur, field, power, light = self._image(moment)
         if moment.blocked:
             field, power, light = 0 * field, 0 * power, np.zeros_like(light)
         d_row, d_column = map(float, moment.drift)
@@ -312,7 +320,7 @@ class Bench:
         intensity = abs(field * tilt * _phasor(optics) + self.reference_beam) ** 2
         pixels = self.camera.record(intensity + reference * (self.glass - 1))
         snr = self.camera.snr(power * reference, power + reference) / (np.pi * self.band**2)
-        return pixels, Truth(phase + optics, light, light & (snr >= LIT))
+        return pixels, Truth(phase + optics, light, light & (snr >= LIT), blur)
 
 
 class Camera:

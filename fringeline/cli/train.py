@@ -57,12 +57,12 @@ def train(
         Seeds the weights and the data.
     """
     with options.needs_extra("train"):
+        from fringeline.train.checkpoint import path_beside
         from fringeline.train.loop import Budget
-        from fringeline.train.presets import make_task, start_from
+        from fringeline.train.presets import make_task
 
     def prepare() -> "Task":
-        task = make_task(network, recipe, data or [], reading)
-        return start_from(task, start) if start else task
+        return make_task(network, recipe, data or [], reading, start, path_beside(output))
 
     _run(prepare, output, Budget(steps, minutes), seed, overwrite)
 

@@ -1,8 +1,8 @@
-"""Local means of an image, built from three-tap passes that vectorise."""
+"""Smooth maps: an image's local means, and a coarse map brought to an image's size."""
 
 import numpy as np
 
-from fringeline.common.arrays import Float
+from fringeline.common.arrays import Float, Shape
 from fringeline.common.compiled import inner_loop, kernel
 
 
@@ -36,3 +36,33 @@ def _pass(image: Float, spacing: int, line: Float, out: Float) -> None:
         target = out[y]
         for x in range(columns):
             target[x] = (line[x] + middle[x] + last[x]) * np.float32(1 / 9)
+
+
+def enlarge(blocks: Float, shape: Shape) -> Float:
+    """Interpolate between the centres of equal blocks that cover an image of this shape."""
+    at = [
+        ((np.arange(n) + 0.5) * count / n - 0.5)
+        for n, count in zip(shape, blocks.shape, strict=True)
+    ]
+    down, across = (
+        np.clip(a, 0, n - 1).astype(np.float32) for a, n in zip(at, blocks.shape, strict=True)
+    )
+    return _enlarge(blocks, down, across)
+
+
+@kernel
+def _enlarge(blocks: Float, down: Float, across: Float) -> Float:
+    wide = np.empty((len(blocks), across.size), np.float32)
+    for x in range(across.size):
+        left = min(int(across[x]), blocks.shape[1] - 2)
+        for i in range(len(blocks)):
+            wide[i, x] = blocks[i, left] + (across[x] - left) * (
+                blocks[i, left + 1] - blocks[i, left]
+            )
+    out = np.empty((down.size, across.size), np.float32)
+    for y in range(down.size):
+        upper = min(int(down[y]), len(blocks) - 2)
+        above, below, share, row = wide[upper], wide[upper + 1], down[y] - np.float32(upper), out[y]
+        for x in range(across.size):
+            row[x] = above[x] + share * (below[x] - above[x])
+    return out

@@ -43,7 +43,7 @@ class Engine(Protocol):
     precision: str
 
     def run(self, batch: Float) -> Float:
-        """Map (1, channels, rows, columns) to (1, 1, rows, columns), valid until the next call."""
+        """Map (1, channels, rows, columns) to planes of that size, valid until the next call."""
 
     def close(self) -> None: ...
 

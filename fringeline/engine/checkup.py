@@ -10,6 +10,7 @@ import numpy as np
 from fringeline.engine.base import probe_error
 from fringeline.engine.model import Model
 from fringeline.engine.select import OPENERS
+from fringeline.preprocess.holography.cells import CELL
 
 SIDES = {"wpdnet": 256, "fen2n": 512, "pix2pix": 32}  # the input that each family's figures are for
 
@@ -37,6 +38,7 @@ def median_ms(work: Callable[[], object], seconds: float = 0.3) -> float:
 
 def typical_input(model: Model) -> np.ndarray:
     side, given = SIDES[model.card.family], model.probe()[0]
+    side //= CELL if model.card.config.get("form") == "told" else 1
     return np.ascontiguousarray(np.tile(given, (1, 1, 8, 8))[..., :side, :side])
 
 
@@ -49,4 +51,6 @@ def examine(backend: str, model: Model) -> Finding:
     finally:
         engine.close()
     agrees = error <= model.card.tolerance
-    return Finding(engine.device, engine.precision, error, agrees, batch.shape[2], latency)
+    return Finding(
+        engine.device, engine.precision, error, agrees, SIDES[model.card.family], latency
+    )

@@ -5,6 +5,8 @@ import sys
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from fringeline.common.arrays import Float
 from fringeline.engine.base import PerShape, TensorShape, Unavailable, probe_error
 from fringeline.engine.model import Model
@@ -49,6 +51,15 @@ def _speed_up_shuffles(graph: Any) -> None:
                 user.replace_source_output(image.output(0))
 
 
+def _with_bf16_output(graph: Any) -> Any:
+    """OpenVINO takes as long to lay out many planes of float32 as to run a small network."""
+    import openvino
+
+    steps = openvino.preprocess.PrePostProcessor(graph)
+    steps.output().tensor().set_element_type(openvino.Type.bf16)
+    return steps.build()
+
+
 class CpuEngine:
     """An engine that runs a model on the CPU with OpenVINO.
 
@@ -78,6 +89,8 @@ class CpuEngine:
         graph = self._graph.clone()
         graph.reshape(list(shape))
         _speed_up_shuffles(graph)
+        if self.precision == "bf16" and graph.get_output_shape(0)[1] > 1:
+            graph = _with_bf16_output(graph)
         options = {
             "PERFORMANCE_HINT": "LATENCY",
             "INFERENCE_PRECISION_HINT": {"fp32": "f32", "bf16": "bf16"}[self.precision],
@@ -88,6 +101,8 @@ class CpuEngine:
     def run(self, batch: Float) -> Float:
         request = self._requests[batch.shape]
         output: Float = request.infer([batch], share_inputs=True, share_outputs=True)[0]
+        if output.itemsize == 2:  # bf16 is the upper half of a float32
+            return np.left_shift(output.view(np.uint16), 16, dtype=np.uint32).view(np.float32)
         return output
 
     def close(self) -> None:

@@ -11,22 +11,25 @@ import numpy as np
 from scipy import ndimage
 
 from fringeline.common.angles import wrap
-from fringeline.common.arrays import Float
+from fringeline.common.arrays import Float, round_up
 from fringeline.preprocess.holography.bands import phase_bands
+from fringeline.preprocess.holography.blind_noise import estimate_noise
+from fringeline.preprocess.holography.cells import CELL
+from fringeline.preprocess.holography.filter_bank import FilterBank
+from fringeline.preprocess.holography.give_back import Denoised, assess, give_back
+from fringeline.preprocess.holography.phase_noise import PhaseNoise
 from fringeline.preprocess.oct.edges import restore_edges
 from fringeline.preprocess.oct.speckle import measure_scale
-from fringeline.unwrap.speckle_cells import from_cells, speckle_cells
+from fringeline.unwrap.speckle_cells import from_cells, speckle_cells, to_cells
 
 _EDGE = np.float32(np.pi - 1e-5)  # pi itself would wrap to -pi
 
 
 class Runner(Protocol):
-    """Takes (channels, rows, columns), with sides that divide by `multiple`, to one plane."""
+    """Takes planes, with sides that divide by `multiple`, to other planes of the same size."""
 
     multiple: int
-
-    @property
-    def channels(self) -> int: ...
+    form: str | None  # which of its family's networks it is
 
     def __call__(self, planes: Float) -> Float: ...
 
@@ -36,15 +39,25 @@ def _finite(output: Float) -> Float | None:
 
 
 class WpdNet:
-    """The network reads bands of detail, and gives the angle to add to the noisy phase.
+    """The family has three forms.
 
-    One with a single input channel is the paper's form: it reads and gives the wrapped phase.
+    The presets' is told the noise, and weighs the filters of a `FilterBank`. That of model format 1
+    reads the bands alone, and gives the angle to add. The paper's reads and gives the phase itself.
     """
 
     name = "wpdnet"
 
     @staticmethod
-    def encode(wrapped: Float, multiple: int = 1) -> Float:
+    def bands(wrapped: Float, light: Float | None, multiple: int = 1) -> Float:
+        """Return the bands on a grid of cells that divides by `multiple`."""
+        return phase_bands(wrapped, CELL * multiple, light, spreads=False)
+
+    @classmethod
+    def encode(cls, wrapped: Float, noise: PhaseNoise) -> FilterBank:
+        return FilterBank(wrapped, cls.bands(wrapped, noise.light), noise)
+
+    @staticmethod
+    def encode_bands(wrapped: Float, multiple: int = 1) -> Float:
         return phase_bands(wrapped, multiple)
 
     @staticmethod
@@ -61,17 +74,38 @@ class WpdNet:
         return wrap(wrapped)[None]
 
     @classmethod
-    def apply(cls, network: Runner, wrapped: Float) -> Float | None:
-        """Return the denoised wrapped phase, with NaN where the frame has no value."""
-        if network.channels == 1:
-            if (image := _finite(network(cls.encode_image(wrapped)))) is None:
+    def apply(
+        cls, network: Runner, wrapped: Float, noise: PhaseNoise, bands: Float | None = None
+    ) -> Denoised | None:
+        """Return the denoised phase and its uncertainty, with NaN where the frame has no value.
+
+        `bands` are as `bands` gives them for this network, if they are at hand.
+        """
+        if network.form == "paper":  # its answer stands as it is, since it is there to be compared
+            if (image := _finite(network(cls.encode_image(wrapped))[0])) is None:
                 return None
             # Wrapping an overshoot would throw it to the far side of the seam.
-            return np.where(np.isfinite(wrapped), image.clip(-_EDGE, _EDGE), np.float32(np.nan))
-        correction = _finite(network(cls.encode(wrapped, network.multiple)))
-        if correction is None:
+            phase = np.where(np.isfinite(wrapped), image.clip(-_EDGE, _EDGE), np.float32(np.nan))
+            return assess(wrapped, phase, noise)
+        if network.form is None:
+            if (angle := _finite(network(cls.encode_bands(wrapped, network.multiple))[0])) is None:
+                return None
+            return give_back(
+                wrapped, wrap(wrapped + angle[: len(wrapped), : wrapped.shape[1]]), noise
+            )
+        if bands is None:
+            bands = cls.bands(wrapped, noise.light, network.multiple)
+        bank = FilterBank(wrapped, bands, noise)
+        if (outputs := _finite(network(bank.inputs))) is None:
             return None
-        return wrap(wrapped + correction[: wrapped.shape[0], : wrapped.shape[1]])
+        phase, left = bank.apply(outputs)
+        return give_back(wrapped, phase, noise, left)
+
+    @classmethod
+    def apply_blindly(cls, network: Runner, wrapped: Float) -> Denoised | None:
+        """Do as `apply`, against the noise that the frame alone shows."""
+        bands = cls.bands(wrapped, None, network.multiple)
+        return cls.apply(network, wrapped, estimate_noise(wrapped, bands), bands)
 
 
 class Fen2n:
@@ -87,19 +121,23 @@ class Fen2n:
     def apply(network: Runner, scan: Float) -> Float | None:
         """Return the denoised scan."""
         scale = measure_scale(scan)
-        denoised = scale.restore(network(scale.normalise(scan, network.multiple)[None]), scan.shape)
+        output = network(scale.normalise(scan, network.multiple)[None])[0]
+        denoised = scale.restore(output, scan.shape)
         return None if denoised is None else restore_edges(denoised, scan, scale.unit)
 
 
 @dataclass(frozen=True)
 class CellPhase:
-    cells: Float  # what the network read
-    phase: Float  # what it gave, one value for each cell
+    cells: Float  # the frame's statistics
+    phase: Float  # the network's answer, with one value for each cell
     unwrapped: Float  # and that on the frame's pixels
 
 
 class Pix2Pix:
-    """The network reads the speckle's statistics in cells, and gives each cell's phase."""
+    """The network reads the speckle's statistics in cells, and gives each cell's phase.
+
+    In the paper's form it reads the wrapped frame itself, is not told sigma, and gives every pixel.
+    """
 
     name = "pix2pix"
 
@@ -107,9 +145,21 @@ class Pix2Pix:
     def encode(wrapped: Float, sigma: float) -> Float:
         return speckle_cells(wrapped, sigma)
 
+    @staticmethod
+    def encode_image(wrapped: Float, multiple: int = 1) -> Float:
+        """Return the paper's input, in which missing pixels are zero as dead ones are."""
+        out = np.zeros((1, *round_up(wrapped.shape, multiple)), np.float32)
+        out[0, : len(wrapped), : wrapped.shape[1]] = np.nan_to_num(wrap(wrapped))
+        return out
+
     @classmethod
     def apply(cls, network: Runner, wrapped: Float, sigma: float) -> CellPhase | None:
         cells = cls.encode(wrapped, sigma)
-        if (phase := _finite(network(cells))) is None:
+        if network.form == "paper":
+            if (image := _finite(network(cls.encode_image(wrapped, network.multiple))[0])) is None:
+                return None
+            image = image[: len(wrapped), : wrapped.shape[1]].copy()
+            return CellPhase(cells, to_cells(image), image)
+        if (phase := _finite(network(cells)[0])) is None:
             return None
         return CellPhase(cells, phase, from_cells(phase, (wrapped.shape[0], wrapped.shape[1])))

@@ -19,7 +19,8 @@ def specialise(model: Model, shape: TensorShape, precision: str) -> onnx.ModelPr
     proto = model.graph()
     proto.ClearField("metadata_props")
     graph = proto.graph
-    for end, sides in ((graph.input[0], shape), (graph.output[0], (1, 1, *shape[2:]))):
+    given = 1, model.card.outputs, *shape[2:]
+    for end, sides in ((graph.input[0], shape), (graph.output[0], given)):
         end.CopyFrom(helper.make_tensor_value_info(end.name, TensorProto.FLOAT, sides))
     if precision == "fp16":
         _halve(graph)

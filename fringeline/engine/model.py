@@ -29,6 +29,7 @@ class Card(BaseModel):
     family: str
     config: dict[str, Any]
     channels: int
+    outputs: int = 1  # planes
     multiple: int  # the input's sides must divide by this
     tolerance: float  # RMS by which a back end may miss the probe, in the output's unit
     probe_input: str

@@ -24,7 +24,7 @@ class Network:
 
     def __init__(self, model: Model, backend: str = "auto", precision: str = "auto") -> None:
         self.model, self.multiple = model, model.card.multiple
-        self.channels = model.card.channels
+        self.form: str | None = model.card.config.get("form")
         self._asked = backend, precision
         self.engine = open_engine(model, backend, None if precision == "auto" else precision)
         self._lock = threading.Lock()

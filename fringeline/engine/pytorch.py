@@ -29,11 +29,7 @@ class ModuleRunner:
 
     def __init__(self, module: Any) -> None:
         self._module, self.multiple = module, module.multiple
-
-    @property
-    def channels(self) -> int:
-        first = next(part for part in self._module.modules() if isinstance(part, torch.nn.Conv2d))
-        return first.in_channels
+        self.form: str | None = getattr(module.config, "form", None)
 
     @torch.no_grad()
     def __call__(self, planes: Float) -> Float:
@@ -77,9 +73,11 @@ def _explaining() -> Iterator[None]:
 class _Captured:
     """Pinned buffers for one shape, and the CUDA graph from one to the other."""
 
-    def __init__(self, module: torch.nn.Module, shape: TensorShape, dtype: torch.dtype) -> None:
+    def __init__(
+        self, module: torch.nn.Module, shape: TensorShape, outputs: int, dtype: torch.dtype
+    ) -> None:
         self._host_in = torch.zeros(shape).pin_memory()
-        self._host_out = torch.zeros(1, 1, *shape[2:]).pin_memory()
+        self._host_out = torch.zeros(1, outputs, *shape[2:]).pin_memory()
         self._stream, self._graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
 
         def everything() -> None:
@@ -115,7 +113,9 @@ class TorchCudaEngine:
             self.device = f"{torch.cuda.get_device_name()} with PyTorch {torch.__version__}"
             self._module = module_of(model).cuda()
             self._module.to(dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._captured = PerShape(lambda shape: _Captured(self._module, shape, dtype))
+        self._captured = PerShape(
+            lambda shape: _Captured(self._module, shape, model.card.outputs, dtype)
+        )
 
     def run(self, batch: Float) -> Float:
         with _explaining():

@@ -15,20 +15,21 @@ _MARGIN = 48  # px of context on each side of the part of a tile that is kept
 def run_tiled(
     run: Callable[[Float], Float], planes: Float, multiple: int, max_pixels: int = TILE_PIXELS
 ) -> Float:
-    """Map (channels, rows, columns) to (rows, columns) by an engine's `run`, in tiles if large.
+    """Map planes to others of the same size by an engine's `run`, in tiles if they are large.
 
     The result may be the engine's own buffer, so it is valid only until the next `run`.
     """
     rows, columns = planes.shape[1:]
     if rows * columns <= max_pixels:
-        return np.asarray(run(planes[None])[0, 0])
+        return np.asarray(run(planes[None])[0])
     height = min(rows, max(math.isqrt(max_pixels), max_pixels // columns))
-    out = np.empty((rows, columns), np.float32)
+    out = None
     down, across = _spans(rows, height, multiple), _spans(columns, max_pixels // height, multiple)
     for (y, keep_y), (x, keep_x) in product(down, across):
-        tile = run(np.ascontiguousarray(planes[None, :, y, x]))[0, 0]
-        out[y, x][keep_y, keep_x] = tile[keep_y, keep_x]
-    return out
+        tile = run(np.ascontiguousarray(planes[None, :, y, x]))[0]
+        out = np.empty((len(tile), rows, columns), np.float32) if out is None else out
+        out[:, y, x][:, keep_y, keep_x] = tile[:, keep_y, keep_x]
+    return np.asarray(out)
 
 
 def _spans(length: int, longest: int, multiple: int) -> list[tuple[slice, slice]]:

@@ -55,7 +55,7 @@ class TensorRtEngine:
 
     def _prepare(self, shape: TensorShape) -> Replay:
         engine = self._load(shape)
-        replay = Replay(self._cuda, shape, (1, 1, *shape[2:]))
+        replay = Replay(self._cuda, shape, (1, self._model.card.outputs, *shape[2:]))
         try:
             with interrupts.deferred():
                 self._record(engine, replay)

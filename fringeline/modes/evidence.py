@@ -10,11 +10,19 @@ import numpy as np
 from fringeline.common.arrays import Complex, Float
 from fringeline.modes.wrapped import AMPLITUDE
 from fringeline.pipeline.stage import Work
+from fringeline.preprocess.holography.phase_noise import (
+    PhaseNoise,
+    bounded,
+    camera_variance,
+    relative,
+    speckle_variance,
+)
 from fringeline.unwrap.confidence import Evidence
 from fringeline.unwrap.joins import joins_in
 from fringeline.unwrap.light import Light, Optics
 
-_RANDOM = np.float32(np.pi**2 / 3)  # the variance of a phase that is only noise
+NOISE = "noise"  # in a frame's scratch: the RMS of the camera's in its field, for all or each pixel
+FRESH = "fresh"  # there too: the share of its finest detail that the stream shows as noise
 
 
 @dataclass(frozen=True)
@@ -24,7 +32,8 @@ class ZeroField:
     conjugate: Complex  # of its phasor
     darkness: Float  # as `Light` gives it
     variance: Float  # of its phase's noise
-    is_speckle: bool
+    amplitude: Float
+    speckle_px: float  # its grain, or 0 if it is no speckle
 
 
 def leave(work: Work, field: Complex, optics: Optics, band: Float, zero: ZeroField | None) -> None:
@@ -32,22 +41,36 @@ def leave(work: Work, field: Complex, optics: Optics, band: Float, zero: ZeroFie
     work.scratch.update(field=field, optics=np.array(optics), band=band)
     if zero:
         work.scratch.update(zero_darkness=zero.darkness, zero_variance=zero.variance)
-        work.scratch["zero_is_speckle"] = np.array(zero.is_speckle)
+        work.scratch.update(
+            zero_amplitude=zero.amplitude, zero_speckle_px=np.array(zero.speckle_px)
+        )
 
 
-def phase_variance(amplitude: Float, noise: float) -> Float:
-    """Return the variance that a field's noise gives its phase, in radians squared."""
-    with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
-        return np.fmin(np.square(np.float32(noise / np.sqrt(2)) / amplitude), _RANDOM)
+def optics_of(work: Work) -> Optics | None:
+    """Return how the frame's field was measured, if it was a hologram."""
+    return Optics(*work.scratch["optics"].tolist()) if "optics" in work.scratch else None
 
 
-def known_variance(work: Work) -> Float | None:
-    """Return the variance of the noise in `wrapped`, if the camera's is all there is of it."""
+def light_of(work: Work) -> Float | None:
+    """Return how much each pixel's phase counts, if the frame came with an amplitude."""
     scratch = work.scratch
-    if "optics" not in scratch or scratch.get("zero_is_speckle"):
+    if AMPLITUDE not in scratch:
         return None
-    variance = phase_variance(scratch[AMPLITUDE], Optics(*scratch["optics"]).noise)
-    return variance + scratch["zero_variance"] if "zero_variance" in scratch else variance
+    return relative(scratch[AMPLITUDE] * scratch.get("zero_amplitude", np.float32(1)))
+
+
+def measured_noise(work: Work) -> PhaseNoise | None:
+    """Return the noise in `wrapped`, if the frame was a hologram."""
+    if not (optics := optics_of(work)):
+        return None
+    scratch, amplitude = work.scratch, work.scratch[AMPLITUDE]
+    if grain := float(scratch.get("zero_speckle_px", 0)):
+        variance = speckle_variance(amplitude, scratch["zero_amplitude"], grain)
+        return PhaseNoise(variance, grain, True, light_of(work))
+    variance = camera_variance(amplitude, scratch[NOISE])
+    if "zero_variance" in scratch:
+        variance = bounded(variance + scratch["zero_variance"])
+    return PhaseNoise(variance, max(optics.resolution, 1), False, light_of(work))
 
 
 def gather(work: Work, phase: Float) -> Evidence | None:
@@ -55,9 +78,9 @@ def gather(work: Work, phase: Float) -> Evidence | None:
     scratch = work.scratch
     if AMPLITUDE not in scratch:
         return None
-    light = Light.of(scratch[AMPLITUDE], Optics(*scratch.get("optics", np.array([])).tolist()))
+    light = Light.of(scratch[AMPLITUDE], optics_of(work) or Optics())
     if "field" not in scratch:
         return Evidence(light, None if light.is_speckle else joins_in(light, phase))
     # A dense sample looks like speckle too, but only a speckled zero takes the speckle's phase out.
-    joins = None if scratch.get("zero_is_speckle") else joins_in(light, phase)
+    joins = None if scratch.get("zero_speckle_px") else joins_in(light, phase)
     return Evidence(light, joins, scratch.get("zero_darkness"), (scratch["field"], scratch["band"]))

@@ -11,8 +11,9 @@ from fringeline.common.angles import phasor, polar, wrap
 from fringeline.common.arrays import Complex, Mask, Shape
 from fringeline.common.errors import FringelineError
 from fringeline.common.layout import Command, Flag, Output
+from fringeline.common.smoothing import enlarge
 from fringeline.modes import evidence, unwrapping
-from fringeline.modes.evidence import ZeroField
+from fringeline.modes.evidence import NOISE, ZeroField
 from fringeline.modes.locking import MOVED, WIDENED, Follower, HoloState, within_reach
 from fringeline.modes.shared import Frequency
 from fringeline.modes.turns import Anchor
@@ -34,6 +35,7 @@ from fringeline.preprocess.holography.aperture import Sideband
 from fringeline.preprocess.holography.demodulate import Demodulator
 from fringeline.preprocess.holography.hologram import MIN_SIDE, Hologram, compile_hologram_loops
 from fringeline.preprocess.holography.lock import Sighting, search
+from fringeline.preprocess.holography.phase_noise import camera_variance, speckle_grain
 from fringeline.preprocess.holography.power import signed
 from fringeline.preprocess.holography.refocus import refocus
 from fringeline.preprocess.holography.spectrum import spectrum_picture
@@ -47,6 +49,7 @@ MISMATCH = Flag(
 )
 FIND_CARRIER = Command(name="find_carrier", label="Find carrier", key="C")
 _CAMERAS = 4  # that may take turns without their demodulators being built anew each time
+_WARM_UP_PX = 128  # the smallest frame whose noise is mapped
 _SATURATED_SHARE = 1e-3
 _NOWHERE = Sideband((0, 0), 0)  # of a reference without fringes at a carrier that was given later
 _DRIFT = "drift"  # in a frame's scratch: the tilt that its phase still lacks, in rad per result px
@@ -135,8 +138,9 @@ class Demodulate(WrappedStage[HoloState]):
         """Each pixel type has compiled loops of its own."""
         compile_hologram_loops()
         for dtype in (np.uint8, np.uint16, np.float32):
-            frame = np.zeros((MIN_SIDE, MIN_SIDE), dtype)
+            frame = np.zeros((_WARM_UP_PX, _WARM_UP_PX), dtype)
             Hologram(frame, None).through(Demodulator(frame.shape, Sideband((0, 0.25), 0.1)))
+        enlarge(np.ones((2, 2), np.float32), shape)
         self._focused(np.ones((MIN_SIDE, MIN_SIDE), np.complex64), (1, 1))
 
     def anticipate(self, work: Work, state: HoloState) -> Hologram:
@@ -202,7 +206,9 @@ class Demodulate(WrappedStage[HoloState]):
         radii = 2 * np.pi * (band if settings.sign > 0 else band.mirrored()).radii
         optics = Optics(seen.noise, demodulator.resolution, clutter)
         evidence.leave(work, field, optics, np.array([*pitch, *radii], np.float32), empty)
-        work.scratch[AMPLITUDE] = amplitude
+        work.scratch.update(
+            {AMPLITUDE: amplitude, NOISE: np.asarray(seen.local_noise(), np.float32)}
+        )
         work.result.arrays.update(amplitude=amplitude, wrapped=wrapped)
         rule = "reference" if zero else "given carrier" if settings.carrier else tilt.RULE
         info = work.result.info
@@ -242,8 +248,9 @@ class Demodulate(WrappedStage[HoloState]):
         seen = demodulator(zero.pixels)
         amplitude, phase = polar(self._focused(seen.field, demodulator.pitch))
         light = Light.of(amplitude, Optics(seen.noise, demodulator.resolution))
-        variance = evidence.phase_variance(amplitude, seen.noise)
-        return ZeroField(phasor(-phase), light.darkness(), variance, light.is_speckle)
+        variance = camera_variance(amplitude, seen.local_noise())
+        grain = max(speckle_grain(amplitude), demodulator.resolution, 1) if light.is_speckle else 0
+        return ZeroField(phasor(-phase), light.darkness(), variance, amplitude, grain)
 
     def _focused(self, field: Complex, pitch: tuple[float, float]) -> Complex:
         """Return the field with the user's sign, in the plane that the user chose."""

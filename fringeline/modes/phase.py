@@ -10,6 +10,7 @@ from fringeline.common.angles import PI, phasor, polar, wrap
 from fringeline.common.arrays import Float
 from fringeline.common.errors import FringelineError
 from fringeline.modes import unwrapping
+from fringeline.modes.evidence import FRESH
 from fringeline.modes.turns import Anchor
 from fringeline.modes.wrapped import (
     AMPLITUDE,
@@ -23,6 +24,7 @@ from fringeline.modes.wrapped import (
 from fringeline.pipeline.mode import Mode, register
 from fringeline.pipeline.settings import setting
 from fringeline.pipeline.stage import Setup, Work
+from fringeline.preprocess.holography.freshness import finest_detail, fresh_share
 from fringeline.simulate import streams
 
 log = logging.getLogger(__name__)
@@ -53,6 +55,7 @@ class PhaseState(ReferenceState):
     bits_confirmed: bool = False  # integer phase has been seen to use its type's top bits
     range_confirmed: bool = False  # the values have been seen to span their range
     unit_confirmed: bool = False  # float phase has been seen to wrap at 2 pi
+    detail: np.ndarray | None = None  # the last frame's `finest_detail`
 
 
 class ReadPhase(WrappedStage[PhaseState]):
@@ -91,6 +94,11 @@ class ReadPhase(WrappedStage[PhaseState]):
         if reference is not None:
             wrapped = _angle(phasor(wrapped) * reference)[0]
         work.result.arrays["wrapped"] = -wrapped if self.settings.sign < 0 else wrapped
+        before, state.detail = state.detail, finest_detail(wrapped)
+        if before is not None and (
+            share := fresh_share(state.detail, before, reference is not None)
+        ):
+            work.scratch[FRESH] = np.array(share, np.float32)
 
     def _assumed_unit(self, dtype: np.dtype, state: PhaseState) -> str | None:
         """Return the unit in use, unless the user gave it or the stream has shown it."""

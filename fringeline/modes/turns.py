@@ -6,7 +6,8 @@ import numpy as np
 
 from fringeline.common.arrays import Shape
 from fringeline.common.layout import Flag
-from fringeline.modes.unwrapping import FlattenSettings, Unwrap, UnwrapSettings
+from fringeline.modes.denoising import UnwrapSettings
+from fringeline.modes.unwrapping import FlattenSettings, Unwrap
 from fringeline.modes.wrapped import NEW_ZERO, ZERO_FOUND
 from fringeline.pipeline.stage import Change, OrderedStage, State, Work
 from fringeline.unwrap.continuity import History, anchor, level_background

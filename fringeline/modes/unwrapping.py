@@ -1,4 +1,4 @@
-"""The stages from wrapped to unwrapped phase."""
+"""The stages from denoised to unwrapped phase."""
 
 from collections.abc import Mapping
 from typing import ClassVar, Literal, get_args
@@ -9,42 +9,31 @@ from fringeline.common.angles import phasor, wrap
 from fringeline.common.arrays import Float, Shape
 from fringeline.common.errors import FrameError, FringelineError
 from fringeline.common.layout import Flag, Output
-from fringeline.engine.families import Pix2Pix, WpdNet
-from fringeline.modes.evidence import gather, known_variance, leave
+from fringeline.engine.families import Pix2Pix
+from fringeline.modes.denoising import (
+    DENOISED,
+    DENOISERS,
+    UNCERTAINTY,
+    DenoisePhase,
+    Unwrapper,
+    UnwrapSettings,
+    sample_noise,
+)
+from fringeline.modes.evidence import gather, leave
 from fringeline.modes.shared import NON_FINITE
 from fringeline.modes.wrapped import AMPLITUDE, NO_ZERO
 from fringeline.pipeline.settings import NetworkSettings, Settings, setting
 from fringeline.pipeline.stage import Stage, Work
 from fringeline.preprocess.holography.flatten import background, fit_background
-from fringeline.preprocess.holography.give_back import give_back
-from fringeline.preprocess.holography.sincos import sincos_filter
 from fringeline.unwrap import UNWRAPPERS
 from fringeline.unwrap.confidence import confidence_map
 from fringeline.unwrap.light import Optics
-from fringeline.unwrap.speckle_cells import SMALLEST_SIDE, alive, from_cells, misfit
+from fringeline.unwrap.speckle_cells import SMALLEST_SIDE, alive, expected_error, from_cells, misfit
 
-DENOISED = Output(name="denoised", unit="rad", cyclic=True)
 UNWRAPPED = Output(name="unwrapped", unit="rad")
 CONFIDENCE = Output(name="confidence", fill=0)
 UNEXPLAINED = Flag(name="unexplained", text="Pix2Pix's result does not explain the frame")
-Unwrapper = Literal["auto", "herraez", "costantini", "least-squares", "pix2pix", "none"]
-_DENOISERS = "wpdnet-fast", "wpdnet", "sincos", "none"
 _MOST_MISFIT = 0.9  # the true phase gives about 0.6
-
-
-def _noise(shape: Shape, spread_rad: float) -> Float:
-    return np.random.default_rng(0).normal(0, spread_rad, shape).astype(np.float32)
-
-
-class UnwrapSettings(Settings):
-    unwrap: Unwrapper = setting(
-        "auto",
-        "The unwrapper. pix2pix is for dosimeter frames, and denoises too. none stops at denoised.",
-    )
-
-
-class DenoiseSettings(UnwrapSettings, NetworkSettings):
-    sincos_sigma_px: float = setting(1.5, "Width of the sincos denoiser's Gaussian.", gt=0, le=50)
 
 
 class FlattenSettings(Settings):
@@ -63,42 +52,6 @@ class DosimeterSettings(FlattenSettings, UnwrapSettings, NetworkSettings):
             raise FringelineError("unwrap='pix2pix' and speckle_sigma go together.")
         if self.unwrap == "pix2pix" and (self.flatten != "none" or self.denoise == "sincos"):
             raise FringelineError("pix2pix takes the raw phase, so neither flatten nor sincos.")
-
-
-class DenoisePhase(Stage):
-    name = "denoise"
-    settings: DenoiseSettings
-    outputs = (DENOISED,)
-    flags = (NON_FINITE,)
-    steerable: ClassVar[Mapping[str, tuple[str, ...]]] = {"denoise": _DENOISERS}
-
-    @classmethod
-    def runs(cls, settings: DenoiseSettings) -> bool:
-        return settings.unwrap != "pix2pix"
-
-    @classmethod
-    def model(cls, settings: DenoiseSettings) -> tuple[str, str] | None:
-        name = settings.denoise or _DENOISERS[0]
-        return None if name in ("none", "sincos") else (WpdNet.name, name)
-
-    def _denoise(self, wrapped: Float) -> Float | None:
-        if self.network:
-            return WpdNet.apply(self.network, wrapped)
-        if self.settings.denoise == "sincos":
-            return sincos_filter(wrapped, self.settings.sincos_sigma_px)
-        return wrapped.copy()
-
-    def __call__(self, work: Work) -> None:
-        wrapped = work.result["wrapped"]
-        if (denoised := self._denoise(wrapped)) is None:
-            return work.give_up(NON_FINITE, (wrapped.shape[0], wrapped.shape[1]))
-        if self.network and (variance := known_variance(work)) is not None:
-            denoised = give_back(wrapped, denoised, variance)
-        work.result.arrays["denoised"] = denoised
-
-    def warm_up(self, shape: Shape) -> None:
-        self._denoise(noise := _noise(shape, 0.8))
-        give_back(noise, noise, noise)
 
 
 class Flatten(Stage):
@@ -122,7 +75,7 @@ class Flatten(Stage):
             arrays[name] = wrap(arrays[name] - surface)
 
     def warm_up(self, shape: Shape) -> None:
-        self._surface(_noise(shape, 0.8), None)
+        self._surface(sample_noise(shape, 0.8), None)
 
 
 class Unwrap(Stage):
@@ -147,7 +100,7 @@ class Unwrap(Stage):
 
     def warm_up(self, shape: Shape) -> None:
         # Residues lead the unwrapper down its other path. On a whole frame of them it is slow.
-        work = Work(noise := _noise((64, 96), 3))
+        work = Work(noise := sample_noise((64, 96), 3))
         work.result.arrays.update(wrapped=noise, denoised=noise)
         work.scratch[AMPLITUDE] = np.abs(noise)
         leave(work, phasor(noise), Optics(), np.ones(3, np.float32), None)
@@ -159,7 +112,7 @@ class UnwrapDosimeter(Stage):
 
     name = "unwrap"
     settings: DosimeterSettings
-    outputs = DENOISED, UNWRAPPED, CONFIDENCE
+    outputs = DENOISED, UNCERTAINTY, UNWRAPPED, CONFIDENCE
     flags = NON_FINITE, UNEXPLAINED
     steerable: ClassVar[Mapping[str, tuple[str, ...]]] = {"speckle_sigma": ()}
 
@@ -170,7 +123,7 @@ class UnwrapDosimeter(Stage):
     @classmethod
     def model(cls, settings: DosimeterSettings) -> tuple[str, str] | None:
         name = settings.denoise
-        return Pix2Pix.name, name if name and name not in _DENOISERS else Pix2Pix.name
+        return Pix2Pix.name, name if name and name not in DENOISERS else Pix2Pix.name
 
     def admit(self, work: Work) -> None:
         if min(shape := work.result["wrapped"].shape) < SMALLEST_SIDE:
@@ -190,12 +143,15 @@ class UnwrapDosimeter(Stage):
             result.flags.add(UNEXPLAINED.name)
             trust *= 0.3
         unwrapped, confidence = found.unwrapped, from_cells(trust, shape).clip(0, 1)
+        uncertainty = np.exp(from_cells(np.log(expected_error(found.phase, miss, sigma)), shape))
         if (missing := np.isnan(wrapped)).any():
-            unwrapped[missing], confidence[missing] = np.nan, 0
-        result.arrays.update(denoised=wrap(unwrapped), unwrapped=unwrapped, confidence=confidence)
+            unwrapped[missing] = uncertainty[missing] = np.nan
+            confidence[missing] = 0
+        result.arrays.update(denoised=wrap(unwrapped), uncertainty=uncertainty)
+        result.arrays.update(unwrapped=unwrapped, confidence=confidence)
 
     def warm_up(self, shape: Shape) -> None:
-        work = Work(noise := _noise((SMALLEST_SIDE, SMALLEST_SIDE), 0.8))
+        work = Work(noise := sample_noise((SMALLEST_SIDE, SMALLEST_SIDE), 0.8))
         work.result.arrays["wrapped"] = noise
         self(work)
 

@@ -1,153 +1,79 @@
-"""WPD-Net: shallow features, residual dense attention blocks and dense feature fusion.
+"""The WPD-Net of the shipped presets, which is told the noise.
 
-The network reads the bands of `preprocess.holography.bands` and returns the angle to add to the
-noisy phase. Equation numbers are the paper's.
+In each cell it weighs thirteen answers: the phase as it is, four ever wider means, and means along
+eight directions. `preprocess.holography.filter_bank` makes its inputs and applies its outputs.
 """
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from fringeline.preprocess.holography.bands import BANDS, CHANNELS
+from fringeline.networks.wpdnet_blocks import Trunk, WPDNetConfig
+from fringeline.preprocess.holography.bands import BANDS
+from fringeline.preprocess.holography.filter_bank import FILTERS, INPUTS, OUTPUTS
+
+_ANSWERS = FILTERS + 1
+_BY_CHANCE = 0.2  # the log of the RMS, over the noise's, that an answer may remove unquestioned
+_AVERSION = 3.0  # beyond that, its weight falls with this power of the RMS
 
 
 @dataclass(frozen=True)
-class WPDNetConfig:
-    as_printed: ClassVar[bool] = False  # whether the blocks keep to the letter of the paper
-
-    channels: int
-    growth: int
-    layers: tuple[int, ...]  # dense layers in each block
-    scales: tuple[int, ...]  # how much coarser than the shallow features each block works
-    unshuffle: int = 1  # side of the cell of pixels that one shallow feature covers
-    batch_norm: bool = False
-    attention: bool = True
-    fusion: bool = True
+class ToldConfig(WPDNetConfig):
+    final_kernel: int = 3
+    form: str = "told"
 
 
 PRESETS = {
-    "wpdnet": WPDNetConfig(48, 24, layers=(7, 7, 7, 7), scales=(1, 1, 1, 1), batch_norm=True),
-    "wpdnet-fast": WPDNetConfig(32, 16, layers=(2, 3, 2), scales=(2, 4, 2), unshuffle=4),
+    "wpdnet": ToldConfig(64, 32, layers=(3, 3, 3, 3), scales=(1, 2, 4, 1)),
+    "wpdnet-fast": ToldConfig(32, 16, layers=(2, 3), scales=(2, 4), final_kernel=1),
 }
 
 
-def _norm(channels: int, config: WPDNetConfig) -> nn.Module:
-    # The paper used Keras, whose larger epsilon also bounds the gain on nearly constant means.
-    eps = 1e-3 if config.as_printed else 1e-5
-    return nn.BatchNorm2d(channels, eps, momentum=0.03) if config.batch_norm else nn.Identity()
+def _fixed_mixes() -> tuple[Tensor, Tensor]:
+    """Return the maps from the answers' weights to the outputs, and to their free terms' scales."""
+    gains, scales = torch.zeros(2, OUTPUTS, _ANSWERS)
+    for band in range(BANDS):
+        gains[band, band + 1 : BANDS + 1] = 1
+    gains[: BANDS - 1, BANDS + 1 :] = 1  # a mean along a direction builds on the third level
+    gains[BANDS:FILTERS, BANDS + 1 :] = torch.eye(FILTERS - BANDS)
+    gains[-2, 0], gains[-1, 1:] = 1, 0.3  # noise is left where the phase is, and a little elsewhere
+    # A free term on the two widest bands lets a mean follow curvature.
+    scales[2, 2 : BANDS + 1] = scales[3, 3 : BANDS + 1] = 1
+    scales[FILTERS:-2, 1:] = scales[-2:] = 0.3
+    return gains[..., None, None], scales[..., None, None]
 
 
-class Attention(nn.Module):
-    """Channel and spatial attention, summed under one sigmoid (Eq. 9 to 12)."""
+class WPDNet(Trunk):
+    """(N, INPUTS, H, W) in and (N, OUTPUTS, H, W) out, both on cells."""
 
-    def __init__(self, config: WPDNetConfig) -> None:
-        super().__init__()
-        wide, narrow = config.channels, config.channels // 4
-        between = nn.Identity if config.as_printed else nn.ReLU  # Eq. 10 has no activation
-        self.channel = nn.Sequential(
-            nn.AdaptiveAvgPool2d(1),
-            nn.Conv2d(wide, narrow, 1),
-            nn.ReLU(),
-            nn.Conv2d(narrow, wide, 1),
-            _norm(wide, config) if config.as_printed else nn.Identity(),
-        )
-        self.spatial = nn.Sequential(
-            nn.Conv2d(wide, narrow, 1),
-            between(),
-            nn.Conv2d(narrow, narrow, 3, padding=2, dilation=2),
-            between(),
-            nn.Conv2d(narrow, narrow, 3, padding=2, dilation=2),
-            between(),
-            nn.Conv2d(narrow, 1, 1),
-            _norm(1, config),
-        )
+    gains: Tensor
+    scales: Tensor
+    aversion: Tensor
 
-    def forward(self, x: Tensor) -> Tensor:
-        return x * (1 + torch.sigmoid(self.channel(x) + self.spatial(x)))
-
-
-class ResidualDenseAttentionBlock(nn.Module):
-    """Dense layers, local fusion and a local residual (Eq. 6 to 8), then attention."""
-
-    def __init__(self, config: WPDNetConfig, layers: int) -> None:
-        super().__init__()
-        widths = [config.channels + n * config.growth for n in range(layers + 1)]
-        self.dense = nn.ModuleList(
-            nn.Sequential(
-                nn.Conv2d(width, config.growth, 3, padding=1),
-                _norm(config.growth, config),
-                nn.ReLU(),
-            )
-            for width in widths[:-1]
-        )
-        self.fuse = nn.Conv2d(widths[-1], config.channels, 1)
-        self.attention = Attention(config) if config.attention else nn.Identity()
-
-    def forward(self, x: Tensor) -> Tensor:
-        features = x
-        for layer in self.dense:
-            features = torch.cat([features, layer(features)], 1)
-        out: Tensor = self.attention(x + self.fuse(features))
-        return out
-
-
-def _rescale(x: Tensor, scale: int, target: int) -> Tensor:
-    if target > scale:
-        return functional.avg_pool2d(x, target // scale)
-    if target < scale:
-        return functional.interpolate(x, scale_factor=scale // target, mode="bilinear")
-    return x
-
-
-class WPDNet(nn.Module):
-    """(N, 8, H, W) bands in, (N, 1, H, W) correction in radians out."""
-
-    def __init__(self, config: WPDNetConfig) -> None:
-        super().__init__()
-        self.config = config
-        self.multiple = config.unshuffle * max(config.scales)
-        wide, cell = config.channels, config.unshuffle
-        # A stride as large as the kernel is a pixel-unshuffle and a 1x1 convolution in one.
-        self.shallow1 = (
-            nn.Conv2d(CHANNELS, wide, cell, stride=cell)
-            if cell > 1
-            else nn.Conv2d(CHANNELS, wide, 3, padding=1)
-        )
-        self.shallow2 = nn.Conv2d(wide, wide, 3, stride=config.scales[0], padding=1)
-        self.blocks = nn.ModuleList(ResidualDenseAttentionBlock(config, n) for n in config.layers)
-        if config.fusion:
-            self.fusion = nn.Sequential(
-                nn.Conv2d(wide * len(config.layers), wide, 1),
-                nn.ReLU(),
-                nn.Conv2d(wide, wide, 3, padding=1),
-            )
-        self.final = nn.Conv2d(wide, wide, 3, padding=1)
-        # One head for each gain: splitting a single tensor costs OpenVINO a slow transposition.
-        self.heads = nn.ModuleList(nn.Conv2d(wide, cell**2, 1) for _ in range(BANDS + 1))
-        for parameter in self.heads.parameters():
+    def __init__(self, config: ToldConfig) -> None:
+        super().__init__(config, nn.Conv2d(INPUTS, config.channels, 1), config.final_kernel)
+        self.choice_head = nn.Conv2d(config.channels, _ANSWERS, 1)
+        self.term_head = nn.Conv2d(config.channels, OUTPUTS, 1)
+        for parameter in (*self.choice_head.parameters(), *self.term_head.parameters()):
             nn.init.normal_(parameter, std=1e-3)
+        aversion = torch.zeros(_ANSWERS, INPUTS, 1, 1)
+        aversion[1:, :FILTERS, 0, 0] = torch.eye(FILTERS)
+        for name, fixed in zip(
+            ("gains", "scales", "aversion"), (*_fixed_mixes(), aversion), strict=True
+        ):
+            self.register_buffer(name, fixed, persistent=False)
 
-    def forward(self, bands: Tensor) -> Tensor:
-        shallow = 3 * self.shallow1(bands)  # bands are mostly well under 1 rad
-        base = scale = self.config.scales[0]
-        x = torch.relu(self.shallow2(shallow))
-        outputs: list[Tensor] = []
-        for block, target in zip(self.blocks, self.config.scales, strict=True):
-            # Coming back from a coarse scale, the finer detail has to be handed in again.
-            x = outputs[-1] + outputs[0] if target < scale else _rescale(x, scale, target)
-            x, scale = block(x), target
-            outputs.append(_rescale(x, scale, base))
-        if self.config.fusion:
-            x = shallow + _rescale(self.fusion(torch.cat(outputs, 1)), base, 1)  # Eq. 13, 14
-        else:
-            x = _rescale(outputs[-1], base, 1)
-        x = torch.relu(self.final(x))
-        g = [functional.pixel_shuffle(head(x), self.config.unshuffle) for head in self.heads]
-        b = bands.split(1, 1)
-        # Nested gates: closing the outer one returns the input exactly, whatever the rest says.
-        wide = b[1] + g[2] * b[2] + g[3] * b[3]
-        fine = b[0] + 0.1 * g[4] + torch.sigmoid(2 * g[1]) * wide
-        return torch.sigmoid(2 * g[0]) * fine
+    def forward(self, cells: Tensor) -> Tensor:
+        return self.choose(cells, self.read(cells))
+
+    def read(self, cells: Tensor) -> Tensor:
+        return self.features(self.shallow1(cells))
+
+    def choose(self, cells: Tensor, x: Tensor) -> Tensor:
+        # Built in, and not learned: it keeps detail that is far over the noise, of whatever kind.
+        excess = torch.relu(functional.conv2d(cells, self.aversion) - _BY_CHANCE)
+        weights = torch.softmax(_AVERSION * (self.choice_head(x) - excess), 1)
+        terms = functional.conv2d(weights, self.scales) * self.term_head(x)
+        return functional.conv2d(weights, self.gains) + terms

@@ -7,7 +7,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
-from fringeline.networks.wpdnet import ResidualDenseAttentionBlock, WPDNetConfig
+from fringeline.networks.wpdnet_blocks import ResidualDenseAttentionBlock, WPDNetConfig
 
 
 @dataclass(frozen=True)

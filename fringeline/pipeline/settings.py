@@ -81,8 +81,8 @@ class NetworkSettings(Settings):
 
     denoise: Annotated[str | None, BeforeValidator(_path_as_text)] = setting(
         None,
-        "wpdnet-fast (default), wpdnet or sincos; for OCT fen2n-fast (default) or fen2n;"
-        " none; or a model's path.",
+        "wpdnet-fast (default), wpdnet, wpdnet-paper or sincos; for OCT fen2n-fast (default) or"
+        " fen2n; none; or a model's path.",
     )
     backend: Literal["auto", "tensorrt", "torch", "cpu"] = setting(
         "auto", "What runs the networks. auto tries TensorRT, PyTorch on CUDA, then the CPU."

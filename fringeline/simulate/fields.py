@@ -43,3 +43,9 @@ def smooth_field(rng: Generator, shape: Shape, scale_px: float) -> Float:
     """Draw real noise of unit variance, as if blurred by a Gaussian of `scale_px`."""
     waves = 2 * np.pi * frequency_radius(shape) * scale_px
     return shaped_field(rng, np.exp(-0.5 * np.minimum(waves**2, 60))).real.copy()
+
+
+def uneven(rng: Generator, shape: Shape) -> Float:
+    """Draw a map from 0 to 1.3 with soft or sharp borders."""
+    field = smooth_field(rng, shape, rng.uniform(8, 40))
+    return np.asarray(0.65 * (1 + np.tanh(field * log_uniform(rng, 0.5, 10))), np.float32)

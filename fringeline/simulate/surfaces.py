@@ -132,6 +132,8 @@ def texture(rng: Generator, shape: Shape, rms: float, scale_px: float) -> Float:
     """Draw roughness with a power-law spectrum below `scale_px`, as of tissue or dusty optics."""
     waves = 2 * np.pi * frequency_radius(shape) * scale_px
     gain = (1 + waves**2) ** -rng.uniform(0.9, 2.5)
+    if rng.random() < 0.25:  # a lens has cut it off
+        gain *= np.exp(-np.minimum(0.5 * (waves / scale_px * rng.uniform(0.5, 2)) ** 2, 30))
     return np.asarray(rms * shaped_field(rng, gain).real, np.float32)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from collections import defaultdict
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -30,6 +31,21 @@ class History:
     @property
     def best(self) -> float:
         return min((point[2] for point in self.points), default=float("inf"))
+
+
+def path_beside(model: Path) -> Path:
+    return model.with_suffix(".checkpoint")
+
+
+def blind_run(path: Path | None) -> str | None:
+    """Return which run a checkpoint is of, if it holds a WPD-Net of model format 1."""
+    return _blind(_history(path).identity) if path and path.exists() else None
+
+
+def _blind(identity: str) -> str | None:
+    """Return such a run's network, seed, optimiser and pairs. Its simulator is today's."""
+    found = re.match(r"WPDNetConfig\(.*?\. (\d+ given pairs \(sha256 \w+\))?", identity)
+    return found[0] if found else None
 
 
 def save(
@@ -83,7 +99,7 @@ def restore(
 ) -> tuple[History, dict[str, Tensor]]:
     """Load the weights and the optimisers' state; return the history and the best weights."""
     history = _history(path)
-    if history.identity != identity:
+    if (_blind(history.identity) or history.identity) != (_blind(identity) or identity):
         raise FringelineError(
             f"{path} belongs to another run ({history.identity}). Delete it, or choose another -o."
         )

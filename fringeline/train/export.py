@@ -9,12 +9,11 @@ from typing import Any
 
 import onnx
 import torch
-from torch import nn
-from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from fringeline.common.atomic import saving
 from fringeline.common.text import storable
 from fringeline.engine.model import FORMAT, METADATA_KEY, Card, pack
+from fringeline.networks import fold_batch_norm
 from fringeline.train.task import Task
 
 OPSET = 18  # TensorRT reads 9 to 25
@@ -22,10 +21,9 @@ OPSET = 18  # TensorRT reads 9 to 25
 
 def export(task: Task, path: Path, record: dict[str, Any]) -> None:
     network: Any = copy.deepcopy(task.network).eval()
+    if getattr(network.config, "batch_norm", False):
+        fold_batch_norm(network)
     config = asdict(network.config)
-    if config.get("batch_norm"):
-        _fold_batch_norm(network)
-        config["batch_norm"] = False
     probe = task.probe().half()
     with torch.no_grad():
         expected = network(probe.float())
@@ -35,6 +33,7 @@ def export(task: Task, path: Path, record: dict[str, Any]) -> None:
         family=task.family,
         config=config,
         channels=probe.shape[1],
+        outputs=expected.shape[1],
         multiple=network.multiple,
         tolerance=task.tolerance,
         probe_input=pack(probe.numpy()),
@@ -44,16 +43,6 @@ def export(task: Task, path: Path, record: dict[str, Any]) -> None:
     onnx.helper.set_model_props(graph, {METADATA_KEY: card.model_dump_json()})
     with saving(path) as partial:
         partial.write_bytes(graph.SerializeToString())
-
-
-def _fold_batch_norm(network: nn.Module) -> None:
-    """Done here, not by the exporter, so that the file's weights still fit the module by name."""
-    for block in network.modules():
-        if isinstance(block, nn.Sequential):
-            for at in range(1, len(block)):
-                convolution, norm = block[at - 1], block[at]
-                if isinstance(convolution, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
-                    block[at - 1], block[at] = fuse_conv_bn_eval(convolution, norm), nn.Identity()
 
 
 def _to_onnx(network: Any, example: torch.Tensor) -> onnx.ModelProto:

@@ -25,6 +25,7 @@ from fringeline.train.task import Batch, Task
 
 log = logging.getLogger(__name__)
 _VALIDATIONS = 25
+_ECHO_GAP = 21  # other batches that are made between two uses of one
 
 
 @dataclass(frozen=True)
@@ -42,13 +43,20 @@ class Budget:
 
 
 class _Batches(Dataset[Batch]):
-    """Each step has its own seed, so neither workers nor a resume change the data."""
+    """Each batch has its own seed, so neither workers nor a resume change the data."""
 
-    def __init__(self, task: Task, seed: int) -> None:
-        self._task, self._seed = task, seed
+    def __init__(self, task: Task, seed: int, echoes: int) -> None:
+        self._task, self._seed, self._echoes = task, seed, echoes
+        self._held: dict[int, Batch] = {}
 
     def __getitem__(self, step: int) -> Batch:
-        return self._task.batch(np.random.default_rng([self._seed, step]), step)
+        turn, echo = divmod(step, self._echoes)
+        number = turn + echo * _ECHO_GAP
+        if number not in self._held:
+            self._held[number] = self._task.batch(
+                np.random.default_rng([self._seed, number]), number
+            )
+        return self._held[number] if echo else self._held.pop(number)
 
 
 @cache
@@ -72,7 +80,12 @@ def fit(
     """Train `task.network`, and leave it on the CPU with the weights that validated best."""
     device = default_device()
     on_gpu = device.type == "cuda"
-    loader = _Batches(copy.deepcopy(task) if on_gpu else task, seed)  # workers must not see CUDA
+    # A GPU's workers must not see CUDA. They are many, so they make every batch afresh.
+    loader = (
+        _Batches(copy.deepcopy(task), seed, 1)
+        if on_gpu
+        else _Batches(task, seed, task.schedule.echoes)
+    )
     task.trained.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     optimisers = _optimisers(task)
     identity = f"{task.network.config}, seed {seed}, {task.schedule.optimiser}. {task.data}"
@@ -115,7 +128,8 @@ def _to(batch: Batch, device: torch.device) -> Batch:
 def _optimisers(task: Task) -> list[Optimizer]:
     rate = task.schedule.learning_rate
     if task.schedule.optimiser == "adam":
-        optimisers: list[Optimizer] = [torch.optim.Adam(task.trained.parameters(), rate)]
+        betas = task.schedule.momentum, 0.999
+        optimisers: list[Optimizer] = [torch.optim.Adam(task.trained.parameters(), rate, betas)]
     else:
         kernels: list[Tensor] = []
         others: list[Tensor] = []
@@ -131,6 +145,7 @@ def _step(
     task: Task, batch: Batch, optimisers: list[Optimizer], step: int, progress: float
 ) -> Tensor:
     task.trained.train()
+    torch.manual_seed(step)  # so that dropout is the same after a resume
     loss = task.loss(batch, progress)
     task.trained.zero_grad()
     loss.backward()

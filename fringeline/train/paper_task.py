@@ -9,10 +9,10 @@ from torch import Tensor
 
 from fringeline.common.angles import wrap
 from fringeline.common.arrays import Float
-from fringeline.engine.cpu import has_bf16
 from fringeline.engine.families import WpdNet
 from fringeline.simulate import noise, surfaces
-from fringeline.train import phase_task
+from fringeline.simulate.told_noise import Sample, as_phase
+from fringeline.train import phase_recipes
 from fringeline.train.losses import image_hybrid_loss
 from fringeline.train.phase_task import PhaseTask
 from fringeline.train.task import Batch
@@ -34,7 +34,7 @@ def published_pair(rng: Generator, side: int) -> tuple[Float, Float]:
     return noise.mixed(rng, clean, rng.uniform(0.08, 0.1), noise.sigma_at(rng.uniform(0, 5))), clean
 
 
-PAPER = replace(phase_task.PAPER, pairs=published_pair)
+PAPER = replace(phase_recipes.PAPER, samples=lambda rng, side: as_phase(*published_pair(rng, side)))
 # At the paper's low rate, the number of steps counts for more than their size.
 PAPER_SMALL = replace(
     PAPER,
@@ -42,16 +42,18 @@ PAPER_SMALL = replace(
     batches=((4, 32), (4, 32), (4, 32), (4, 64)),
     test_frames=2,
 )
-RECIPES = phase_task.RECIPES | {"paper": PAPER}
-SMALL_RECIPES = phase_task.SMALL_RECIPES | {"paper": PAPER_SMALL}
+RECIPES = phase_recipes.RECIPES | {"paper": PAPER}
+SMALL_RECIPES = {
+    name: replace(PAPER_SMALL, samples=recipe.samples, data=recipe.data)
+    for name, recipe in RECIPES.items()
+}
 
 
 class PaperTask(PhaseTask):
     """The network gives the wrapped map itself, and the loss is taken on that image."""
 
-    @staticmethod
-    def encode(noisy: Float) -> Float:
-        return WpdNet.encode_image(noisy)
+    def encode(self, sample: Sample) -> tuple[Float, ...]:
+        return (WpdNet.encode_image(sample.noisy),)
 
     def validation(self) -> list[Batch]:
         # Whole frames: channel attention pools over its input, so crops would flatter it.
@@ -60,23 +62,26 @@ class PaperTask(PhaseTask):
 
     def score(self, batch: Batch) -> Tensor:
         # The loss at its mean alpha, since a moving alpha would make scores incomparable.
-        return image_hybrid_loss(*self._denoise(batch), self.recipe.final_alpha / 2).mean()
+        return image_hybrid_loss(*self._denoise(batch), self._final_alpha / 2).mean()
 
     def probe(self) -> Tensor:
         noisy = published_pair(np.random.default_rng(0), 96)[0][:64]
-        return torch.from_numpy(self.encode(noisy))[None]
+        return torch.from_numpy(WpdNet.encode_image(noisy))[None]
+
+    @property
+    def _final_alpha(self) -> float:
+        return self.recipe.final_alpha or 0
 
     def _losses(self, batch: Batch, progress: float) -> Tensor:
         epoch = min(int(progress * _EPOCHS) + 1, _EPOCHS)
-        return image_hybrid_loss(*self._denoise(batch), epoch / _EPOCHS * self.recipe.final_alpha)
+        return image_hybrid_loss(*self._denoise(batch), epoch / _EPOCHS * self._final_alpha)
 
-    def _stack(self, pairs: list[tuple[Float, Float]]) -> Batch:
-        return super()._stack([(noisy, wrap(clean)) for noisy, clean in pairs])
+    def _stack(self, samples: list[Sample]) -> Batch:
+        return super()._stack([sample._replace(clean=wrap(sample.clean)) for sample in samples])
 
     def _denoise(self, batch: Batch) -> tuple[Tensor, Tensor]:
         image, _, clean, present = batch
-        quick = self.network.training and image.is_cpu and has_bf16()
-        with torch.autocast("cpu", torch.bfloat16, enabled=quick):
+        with self._quickly(image):
             features = self.network.features(image)
         # The last layer stays in float32: bf16 would round the phase to 0.02 rad.
         return torch.where(present, self.network.phase(features.float()), clean), clean

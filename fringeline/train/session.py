@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from fringeline.common.atomic import check_writable, saving
 from fringeline.common.hardware import describe_cpu
-from fringeline.train.checkpoint import History, discard
+from fringeline.train.checkpoint import History, discard, path_beside
 from fringeline.train.export import export
 from fringeline.train.loop import Budget, default_device, fit
 from fringeline.train.task import Task
@@ -30,7 +30,7 @@ def train_model(
     A checkpoint lies beside the output while the run lasts; the same call resumes from it.
     `illustrate` is given the model's temporary path, and may write pictures with the same stem.
     """
-    curves, checkpoint = output.with_suffix(".curves.png"), output.with_suffix(".checkpoint")
+    curves, checkpoint = output.with_suffix(".curves.png"), path_beside(output)
     for path in (output, curves):
         check_writable(path, overwrite)
     torch.manual_seed(seed)

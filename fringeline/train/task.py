@@ -27,6 +27,8 @@ class Schedule:
     learning_rate: float
     steps: int
     stages: int = 1
+    momentum: float = 0.9  # Adam's first beta
+    echoes: int = 1  # steps that each batch serves, where making one costs more than a step
 
     def factor(self, step: int, progress: float) -> float:
         if self.optimiser == "adam":

@@ -19,6 +19,7 @@ _STATISTICS = 12
 CHANNELS = _STATISTICS + 1
 _RE, _IM, _STEP, _ALIVE = 0, 1, 2, _STATISTICS - 1
 _SPECKLE_STEP = np.pi / 14  # RMS change of the amplitude between neighbours, for a grain of 7 px
+_USUAL_MISFIT = 0.8  # the true phase stays under this in nine cells of ten
 _F = np.float32
 
 
@@ -166,3 +167,14 @@ def misfit(cells: Float, phase: Float, sigma: float) -> Float:
 def alive(cells: Float) -> Float:
     """Return the share of each cell's pixels that hold a measurement."""
     return cells[_ALIVE]
+
+
+def expected_error(phase: Float, miss: Float, sigma: float) -> Float:
+    """Return one sigma of each cell's phase, in radians, given its `misfit`.
+
+    It is a fit to the shipped network's errors, which grow with the phase nearby. An answer that
+    explains the frame worse than chance is taken to be that much further out.
+    """
+    nearby = ndimage.uniform_filter(np.abs(phase), 3)
+    usual = np.hypot(0.015 / np.sqrt(sigma), 0.045 * nearby**0.75)
+    return np.asarray(usual * np.maximum(miss / _USUAL_MISFIT, 1) ** 2, np.float32)

@@ -15,7 +15,7 @@ SETTINGS = {
     **{"saturation_level": 4000, "refocus_um": -300, "wavelength_nm": 633, "pixel_um": 2},
     **{"depth_um": 3, "stripes": "none", "notch": "none", "calibration": "c.json"},
     **{"notch_frequencies": [[0.1, -0.2], [0, 0.3]], "dispersion_sign": -1},
-    **{"phase_unit": "degrees", "threads": 3},
+    **{"phase_unit": "degrees", "threads": 3, "noise_rad": 0.2},
 }
 READING = {"key": "a", "channel": 0, "frame_axis": "last", "shape": [3, 4], "dtype": ">u2"}
 

@@ -11,10 +11,11 @@ from torch.nn import functional
 
 from fringeline.engine import graphs
 from fringeline.engine.cpu import CpuEngine
+from fringeline.engine.families import WpdNet
 from fringeline.engine.model import load_model, shipped_models
 from fringeline.engine.pytorch import module_of
 from fringeline.pipeline.mode import simulated_frames
-from fringeline.preprocess.holography.bands import phase_bands
+from fringeline.preprocess.holography.blind_noise import estimate_noise
 from fringeline.preprocess.oct.speckle import measure_scale
 from fringeline.simulate.dosimeter import unseen_frame
 from fringeline.unwrap.speckle_cells import speckle_cells
@@ -72,8 +73,11 @@ def prepared(model, kind, side=64):
     if kind != "usual":
         frame = {"black": 0 * frame, "saturated": 0 * frame + full, "hot pixel": 0 * frame}[kind]
         frame[20, 30] = full if kind == "hot pixel" else frame[0, 0]
+    if model.card.config.get("form") == "paper":
+        return WpdNet.encode_image(frame)[None], 0.01
     if mode == "phase":
-        return phase_bands(frame)[None], 0.01
+        noise = estimate_noise(frame, WpdNet.bands(frame, None))
+        return WpdNet.encode(frame, noise).inputs[None], 0.01
     scale = measure_scale(frame)
     return scale.normalise(frame)[None, None], min(0.5 / scale.unit, 1)
 
@@ -98,8 +102,8 @@ def test_the_half_precision_module_that_torch_runs_on_cuda_agrees(name):
 
 def test_global_pooling_would_overflow_if_it_were_not_kept_in_fp32(monkeypatch):
     model = load_model("wpdnet-fast")
-    batch = prepared(model, "usual", side=2304)[0][..., :1024, :]
-    batch[:, 4:] = 1  # the spread of pure noise
+    batch = prepared(model, "usual", side=2304)[0][..., :256, :]
+    batch[:, :15] = 4  # the power of detail that is far over the noise
     assert np.isfinite(in_half(model, batch)).all()
     monkeypatch.setattr(graphs, "_NEEDS_RANGE", ())
     assert not np.isfinite(in_half(model, batch)).all()

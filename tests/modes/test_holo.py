@@ -21,7 +21,14 @@ def miss(result, height=3.0):
 @pytest.mark.parametrize("shape", [SHAPE, (331, 509), (257, 255)])
 def test_a_known_object_comes_back_in_radians(shape):
     result = Pipeline("holo")(hologram(bump(shape, 9), CARRIER, amplitude=0.5))
-    assert list(result) == ["amplitude", "wrapped", "denoised", "unwrapped", "confidence"]
+    assert list(result) == [
+        "amplitude",
+        "wrapped",
+        "denoised",
+        "uncertainty",
+        "unwrapped",
+        "confidence",
+    ]
     assert all(array.dtype == np.float32 for array in result.values())
     assert miss(result, 9) < 0.03
     np.testing.assert_allclose(result["amplitude"][INSIDE], 1.0, atol=0.06)

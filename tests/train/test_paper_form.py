@@ -11,6 +11,7 @@ from fringeline.engine.families import WpdNet
 from fringeline.engine.model import load_model
 from fringeline.engine.pytorch import ModuleRunner
 from fringeline.networks.wpdnet_paper import PRESETS, PaperWPDNet
+from fringeline.preprocess.holography.phase_noise import PhaseNoise
 from fringeline.train import paper_task
 from fringeline.train.export import export
 from fringeline.train.loop import Budget, fit
@@ -25,6 +26,13 @@ QUICK = replace(PAPER, batches=((4, 24),), schedule=replace(PAPER.schedule, lear
 def tiny_task(recipe=QUICK, **switches):
     torch.manual_seed(0)
     return PaperTask(replace(TINY, **switches), recipe)
+
+
+def through_a_gain(gain, phase):
+    module = torch.nn.Conv2d(1, 1, 1, bias=False)
+    module.multiple, module.config, module.weight.data[:] = 1, TINY, gain
+    noise = PhaseNoise(np.ones_like(phase))
+    return WpdNet.apply(ModuleRunner(module), phase, noise).phase
 
 
 @pytest.fixture(scope="module")
@@ -80,34 +88,33 @@ def test_the_file_denoises_as_the_module_did_and_keeps_holes(trained, backend, r
     noisy = wrap(rng.normal(1, 0.5, (37, 51)))
     noisy[5:9, 20:30] = np.nan
     with Pipeline("phase", denoise=path, backend=backend, precision="fp32") as pipeline:
-        denoised = WpdNet.apply(pipeline.network, noisy)
-        np.testing.assert_array_equal(np.isnan(pipeline(noisy)["denoised"]), np.isnan(noisy))
+        result = pipeline(noisy)
+    denoised = result["denoised"]
+    for name in ("denoised", "uncertainty"):
+        np.testing.assert_array_equal(np.isnan(result[name]), np.isnan(noisy))
     np.testing.assert_allclose(denoised, task.denoise(noisy), atol=1e-3)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 700), (650, 700)])
 def test_any_frame_comes_back_in_place_through_tiles(shape, rng):
-    module = torch.nn.Conv2d(1, 1, 1, bias=False)
-    module.multiple, module.weight.data[:] = 1, 1
     phase = rng.uniform(0, 6, shape).astype(np.float32)
     phase[0, 0] = np.inf
     expected = np.where(np.isfinite(phase), wrap(phase), np.nan)
-    np.testing.assert_allclose(WpdNet.apply(ModuleRunner(module), phase), expected, atol=1e-6)
+    np.testing.assert_allclose(through_a_gain(1, phase), expected, atol=1e-6)
 
 
 def test_an_overshoot_stays_on_its_side_of_the_seam():
-    module = torch.nn.Conv2d(1, 1, 1, bias=False)
-    module.multiple, module.weight.data[:] = 1, 2
-    denoised = WpdNet.apply(ModuleRunner(module), np.float32([[3, -3]]))
+    denoised = through_a_gain(2, np.float32([[3, -3]]))
     np.testing.assert_allclose(wrap(denoised), [[np.pi, -np.pi]], atol=1e-4)
 
 
 def test_training_goes_on_from_a_file_of_the_same_form_only(trained):
     task, path, _ = trained
-    again, probe = start_from(tiny_task(), str(path)), task.probe()
+    again, probe = tiny_task(), task.probe()
+    start_from(again, load_model(path))
     torch.testing.assert_close(again.network(probe), task.network(probe), atol=1e-3, rtol=0)
     with pytest.raises(FringelineError, match="another preset"):
-        start_from(tiny_task(), "wpdnet-fast")
+        start_from(tiny_task(), load_model("wpdnet-fast"))
 
 
 def test_the_real_builder_takes_it(trained):

@@ -11,7 +11,8 @@ from fringeline.engine.model import load_model
 from fringeline.networks.wpdnet import PRESETS
 from fringeline.train import checkpoint, export, session
 from fringeline.train.loop import Budget
-from fringeline.train.phase_task import BROAD, PhaseTask
+from fringeline.train.phase_recipes import BROAD
+from fringeline.train.told_task import ToldTask
 
 
 def test_a_model_and_a_checkpoint_that_appeared_meanwhile_are_kept(tmp_path, monkeypatch):
@@ -21,7 +22,7 @@ def test_a_model_and_a_checkpoint_that_appeared_meanwhile_are_kept(tmp_path, mon
     others = output, output.with_suffix(".checkpoint")
 
     def quick_task():
-        task = PhaseTask(PRESETS["wpdnet-fast"], replace(BROAD, batches=((2, 32),), crop=32))
+        task = ToldTask(PRESETS["wpdnet-fast"], replace(BROAD, batches=((2, 32),), test_frames=2))
         task.scores = dict
         return task
 

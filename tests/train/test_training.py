@@ -4,24 +4,25 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from support import cli
+from support import ROOT, cli
 
 from fringeline import FringelineError, Pipeline
-from fringeline.networks.wpdnet import PRESETS, WPDNet
+from fringeline.engine.model import load_model
+from fringeline.networks import wpdnet_blind
+from fringeline.networks.wpdnet import PRESETS
+from fringeline.networks.wpdnet_blind import BlindWPDNet
+from fringeline.train import checkpoint
+from fringeline.train.export import export
 from fringeline.train.loop import Budget, fit
 from fringeline.train.losses import circular_ssim, hybrid_loss
-from fringeline.train.phase_task import BROAD, PhaseTask
+from fringeline.train.phase_recipes import BROAD
 from fringeline.train.presets import make_task
+from fringeline.train.told_task import ToldTask
 
 
 def small_task():
     torch.manual_seed(0)
-    return PhaseTask(PRESETS["wpdnet-fast"], replace(BROAD, batches=((4, 32),), crop=32))
-
-
-def test_the_paper_preset_has_the_papers_size():
-    count = sum(value.numel() for value in WPDNet(PRESETS["wpdnet"]).parameters())
-    assert count == pytest.approx(859_000, rel=0.03)
+    return ToldTask(PRESETS["wpdnet-fast"], replace(BROAD, batches=((4, 32),), test_frames=2))
 
 
 def test_the_hybrid_loss_moves_from_mse_to_ssim_and_ignores_the_seam():
@@ -87,3 +88,47 @@ def test_pairs_that_do_not_match_are_named(tmp_path):
     np.savez(tmp_path / "pairs.npz", noisy=np.zeros((2, 9, 9)), clean=np.zeros((3, 9, 9)))
     with pytest.raises(FringelineError, match="noisy is"):
         make_task("wpdnet-fast", "broad", [tmp_path / "pairs.npz"])
+
+
+def test_a_model_of_format_1_is_trained_on_in_its_own_form(tmp_path, rng):
+    task = make_task("wpdnet-fast", start=str(ROOT / "tests" / "data" / "wpdnet-format-1.onnx"))
+    task.recipe = replace(task.recipe, batches=((2, 32),), test_frames=1)
+    fit(task, Budget(steps=1))
+    export(task, tmp_path / "mine.onnx", {})
+    assert load_model(tmp_path / "mine.onnx").card.format == 1
+    noisy = rng.normal(0, 0.3, (37, 51))
+    assert Pipeline("phase", denoise=tmp_path / "mine.onnx")(noisy)["denoised"].std() < 0.1
+
+
+def test_a_checkpoint_of_format_1_is_resumed_in_its_own_form(tmp_path):
+    identity = (
+        "WPDNetConfig(channels=32, growth=16, layers=(2, 3, 2), scales=(2, 4, 2), unshuffle=4,"
+        " batch_norm=False, attention=True, fusion=True), seed 0, muon. Simulated only: planes."
+        " Started from `fringeline train wpdnet-fast -o first.onnx` (13000 steps, 25 minutes)."
+    )
+    stored, path = BlindWPDNet(wpdnet_blind.PRESETS["wpdnet-fast"]), tmp_path / "m.checkpoint"
+    history = checkpoint.History(identity, 9, 1.0, [(9, 0.0, 0.0)])
+    checkpoint.save(path, history, stored, stored.state_dict(), [])
+    task = make_task("wpdnet-fast", start="wpdnet-fast", resumed=path)
+    task.recipe = replace(task.recipe, batches=((2, 32),), test_frames=1)
+    with pytest.raises(FringelineError, match="another run"):
+        fit(task, Budget(steps=10), 1, path)
+    assert fit(task, Budget(steps=10), 0, path).step == 10
+    torch.testing.assert_close(task.network.state_dict(), stored.state_dict())
+
+
+def test_the_papers_pix2pix_reads_the_raw_frame_and_runs_in_the_pipeline(tmp_path, rng):
+    task = make_task("pix2pix", "paper")
+    task.batch_size = task.validation_batches = 1
+    frame, truth = task.batch(rng, 0)
+    assert frame.shape == truth.shape == (1, 1, 512, 512)
+    assert truth.abs().max() == pytest.approx(np.pi)
+    fit(task, Budget(steps=2))
+    export(task, tmp_path / "paper.onnx", {})
+    settings = {"unwrap": "pix2pix", "denoise": tmp_path / "paper.onnx", "precision": "fp32"}
+    results = [Pipeline("phase", speckle_sigma=s, **settings)(frame[0, 0].numpy()) for s in (3, 9)]
+    for result in results:
+        np.testing.assert_allclose(
+            result["unwrapped"], task.network(frame)[0, 0].detach(), atol=1e-3
+        )
+        assert "unexplained" in result.flags

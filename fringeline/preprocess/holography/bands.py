@@ -26,7 +26,9 @@ _PAIR_ROWS = 768  # a frame has two pieces for each such height, so the overlap 
 _F = np.float32
 
 
-def phase_bands(wrapped: Float, multiple: int = 1) -> Float:
+def phase_bands(
+    wrapped: Float, multiple: int = 1, weight: Float | None = None, spreads: bool = True
+) -> Float:
     """Split a wrapped phase into four bands of detail, and measure each level's spread.
 
     Parameters
@@ -35,16 +37,20 @@ def phase_bands(wrapped: Float, multiple: int = 1) -> Float:
         The phase in radians. NaN pixels count as absent.
     multiple : int
         The sides are filled up to a multiple of this with absent pixels.
+    weight : (rows, columns) float32 array, optional
+        How much each pixel counts in the smoothing. Its scale should be near 1.
+    spreads : bool
+        Whether the spreads are wanted. They mean nothing with a weight.
 
     Returns
     -------
-    (8, padded rows, padded columns) float32 array
+    (8 or 4, padded rows, padded columns) float32 array
         Four bands in radians, finest first, then each level's spread. Spread is
         sqrt(1 - |smoothed phasor|): 0 on clean straight fringes, 1 on pure noise.
     """
     rows, columns = round_up(wrapped.shape, multiple)
     phase = np.ascontiguousarray(wrapped, np.float32)
-    out = np.empty((CHANNELS, rows, columns), np.float32)
+    out = np.empty((CHANNELS if spreads else BANDS, rows, columns), np.float32)
 
     # The pieces depend on the frame alone, since their seams show in the last digits.
     pieces, strips = 2 * -(-rows // _PAIR_ROWS) if rows >= 8 * _OVERLAP else 1, -(-rows // _STRIP)
@@ -54,7 +60,11 @@ def phase_bands(wrapped: Float, multiple: int = 1) -> Float:
         for first, last in pairwise(cuts[begin : end + 1]):
             top, bottom = max(first - _OVERLAP, 0), min(last + _OVERLAP, rows)
             part = phase[top:bottom]
-            _split(part, np.cos(part), np.sin(part), bottom - top, top, first, last, out)
+            cos, sin = np.cos(part), np.sin(part)
+            if weight is not None:
+                cos *= weight[top:bottom]
+                sin *= weight[top:bottom]
+            _split(part, cos, sin, bottom - top, top, first, last, out)
 
     split(work, pieces)
     return out
@@ -82,7 +92,9 @@ def _split(
             _steer(field, offset, rows, every, sums, turn)
             _smooth(field, spare, turn, offset, side, rows)
             field, spare = spare, field
-        _read_level(field, angle, top, first, last, out[level], out[BANDS + level])
+        _read_level(field, angle, top, first, last, out[level])
+        if len(out) > BANDS:
+            _read_spread(field, top, first, last, out[BANDS + level])
 
 
 @inner_loop
@@ -97,24 +109,25 @@ def _load(phase: Float, cos: Float, sin: Float, field: Float, angle: Float) -> N
 
 
 @inner_loop
-def _read_level(
-    field: Float, angles: Float, top: int, first: int, last: int, bands: Float, spreads: Float
-) -> None:
+def _read_level(field: Float, angles: Float, top: int, first: int, last: int, bands: Float) -> None:
     for y in range(first, last):
         at = (y - top + _PAD) * (bands.shape[1] + _PAD)
-        re, im, previous, band, spread = (
-            field[0, at:],
-            field[1, at:],
-            angles[y - top],
-            bands[y],
-            spreads[y],
-        )
+        re, im, previous, band = field[0, at:], field[1, at:], angles[y - top], bands[y]
         for x in range(band.size):
             power = re[x] * re[x] + im[x] * im[x]
             angle = atan2(im[x], re[x]) if power > _F(1e-12) else _F(np.nan)
             step = wrap_scalar(angle - previous[x])
             band[x] = _F(0) if np.isnan(step) else step
             previous[x] = angle
+
+
+@inner_loop
+def _read_spread(field: Float, top: int, first: int, last: int, spreads: Float) -> None:
+    for y in range(first, last):
+        at = (y - top + _PAD) * (spreads.shape[1] + _PAD)
+        re, im, spread = field[0, at:], field[1, at:], spreads[y]
+        for x in range(spread.size):
+            power = re[x] * re[x] + im[x] * im[x]
             spread[x] = np.sqrt(max(_F(1.0001) - np.sqrt(power), _F(0)))
 
 

@@ -10,16 +10,18 @@ from scipy import fft
 from fringeline.common.arrays import Complex, Float, Shape
 from fringeline.common.compiled import inner_loop
 from fringeline.common.parallel import split
+from fringeline.common.smoothing import enlarge
 from fringeline.preprocess.holography.aperture import Sideband
 from fringeline.preprocess.holography.edges import (
     EdgeLeak,
-    end_amplitudes,
+    Ends,
     rim_level,
     subtract_leak,
 )
 from fringeline.preprocess.holography.grid import plan_axis
 from fringeline.preprocess.holography.noise import NoiseProbe
 from fringeline.preprocess.holography.pruned_dft import TILE, PrunedDft
+from fringeline.preprocess.holography.shot_noise import ShotNoise
 
 _BLOCK = 72  # rows or columns transformed at a time, so that they stay in the cache
 _SMALLEST_GRID = 96  # a narrow band is interpolated, or its fringes would be 2 px wide
@@ -39,6 +41,15 @@ class Demodulated:
     variance: float  # what the fringes add to the frame's
     offset: tuple[float, float]  # of the band's power from the carrier, in cycles per pixel
     rim: float  # the share of that power in the outer quarter of the radius
+    unevenness: Float | None = None  # the noise's RMS over `noise`, in blocks that cover the frame
+
+    def local_noise(self) -> float | Float:
+        """Return the noise's RMS, for each pixel of the field if the light is uneven."""
+        if self.unevenness is None:
+            return self.noise
+        return enlarge(
+            self.unevenness * np.float32(self.noise), (len(self.field), self.field.shape[1])
+        )
 
 
 class Demodulator:
@@ -75,12 +86,14 @@ class Demodulator:
         soft = _SOFT_OUTLINE if sideband.outline else _SOFT_EDGE
         fade = np.sin(np.pi / 2 * np.clip((1 - distance) / soft, 0, 1)) ** 2
         self._aperture = (fade * 2 / (rows.padded * columns.padded)).astype(np.float32)
-        self._ramps = (
-            rows.ramp / end_amplitudes(rows, fade[:, 0]),
-            columns.ramp / end_amplitudes(columns, fade[0]),
-        )
+        self._ends = Ends(rows, fade[:, 0]), Ends(columns, fade[0])
+        self._ramps = [
+            (axis.ramp / ends.amplitudes).astype(np.complex64)
+            for axis, ends in zip((rows, columns), self._ends, strict=True)
+        ]
         self._rim = (distance > 0.75).astype(np.float32)
         self._probe = NoiseProbe(sideband, rows, columns)
+        self._shot_noise = ShotNoise(sideband)
         self._noise_gain = float(np.square(self._aperture, dtype=float).sum())
         leaks = EdgeLeak.reaches(sideband)
         self._leak = EdgeLeak((rows, columns), sideband.carrier) if leaks else None
@@ -140,18 +153,22 @@ class Demodulator:
         split(down_columns, columns.used, TILE)
         split(along_rows, rows.band, high)
         split(back_along_columns, columns.kept, wide)
+        self._ends[0].turn_back(field)
+        self._ends[1].turn_back(field.T)
         total, outer = down.sum(0).tolist()
         offset = np.array([down[:, 0] @ rows.frequencies, across.sum(0) @ columns.frequencies]) / (
             total or 1
         )
         filled = rows.used * columns.used / (rows.padded * columns.padded)
         noise = self._probe.power(empty) * self._noise_gain
+        variance = max(total - noise, 0) / 2 / filled
         return Demodulated(
             field,
             math.sqrt(noise / filled),
-            max(total - noise, 0) / 2 / filled,
+            variance,
             (float(offset[0]), float(offset[1])),
             outer / (total or 1),
+            self._shot_noise(hologram, math.sqrt(2 * variance)),
         )
 
 

@@ -1,4 +1,4 @@
-"""Undo what a frame's edges do to its field: they dim it, and they pass for fringes."""
+"""Undo what a frame's edges do to its field: they dim and turn it, and they pass for fringes."""
 
 import math
 
@@ -11,16 +11,39 @@ from fringeline.preprocess.holography.aperture import Sideband
 from fringeline.preprocess.holography.grid import Axis
 
 _DIMMED, _DIMMEST = 0.9, 0.4  # the amplitudes at the ends that are made up to 1; ripples are left
+_RINGS = 40  # px from an end, beyond which the other end's light has died away
 _NEAR_AXIS = 1.3  # of the aperture's radius; further from an axis, an edge's light misses the band
 
 
-def end_amplitudes(axis: Axis, aperture: Float) -> Float:
-    """Return the amplitude that even fringes leave in each result pixel: less at a frame's ends."""
-    frequencies = axis.frequencies.astype(float)
-    spectrum = np.sinc(frequencies * axis.used) / np.sinc(frequencies) * axis.used / axis.padded
-    spectrum = spectrum * np.exp(-1j * np.pi * frequencies * (axis.used - 1))
-    amplitude = np.abs(fft.ifft(spectrum * aperture, norm="forward")[: axis.kept])
-    return np.where(amplitude < _DIMMED, np.maximum(amplitude, _DIMMEST), 1).astype(np.float32)
+class Ends:
+    """What the two ends of one axis do to even fringes, seen through an aperture's cross-section.
+
+    To the transform, each end is the other's neighbour, and its light turns the phase there.
+
+    Attributes
+    ----------
+    amplitudes : float32 array
+        What each result pixel is to be divided by: less than 1 at the ends.
+    """
+
+    def __init__(self, axis: Axis, aperture: Float) -> None:
+        pixels, carrier = np.arange(axis.used), axis.bins[0] / axis.padded - axis.frequencies[0]
+        rising = pixels / max(axis.used - 1, 1)
+        fringes = np.stack([1 - rising, rising]) * np.exp(2j * np.pi * carrier * pixels)
+        band = fft.fft(fringes, axis.padded, norm="forward")[:, axis.bins] * aperture
+        first, last = fft.ifft(band, norm="forward")[:, : axis.kept] * axis.ramp
+        even, depth = first + last, min(axis.kept // 2, _RINGS)
+        along = np.interp(np.arange(axis.kept) * axis.padded / axis.band, pixels, rising)
+        amplitude = np.abs(even)
+        self.amplitudes = np.where(amplitude < _DIMMED, np.maximum(amplitude, _DIMMEST), 1)
+        # From each end inwards: the even field, and the part of it that comes from the other end.
+        self._even = np.array([even[:depth], even[::-1][:depth]], np.complex64)
+        crossing = (last - along)[:depth], (first - 1 + along)[::-1][:depth]
+        self._crossing = np.array(crossing, np.complex64)
+
+    def turn_back(self, field: Complex) -> None:
+        """Take that turn out along a field's first axis, as far as its two ends are alike."""
+        _turn_back(field, self._even, self._crossing)
 
 
 def rim_level(hologram: np.ndarray) -> float:
@@ -72,3 +95,26 @@ def subtract_leak(band: Complex, aperture: Float, top: int, down: Complex, acros
         row, passed, first, second = band[y], aperture[y], down[0, top + y], down[1, top + y]
         for x in range(row.size):
             row[x] -= passed[x] * (first * one[x] + second * other[x])
+
+
+@inner_loop
+def _turn_back(field: Complex, even: Complex, crossing: Complex) -> None:
+    rows, columns = field.shape
+    if even.shape[1] < 2:
+        return
+    inward = 1  # the outermost pixels hold the most of each other
+    product, start, end = 0j, 1e-30, 1e-30
+    for x in range(columns):
+        a, b = (
+            field[inward, x] * np.conj(even[0, inward]),
+            field[rows - 1 - inward, x] * np.conj(even[1, inward]),
+        )
+        product += b * np.conj(a)
+        start, end = start + abs(a) ** 2, end + abs(b) ** 2
+    for side in range(2):
+        other = (np.conj(product) if side else product) / max(start, end)
+        for depth in range(even.shape[1]):
+            gain = even[side, depth] + (other - 1) * crossing[side, depth]
+            turn, y = np.complex64(np.conj(gain) / abs(gain)), rows - 1 - depth if side else depth
+            for x in range(columns):
+                field[y, x] *= turn

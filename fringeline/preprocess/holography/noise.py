@@ -42,16 +42,23 @@ def _empty_bins(sideband: Sideband, rows: Axis, length: int) -> np.ndarray:
 
     Of those it takes the nearest to the carrier's ring, since compression colours the noise.
     """
-    (row, column), frequency = sideband.carrier, math.hypot(*sideband.carrier)
     count = min(-(-_PROBES // rows.band), length // 4)
     bins = np.arange(0, length, max(length // (8 * count + 32), 1))
-    down, across = (rows.frequencies + row)[:, None], bins / length
-    radius = np.hypot(signed(down), signed(across))
-    clearance = np.minimum(radius / frequency, 1)
+    down, across = (rows.frequencies + sideband.carrier[0])[:, None], bins / length
+    cost = np.hypot(signed(down), signed(across)) / 10 - clearance(sideband, down, across, 1)
+    return np.ascontiguousarray(bins[np.argsort(cost, 1, "stable")[:, :count]])
+
+
+def clearance(
+    sideband: Sideband, down: np.ndarray, across: np.ndarray, enough: float = math.inf
+) -> np.ndarray:
+    """Return how far frequencies lie from the nearest of the three orders: 1 is well clear."""
+    row, column = sideband.carrier
+    clear = np.minimum(np.hypot(signed(down), signed(across)) / math.hypot(row, column), enough)
     for side in (1, -1):
         depth = sideband.depth(signed(side * down - row), signed(side * across - column))
-        clearance = np.minimum(clearance, depth / 2)
-    return np.ascontiguousarray(bins[np.argsort(radius / 10 - clearance, 1, "stable")[:, :count]])
+        clear = np.minimum(clear, depth / 2)
+    return np.asarray(clear)
 
 
 @inner_loop

@@ -25,3 +25,9 @@ def sincos_filter(wrapped: Float, sigma_px: float) -> Float:
     smoothed = polar(ndimage.gaussian_filter(phasor(wrapped), sigma_px))[1]
     smoothed[np.isnan(wrapped)] = np.nan
     return smoothed
+
+
+def passed_share(sigma_px: float, grain_px: float) -> float:
+    """Return the share of the noise's variance that `sincos_filter` lets through."""
+    reach = (np.pi * sigma_px / grain_px) ** 2  # of the filter, over the noise's band
+    return float(-np.expm1(-reach) / reach)

@@ -8,6 +8,7 @@ from support import rms
 from fringeline.common.angles import wrap
 from fringeline.common.smoothing import local_mean
 from fringeline.preprocess.holography.give_back import give_back
+from fringeline.preprocess.holography.phase_noise import PhaseNoise
 
 
 @pytest.mark.parametrize(("detail", "most"), [(0, 0.15), (1, 0.9), (3, 1), (30, 1.01)])
@@ -15,7 +16,7 @@ def test_a_denoiser_that_erases_all_ends_no_worse_than_none(detail, most, rng):
     sigma = np.linspace(0.01, 0.03, 200, dtype=np.float32) * np.ones((200, 1), np.float32)
     truth = detail * sigma * rng.standard_normal(sigma.shape)
     noisy = wrap(3 + truth + sigma * rng.standard_normal(sigma.shape))
-    restored = give_back(noisy, np.full_like(noisy, 3), sigma**2)
+    restored = give_back(noisy, np.full_like(noisy, 3), PhaseNoise(sigma**2)).phase
     assert rms(wrap(restored - 3 - truth)) < most * rms(sigma)
 
 

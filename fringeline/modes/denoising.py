@@ -1,0 +1,120 @@
+"""The stage that takes the noise out of a wrapped phase, and says how much error is left."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from fringeline.common.arrays import Float, Shape
+from fringeline.common.layout import Output
+from fringeline.engine.families import WpdNet
+from fringeline.modes.evidence import FRESH, light_of, measured_noise, optics_of
+from fringeline.modes.shared import NON_FINITE
+from fringeline.modes.wrapped import AMPLITUDE
+from fringeline.pipeline.settings import NetworkSettings, Settings, setting
+from fringeline.pipeline.stage import Stage, Work
+from fringeline.preprocess.holography.blind_noise import estimate_noise
+from fringeline.preprocess.holography.give_back import Denoised, assess
+from fringeline.preprocess.holography.phase_noise import (
+    RANDOM,
+    PhaseNoise,
+    bounded,
+    camera_variance,
+)
+from fringeline.preprocess.holography.ringing import add_ringing
+from fringeline.preprocess.holography.sincos import passed_share, sincos_filter
+from fringeline.unwrap.light import Optics
+
+DENOISED = Output(name="denoised", unit="rad", cyclic=True)
+UNCERTAINTY = Output(name="uncertainty", unit="rad")
+DENOISERS = "wpdnet-fast", "wpdnet", "wpdnet-paper", "sincos", "none"
+Unwrapper = Literal["auto", "herraez", "costantini", "least-squares", "pix2pix", "none"]
+
+
+def sample_noise(shape: Shape, spread_rad: float) -> Float:
+    """Return a frame to warm up on."""
+    return np.random.default_rng(0).normal(0, spread_rad, shape).astype(np.float32)
+
+
+def _add_faults(denoised: Denoised, light: Float, amplitude: Float, optics: Optics) -> None:
+    """Add demodulation's errors to the uncertainty. Between speckle fields they are noise."""
+    sigma = denoised.uncertainty
+    if optics.clutter > optics.noise / 2:  # its own estimate is no surer than that
+        stray = camera_variance(amplitude, optics.clutter)
+        np.sqrt(np.minimum(sigma * sigma + stray, RANDOM), out=sigma)
+    add_ringing(sigma, denoised.phase, light, optics.resolution)
+
+
+class UnwrapSettings(Settings):
+    unwrap: Unwrapper = setting(
+        "auto",
+        "The unwrapper. pix2pix is for dosimeter frames, and denoises too. none stops at denoised.",
+    )
+
+
+class DenoiseSettings(UnwrapSettings, NetworkSettings):
+    sincos_sigma_px: float = setting(1.5, "Width of the sincos denoiser's Gaussian.", gt=0, le=50)
+    noise_rad: float | None = setting(
+        None,
+        "The RMS of the phase's noise, in place of an estimate. In holo it is noise beyond the"
+        " measured, such as coherent noise, and makes the smoothing stronger.",
+        ge=0,
+        le=2,
+    )
+
+
+class DenoisePhase(Stage):
+    name = "denoise"
+    settings: DenoiseSettings
+    outputs = DENOISED, UNCERTAINTY
+    flags = (NON_FINITE,)
+    steerable: ClassVar[Mapping[str, tuple[str, ...]]] = {"denoise": DENOISERS, "noise_rad": ()}
+
+    @classmethod
+    def runs(cls, settings: DenoiseSettings) -> bool:
+        return settings.unwrap != "pix2pix"
+
+    @classmethod
+    def model(cls, settings: DenoiseSettings) -> tuple[str, str] | None:
+        name = settings.denoise or DENOISERS[0]
+        return None if name in ("none", "sincos") else (WpdNet.name, name)
+
+    def __call__(self, work: Work) -> None:
+        wrapped = work.result["wrapped"]
+        noise, bands = self._noise(work, wrapped)
+        if (denoised := self._denoise(wrapped, noise, bands)) is None:
+            return work.give_up(NON_FINITE, (wrapped.shape[0], wrapped.shape[1]))
+        if (optics := optics_of(work)) and noise.light is not None and not noise.spiky:
+            _add_faults(denoised, noise.light, work.scratch[AMPLITUDE], optics)
+        work.result.arrays.update(denoised=denoised.phase, uncertainty=denoised.uncertainty)
+        work.result.info["noise_rad"] = noise.typical_rad(wrapped)
+
+    def _noise(self, work: Work, wrapped: Float) -> tuple[PhaseNoise, Float | None]:
+        """Return the noise, and the bands if it took them to find it."""
+        measured, stated = measured_noise(work), self.settings.noise_rad
+        if measured and not stated:
+            return measured, None
+        light = measured.light if measured else light_of(work)
+        bands = WpdNet.bands(wrapped, light, self.network.multiple if self.network else 1)
+        seen = estimate_noise(wrapped, bands, stated)
+        if measured:
+            return measured.beside(seen), bands
+        if stated is None and not seen.spiky and FRESH in work.scratch:
+            seen = replace(seen, variance=bounded(seen.variance * work.scratch[FRESH]))
+        return seen if light is None else seen.under(light), bands
+
+    def _denoise(self, wrapped: Float, noise: PhaseNoise, bands: Float | None) -> Denoised | None:
+        if self.network:
+            return WpdNet.apply(self.network, wrapped, noise, bands)
+        if self.settings.denoise == "sincos":
+            width = self.settings.sincos_sigma_px
+            smoothed = sincos_filter(wrapped, width)
+            return assess(wrapped, smoothed, noise, passed_share(width, noise.grain))
+        return Denoised(wrapped.copy(), np.sqrt(noise.variance) + 0 * wrapped)
+
+    def warm_up(self, shape: Shape) -> None:
+        work = Work(noise := sample_noise(shape, 0.8))
+        work.result.arrays["wrapped"] = noise
+        self(work)
+        add_ringing(noise.copy(), noise, noise, 1)

@@ -1,0 +1,85 @@
+"""Estimate the noise in a wrapped phase that comes without its hologram.
+
+Only what no sample looks like counts as noise: a level floor at the finest scale, the spikes of
+speckle, or a level spectrum that ends at an aperture's edge. Anything else is left as detail.
+"""
+
+import math
+
+import numpy as np
+
+from fringeline.common.arrays import Float
+from fringeline.common.smoothing import local_mean
+from fringeline.preprocess.holography.cells import CELL
+from fringeline.preprocess.holography.noise_spectrum import SIDE, band_limited_share
+from fringeline.preprocess.holography.noise_sums import Cells, Squares, corners
+from fringeline.preprocess.holography.phase_noise import LEAST, PhaseNoise, bounded
+
+_FLOOR_GAIN = 1.32  # the variance of white noise over the geometric mean of its cells' checker
+_SATURATED = 0.7  # rad^2 in the checker; wrapping keeps it under 1.2 however much noise there is
+_POINTS = 0.88  # the checker over the finest band, in RMS: 1 to 1.2 for spikes, under 0.8 for edges
+_TAILS = 1.3  # the finest band's RMS over what its median implies, which is 1 for a normal law
+_MAIN = 0.35  # speckle that explains less of the fine structure may be a rough sample's own spikes
+_F = np.float32
+
+
+def estimate_noise(wrapped: Float, bands: Float, stated_rad: float | None = None) -> PhaseNoise:
+    """Return the noise that a wrapped phase shows.
+
+    Parameters
+    ----------
+    wrapped : (rows, columns) float32 array
+        The phase in radians. NaN pixels are left out.
+    bands : float32 array
+        Its `phase_bands`, with sides that divide by `CELL`.
+    stated_rad : float, optional
+        The noise's RMS, if it is known. Only its grain and its kind are then estimated.
+
+    Returns
+    -------
+    PhaseNoise
+        It has no light.
+    """
+    cells = Cells.of(wrapped, bands)
+    seen, present = Squares.of(cells, bands[0]), cells.present
+    gain = _speckle_gain(seen.residues)
+    spiky = seen.tails > _TAILS and seen.pointed > _POINTS
+    if stated_rad is not None:
+        variance = np.full(present.shape, stated_rad**2, np.float32)
+    elif spiky := spiky and gain * seen.checker_share > _MAIN:
+        variance = _F(gain) * _mean(cells.checker, present, 1, 3, 5)
+    else:
+        variance = _F(_FLOOR_GAIN) * _typical(cells.checker, present)
+        variance *= 1 + np.square(np.square(variance / _F(_SATURATED)))
+        if seen.pointed < _POINTS and (share := band_limited_share(bands, corners(present, SIDE))):
+            variance = np.maximum(variance, _F(share) * _typical(cells.finest, present))
+    if stated_rad is None:
+        variance = np.minimum(variance, _mean(cells.whole, present, 1, 3))
+    sigma = math.sqrt(np.vdot(bounded(variance), present) / max(present.sum(), 1))
+    rows, columns = wrapped.shape
+    variance = variance.repeat(CELL, 1)[:, :columns].repeat(CELL, 0)[:rows]
+    return PhaseNoise(variance, grain_of(sigma, seen.typical), spiky)
+
+
+def grain_of(sigma: float, finest: float) -> float:
+    """Return the grain of noise of this RMS, of which the finest band typically holds `finest`."""
+    return min(max(1.16 * math.sqrt(sigma / (finest + 1e-9)) - 0.3, 1), 8)
+
+
+def _speckle_gain(residues: float) -> float:
+    """Return decorrelation's variance over the checker's, from the residues for each rad^2 of that.
+
+    Coarse speckle has many residues, and little else at the finest scale. The curve is a fit to
+    grains of 1 to 7 px and correlations of 0.7 to 0.995.
+    """
+    return (1.05 + 2.8 * residues + 6 * residues**2) ** 2
+
+
+def _mean(sums: Float, present: Float, *spacings: int) -> Float:
+    return local_mean(sums, *spacings) / (local_mean(present, *spacings) + _F(1e-9))
+
+
+def _typical(sums: Float, present: Float) -> Float:
+    """Return a geometric mean over 44 px, which a few edges hardly raise."""
+    logs = present * np.log(sums / np.maximum(present, _F(1)) + LEAST)
+    return np.exp(_mean(logs, present, 1, 1, 3))
