@@ -9,12 +9,12 @@ import numpy as np
 from fringeline.common.arrays import Float, Shape
 from fringeline.common.layout import Output
 from fringeline.engine.families import WpdNet
-from fringeline.modes.evidence import FRESH, light_of, measured_noise, optics_of
+from fringeline.modes.evidence import FRESH, ROUNDING, light_of, measured_noise, optics_of
 from fringeline.modes.shared import NON_FINITE
 from fringeline.modes.wrapped import AMPLITUDE
 from fringeline.pipeline.settings import NetworkSettings, Settings, setting
 from fringeline.pipeline.stage import Stage, Work
-from fringeline.preprocess.holography.blind_noise import estimate_noise
+from fringeline.preprocess.holography.blind_noise import estimate_noise, speckle_ceiling
 from fringeline.preprocess.holography.give_back import Denoised, assess
 from fringeline.preprocess.holography.phase_noise import (
     RANDOM,
@@ -35,6 +35,15 @@ Unwrapper = Literal["auto", "herraez", "costantini", "least-squares", "pix2pix",
 def sample_noise(shape: Shape, spread_rad: float) -> Float:
     """Return a frame to warm up on."""
     return np.random.default_rng(0).normal(0, spread_rad, shape).astype(np.float32)
+
+
+def _refined(work: Work, noise: PhaseNoise) -> PhaseNoise:
+    """Return an estimate with what the stream and the frame's type say of it."""
+    if FRESH in work.scratch and not noise.spiky:
+        noise = noise.scaled(float(work.scratch[FRESH]))
+    if ROUNDING in work.scratch:
+        noise = replace(noise, variance=bounded(np.maximum(noise.variance, work.scratch[ROUNDING])))
+    return noise
 
 
 def _add_faults(denoised: Denoised, light: Float, amplitude: Float, optics: Optics) -> None:
@@ -92,17 +101,18 @@ class DenoisePhase(Stage):
 
     def _noise(self, work: Work, wrapped: Float) -> tuple[PhaseNoise, Float | None]:
         """Return the noise, and the bands if it took them to find it."""
-        measured, stated = measured_noise(work), self.settings.noise_rad
-        if measured and not stated:
-            return measured, None
-        light = measured.light if measured else light_of(work)
+        noise, stated = measured_noise(work), self.settings.noise_rad
+        if noise and not (stated or noise.spiky):
+            return noise, None
+        light = noise.light if noise else light_of(work)
         bands = WpdNet.bands(wrapped, light, self.network.multiple if self.network else 1)
-        seen = estimate_noise(wrapped, bands, stated)
-        if measured:
-            return measured.beside(seen), bands
-        if stated is None and not seen.spiky and FRESH in work.scratch:
-            seen = replace(seen, variance=bounded(seen.variance * work.scratch[FRESH]))
-        return seen if light is None else seen.under(light), bands
+        if noise is None:
+            noise = estimate_noise(wrapped, bands, stated)
+            noise = _refined(work, noise) if stated is None else noise
+            return noise if light is None else noise.under(light), bands
+        if noise.spiky:  # a sample that absorbs changes the amplitudes too
+            noise = noise.at_most(speckle_ceiling(wrapped, bands), wrapped)
+        return noise.beside(estimate_noise(wrapped, bands, stated)) if stated else noise, bands
 
     def _denoise(self, wrapped: Float, noise: PhaseNoise, bands: Float | None) -> Denoised | None:
         if self.network:

@@ -22,6 +22,7 @@ from fringeline.unwrap.joins import joins_in
 from fringeline.unwrap.light import Light, Optics
 
 NOISE = "noise"  # in a frame's scratch: the RMS of the camera's in its field, for all or each pixel
+ROUNDING = "rounding"  # there too: the variance that whole numbers give a phase
 FRESH = "fresh"  # there too: the share of its finest detail that the stream shows as noise
 
 

@@ -7,10 +7,10 @@ import numpy as np
 from scipy import ndimage
 
 from fringeline.common.angles import PI, phasor, polar, wrap
-from fringeline.common.arrays import Float
+from fringeline.common.arrays import Float, Shape
 from fringeline.common.errors import FringelineError
 from fringeline.modes import unwrapping
-from fringeline.modes.evidence import FRESH
+from fringeline.modes.evidence import FRESH, ROUNDING
 from fringeline.modes.turns import Anchor
 from fringeline.modes.wrapped import (
     AMPLITUDE,
@@ -24,7 +24,7 @@ from fringeline.modes.wrapped import (
 from fringeline.pipeline.mode import Mode, register
 from fringeline.pipeline.settings import setting
 from fringeline.pipeline.stage import Setup, Work
-from fringeline.preprocess.holography.freshness import finest_detail, fresh_share
+from fringeline.preprocess.holography.freshness import FRAMES, finest_detail, fresh_share
 from fringeline.simulate import streams
 
 log = logging.getLogger(__name__)
@@ -55,7 +55,7 @@ class PhaseState(ReferenceState):
     bits_confirmed: bool = False  # integer phase has been seen to use its type's top bits
     range_confirmed: bool = False  # the values have been seen to span their range
     unit_confirmed: bool = False  # float phase has been seen to wrap at 2 pi
-    detail: np.ndarray | None = None  # the last frame's `finest_detail`
+    details: np.ndarray | None = None  # the last frames' `finest_detail`
 
 
 class ReadPhase(WrappedStage[PhaseState]):
@@ -75,10 +75,17 @@ class ReadPhase(WrappedStage[PhaseState]):
     def new_state(self) -> PhaseState:
         return PhaseState(take_reference=self.settings.reference == "first")
 
+    def warm_up(self, shape: Shape) -> None:
+        finest_detail(np.zeros((3, 3), np.float32))
+
     def measure(self, work: Work, state: PhaseState) -> None:
         wrapped, amplitude = self._radians(work.frame, state)
         if amplitude is not None:
             work.scratch[AMPLITUDE] = amplitude
+        if work.frame.dtype.kind in "iu":
+            work.scratch[ROUNDING] = np.array(
+                self._level_rad(work.frame.dtype) ** 2 / 12, np.float32
+            )
         if unit := self._assumed_unit(work.frame.dtype, state):
             work.result.info["assumed_unit"] = unit
             if not self._unit_logged:
@@ -94,11 +101,25 @@ class ReadPhase(WrappedStage[PhaseState]):
         if reference is not None:
             wrapped = _angle(phasor(wrapped) * reference)[0]
         work.result.arrays["wrapped"] = -wrapped if self.settings.sign < 0 else wrapped
-        before, state.detail = state.detail, finest_detail(wrapped)
-        if before is not None and (
-            share := fresh_share(state.detail, before, reference is not None)
-        ):
+        if reference is None:  # what stays in a difference is the reference's noise
+            self._compare_with_the_last(work, state, finest_detail(wrapped)[None])
+        else:
+            state.details = None
+
+    @staticmethod
+    def _compare_with_the_last(work: Work, state: PhaseState, details: Float) -> None:
+        if state.details is not None and state.details.shape[1:] == details.shape[1:]:
+            details = np.concatenate([details, state.details])
+        state.details = details[: FRAMES - 1]
+        if share := fresh_share(details):
             work.scratch[FRESH] = np.array(share, np.float32)
+
+    def _level_rad(self, dtype: np.dtype) -> float:
+        """Return the phase between two neighbouring integers."""
+        if unit := self.settings.phase_unit:
+            return _TURN / _PER_TURN[unit]
+        low, high = self.settings.phase_range or (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        return _TURN / (high - low)
 
     def _assumed_unit(self, dtype: np.dtype, state: PhaseState) -> str | None:
         """Return the unit in use, unless the user gave it or the stream has shown it."""

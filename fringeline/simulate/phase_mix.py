@@ -33,13 +33,18 @@ def broad_sample(rng: Generator, side: int) -> Sample:
     if kind < 0.05:
         return as_phase(*_speck_pair(rng, shape), stated=rng.random() < 0.5)
     if kind < 0.28:
-        return as_phase(*_edge_pair(rng, shape))
+        noisy, clean = _edge_pair(rng, shape)
+        return as_speckle(rng, clean) if kind > 0.25 else as_phase(noisy, clean)
     if kind < 0.31:  # its finest roughness looks like noise, and is not
         clean = _terrain(rng, shape)
         return as_phase(wrap(clean), clean)
     if kind < 0.42:
         return _textured_sample(rng, shape)
-    smooth = kind < 0.58
+    if kind < 0.5:
+        return _dented_sample(rng, shape)
+    if kind < 0.53:
+        return as_phase(*_pixelated_pair(rng, shape))
+    smooth = kind < 0.66
     if smooth:
         surface = surfaces.planar if rng.random() < 0.3 else surfaces.curved
         clean = _crop(rng, surface(rng, (max(side, 256),) * 2), side)
@@ -99,6 +104,32 @@ def _textured_sample(rng: Generator, shape: Shape) -> Sample:
     if rng.random() < 0.75:
         return as_hologram(rng, clean, sigma)
     return as_phase(noise.gaussian(rng, clean, sigma), clean, stated=rng.random() < 0.5)
+
+
+def _dented_sample(rng: Generator, shape: Shape) -> Sample:
+    """Draw small, lone defects under speckle, which has bursts that look like them."""
+    clean = log_uniform(rng, 0.05, 4) * smooth_field(rng, shape, rng.uniform(15, 40))
+    for _ in range(2):
+        count = 1 + int(shape[0] * shape[1] / log_uniform(rng, 500, 5000))
+        height = log_uniform(rng, 0.5, 3) * rng.choice([-1, 1])
+        clean += surfaces.specks(rng, shape, count, height, log_uniform(rng, 1.2, 5))
+    if rng.random() < 0.65:
+        return as_speckle(rng, clean)
+    mu = 1 - log_uniform(rng, 0.003, 0.2)
+    return as_phase(noise.decorrelation(rng, clean, mu, 1 + 2.5 * rng.random() ** 2), clean)
+
+
+def _pixelated_pair(rng: Generator, shape: Shape) -> tuple[Float, Float]:
+    """Draw what only a computer or a modulator shows: edges and specks as sharp as the pixels."""
+    kind, height = rng.random(), np.float32(rng.uniform(0.3, 2.8))
+    if kind < 0.3:
+        clean = height * (rng.random(shape) < log_uniform(rng, 0.001, 0.03))
+    elif kind < 0.55:
+        clean = height * (smooth_field(rng, shape, log_uniform(rng, 1.5, 8)) > 0)
+    else:
+        clean = height * (surfaces.bars(rng, shape, 1, 0) > 0.5)
+    sigma = float(height) * log_uniform(rng, 0.003, 0.15) * (rng.random() < 0.8)
+    return noise.gaussian(rng, clean, sigma), clean
 
 
 def _edge_pair(rng: Generator, shape: Shape) -> tuple[Float, Float]:

@@ -24,9 +24,9 @@ class PhaseRecipe:
 
 BROAD = PhaseRecipe(
     broad_sample,
-    "Simulated only: planes, bumps, chirps, caps, steps, bars, fibres, specks, texture and terrain,"
-    " under Gaussian, speckle, mixed, decorrelation and camera noise from none to -3 dB.",
-    Schedule("muon", 0.006, steps=36_000, echoes=4),
+    "Simulated only: planes, bumps, chirps, caps, steps, bars, fibres, specks, dents, texture and"
+    " terrain, under Gaussian, speckle, mixed, decorrelation and camera noise from none to -3 dB.",
+    Schedule("muon", 0.006, steps=32_000, echoes=4),
     batches=((8, 96), (8, 96), (8, 96), (3, 160)),
     final_alpha=None,
 )

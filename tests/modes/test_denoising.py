@@ -171,11 +171,77 @@ def test_roughness_that_stays_from_frame_to_frame_is_kept(rng):
     assert rms(results[2]["denoised"] - surface - 0.4) < 0.055
 
 
-def test_a_repeated_frame_and_a_references_noise_are_still_cleaned(rng):
-    frames, looped = rng.normal(0, 0.3, (4, 96, 96)), Pipeline("phase")
-    np.testing.assert_array_equal(*(looped(frames[0])["denoised"] for _ in range(2)))
-    *_, last = Pipeline("phase", reference="first").map(frames)
-    assert rms(last["denoised"]) < 0.05
+def test_noise_that_lasts_in_a_loop_a_reference_or_a_running_mean_is_still_cleaned(rng):
+    frames = rng.normal(0, 0.3, (12, 96, 96))
+    for stream, settings in (
+        ([frames[0]] * 4, {}),
+        ([frames[0], *frames[1:5] / 4], {"reference": "first"}),
+        ([frames[n : n + 8].sum(0) / 8**0.5 for n in range(4)], {}),
+    ):
+        *_, last = Pipeline("phase", **settings).map(stream)
+        assert rms(last["denoised"]) < 0.05
+
+
+@pytest.mark.parametrize("sigma", [0, 0.02])
+@pytest.mark.parametrize("pattern", ["squares", "bars", "specks"])
+def test_patterns_as_sharp_as_the_pixels_are_no_noise(pattern, sigma, rng):
+    y, x = np.mgrid[:192, :192]
+    truth = (
+        1.2
+        * {
+            "squares": (y // 8 + x // 8) % 2,
+            "bars": (0.4 * y + 0.92 * x) % 9 < 4.5,
+            "specks": rng.random(y.shape) < 0.006,
+        }[pattern]
+    )
+    denoised = Pipeline("phase")(truth + rng.normal(0, sigma, y.shape))["denoised"]
+    assert rms(denoised - truth) < sigma + 0.003
+
+
+def test_noise_is_found_inside_a_mask_of_zeros(rng):
+    inside = RADIUS < 100
+    result = Pipeline("phase")(inside * rng.normal(0, 0.3, RADIUS.shape))
+    assert result.info["noise_rad"] == pytest.approx(0.3, rel=0.15)
+    assert rms(result["denoised"][inside]) < 0.05
+
+
+def test_missing_camera_pixels_do_not_dilute_the_noise(rng):
+    frame = rng.poisson(light_of(np.exp(1j * HILL), 200)).astype("f4")
+    whole, masked = (
+        Pipeline("holo", **OPTICS)(np.where(r > RADIUS, frame, np.nan)) for r in (999, 90)
+    )
+    assert masked.info["noise_rad"] == pytest.approx(whole.info["noise_rad"], rel=0.25)
+
+
+def test_a_dim_first_frame_leaves_no_trace_in_the_uncertainty(rng):
+    def after(photons):
+        frames = (rng.poisson(light_of(np.exp(1j * HILL), p)) for p in (photons, 2500))
+        return np.median(list(Pipeline("holo").map(frames))[-1]["uncertainty"])
+
+    assert after(5) < 1.5 * after(2500)
+
+
+def between_speckle_fields(rng, kept, change):
+    surface, pipeline = (
+        through_a_lens(rough(rng), 0.07),
+        Pipeline("holo", reference="first", **OPTICS),
+    )
+    moved = kept * surface + (1 - kept**2) ** 0.5 * through_a_lens(rough(rng), 0.07)
+    return [pipeline(rng.poisson(light_of(f, 5000))) for f in (surface, moved * change)][-1]
+
+
+def test_a_small_dent_under_speckle_is_kept(rng):
+    dents = np.exp(-((Y % 96 - 48) ** 2 + (X % 96 - 48) ** 2) / 12**2)
+    result = between_speckle_fields(rng, 0.95, np.exp(1j * dents))
+    truth = on_grid(dents, result)
+    assert np.sum(result["denoised"] * truth) / np.sum(truth**2) > 0.7
+
+
+def test_a_sample_that_absorbs_is_not_taken_for_decorrelation(rng):
+    texture = grainy(rng, 0.3, 7)
+    result = between_speckle_fields(rng, 1, np.exp((0.7 + 1j) * texture))
+    raw, left = (wrap(result[name] - on_grid(texture, result)) for name in ("wrapped", "denoised"))
+    assert rms(left) < rms(raw)
 
 
 def test_a_complex_fields_amplitude_helps(rng):
@@ -192,3 +258,8 @@ def test_a_model_of_format_1_still_denoises(rng):
     error = wrap(result["denoised"] - HILL)
     assert rms(error) < 0.06
     assert_honest(error, result["uncertainty"], widest=5)
+
+
+def test_the_rounding_of_an_8_bit_phase_counts_as_noise():
+    result = Pipeline("phase")(np.rint((wrap(HILL) + np.pi) / (2 * np.pi) * 255).astype("u1"))
+    assert result.info["noise_rad"] == pytest.approx(2 * np.pi / 255 / 12**0.5, rel=0.2)

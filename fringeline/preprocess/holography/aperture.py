@@ -23,6 +23,7 @@ _GUARD = 0.08  # of the way to a mirror image's border is left free, so closed f
 # quartile is taken, since compression and the zero order's streaks make it uneven.
 _BESIDE, _HIGH = math.cos(math.radians(55)), 0.75
 _MOST_UNEVEN = 8.0  # times the background; more than that is a very wide band itself
+_OVER_NOISE = 1.5  # a ring's median does not stray this far by chance
 _HILL = 0.75  # of the way to the carrier, beyond which no other order reaches
 _RISES = 4.0  # times the valley before it: from here on another order's light is the stronger
 
@@ -115,7 +116,7 @@ def clutter(spectrum: PowerSpectrum, sideband: Sideband) -> float:
     inside = sideband.depth(*spectrum.offsets(sideband.carrier)) < _PASSED
     beside = _beside(spectrum, sideband.carrier, 0.5)
     noise = beside[spectrum.radius >= math.hypot(*sideband.carrier)].mean()
-    excess = np.maximum(beside - noise, 0)[inside].sum()
+    excess = np.where(beside > _OVER_NOISE * noise, beside - noise, 0)[inside].sum()
     return math.sqrt(excess / spectrum.density[inside].sum()) if excess else 0.0
 
 

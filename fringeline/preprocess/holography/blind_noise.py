@@ -19,7 +19,13 @@ _FLOOR_GAIN = 1.32  # the variance of white noise over the geometric mean of its
 _SATURATED = 0.7  # rad^2 in the checker; wrapping keeps it under 1.2 however much noise there is
 _POINTS = 0.88  # the checker over the finest band, in RMS: 1 to 1.2 for spikes, under 0.8 for edges
 _TAILS = 1.3  # the finest band's RMS over what its median implies, which is 1 for a normal law
+_SPREAD = 3.7  # of the twist: 3.2 for a normal law, and more for speckle until it wraps
+_SPREADS = 2.5, 9.0  # those of a camera's noise behind an aperture, from bright light to dim
+_WRAPS = 0.3  # rad of typical finest band, from which it does
+_GAP = 2.0  # speckle's tail thins out evenly, and a sample's specks or corners stand apart
+_ROOM = 1.2  # the twist's median is sure to a tenth
 _MAIN = 0.35  # speckle that explains less of the fine structure may be a rough sample's own spikes
+_SPARE = 2.5  # by which the gain may fall short, for slight decorrelation of coarse speckle
 _F = np.float32
 
 
@@ -41,17 +47,20 @@ def estimate_noise(wrapped: Float, bands: Float, stated_rad: float | None = None
         It has no light.
     """
     cells = Cells.of(wrapped, bands)
-    seen, present = Squares.of(cells, bands[0]), cells.present
-    gain = _speckle_gain(seen.residues)
-    spiky = seen.tails > _TAILS and seen.pointed > _POINTS
+    present = cells.present
+    floor = _F(_FLOOR_GAIN) * _typical(cells.checker, present)
+    seen = Squares.of(cells, wrapped, bands[0], floor)
+    gain, spiky = _speckle_gain(seen.residues), _has_spikes(seen)
     if stated_rad is not None:
         variance = np.full(present.shape, stated_rad**2, np.float32)
     elif spiky := spiky and gain * seen.checker_share > _MAIN:
         variance = _F(gain) * _mean(cells.checker, present, 1, 3, 5)
     else:
-        variance = _F(_FLOOR_GAIN) * _typical(cells.checker, present)
+        # Edges that run through every cell raise the floor, and hardly the twist's median.
+        variance = floor * _F(min(_ROOM * seen.room, 1))
         variance *= 1 + np.square(np.square(variance / _F(_SATURATED)))
-        if seen.pointed < _POINTS and (share := band_limited_share(bands, corners(present, SIDE))):
+        smooth = seen.pointed < _POINTS and _SPREADS[0] < seen.spread < _SPREADS[1]
+        if smooth and (share := band_limited_share(bands, corners(present, SIDE))):
             variance = np.maximum(variance, _F(share) * _typical(cells.finest, present))
     if stated_rad is None:
         variance = np.minimum(variance, _mean(cells.whole, present, 1, 3))
@@ -59,6 +68,18 @@ def estimate_noise(wrapped: Float, bands: Float, stated_rad: float | None = None
     rows, columns = wrapped.shape
     variance = variance.repeat(CELL, 1)[:, :columns].repeat(CELL, 0)[:rows]
     return PhaseNoise(variance, grain_of(sigma, seen.typical), spiky)
+
+
+def speckle_ceiling(wrapped: Float, bands: Float) -> float:
+    """Return the most variance, over the frame, that decorrelation can have in a phase."""
+    cells = Cells.of(wrapped, bands)
+    gain = _speckle_gain(float(cells.residues.sum() / (cells.checker.sum() + LEAST)))
+    return _SPARE * gain * float(cells.checker.sum() / max(cells.present.sum(), 1))
+
+
+def _has_spikes(seen: Squares) -> bool:
+    graded = (seen.spread > _SPREAD or seen.typical > _WRAPS) and seen.gap < _GAP
+    return seen.tails > _TAILS and seen.pointed > _POINTS and graded
 
 
 def grain_of(sigma: float, finest: float) -> float:

@@ -6,6 +6,8 @@ from fringeline.common.angles import wrap_scalar
 from fringeline.common.arrays import Float
 from fringeline.common.compiled import inner_loop
 
+FRAMES = 3
+_DRIFTS = 1.2  # a running mean's noise changes 1.4 times as much in two frames as in one
 _ACROSS = 40  # places along each axis
 # Under the first share the frame is only repeated, noise and all. Over the second, what stays may
 # be the noise of a reference that was subtracted elsewhere, which makes up half.
@@ -19,25 +21,21 @@ def finest_detail(wrapped: Float) -> Float:
     return out
 
 
-def fresh_share(now: Float, before: Float, frozen: bool) -> float | None:
+def fresh_share(details: Float) -> float | None:
     """Return the share of the finest detail's power that is noise, if that is clearly small.
 
-    Parameters
-    ----------
-    now, before : float32 arrays
-        The `finest_detail` of two frames in a row.
-    frozen : bool
-        Whether a reference was subtracted from both. Its noise stays, and is as strong as theirs.
+    `details` is the `finest_detail` of the last `FRAMES` frames, the newest first.
     """
-    if now.shape != before.shape:
+    if len(details) < FRAMES:
         return None
-    both = np.abs([now - before, now]).reshape(2, -1)
-    both = both[:, (both[0] >= 0) & (both[1] > 0)]
-    if both.shape[1] < _ACROSS:
+    now, before, earlier = details.reshape(FRAMES, -1)
+    sizes = np.abs([now, now - before, now - earlier])
+    sizes = sizes[:, (sizes[0] > 0) & (sizes[1] + sizes[2] >= 0)]
+    if sizes.shape[1] < _ACROSS:
         return None
-    change, size = np.partition(both, both.shape[1] // 2)[:, both.shape[1] // 2].tolist()
-    share = (change / size) ** 2 / (1 if frozen else 2)
-    return share if _REPEATED < share < _ROUGH else None
+    size, change, longer = np.partition(sizes, sizes.shape[1] // 2)[:, sizes.shape[1] // 2].tolist()
+    share = (change / size) ** 2 / 2
+    return share if _REPEATED < share < _ROUGH and longer < _DRIFTS * change else None
 
 
 @inner_loop

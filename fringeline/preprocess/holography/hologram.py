@@ -1,6 +1,7 @@
 """A camera frame, made ready for demodulation."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from fringeline.common.errors import FrameError
 from fringeline.preprocess.holography.demodulate import Demodulated, Demodulator
 from fringeline.preprocess.holography.exposure import Exposure, measure_sites, saturated_share
 from fringeline.preprocess.holography.mosaic import equalise, is_mosaic
+from fringeline.preprocess.holography.noise import as_probed
 
 MIN_SIDE = 16
 
@@ -68,7 +70,11 @@ class Hologram:
     def through(self, demodulator: Demodulator) -> Demodulated:
         """Return the demodulated frame, which is reused while the demodulator is the same."""
         if not (self._seen and self._seen[0] is demodulator):
-            self._seen = demodulator, demodulator(self.pixels)
+            seen = demodulator(self.pixels)
+            if self.missing is not None:  # filled pixels have no noise, and dilute the others'
+                noise = seen.noise / math.sqrt(max(as_probed(1 - self.missing.mean(0)), 0.01))
+                seen = replace(seen, noise=noise, unevenness=None)
+            self._seen = demodulator, seen
         return self._seen[1]
 
 

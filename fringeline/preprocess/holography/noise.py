@@ -37,6 +37,12 @@ class NoiseProbe:
         return float(np.partition(samples.ravel(), middle)[middle]) / math.log(2) / self._gain
 
 
+def as_probed(profile: np.ndarray) -> float:
+    """Return the mean of something that varies along the rows, as the probe's window weighs it."""
+    weights = np.sin(np.pi * (np.arange(profile.size) + 0.5) / profile.size) ** 4
+    return float(np.average(profile, weights=weights))
+
+
 def _empty_bins(sideband: Sideband, rows: Axis, length: int) -> np.ndarray:
     """Return, for each row of the band, columns that lie clear of all three orders.
 

@@ -1,14 +1,15 @@
 """Sum up a phase's finest structure, in cells and in a sample of larger squares.
 
 The *checker* is the part of the finest band that alternates along both axes. White noise passes
-into it whole, and edges and texture hardly at all.
+into it whole, and edges and texture hardly at all. The *twist* is a 2 x 2 px square's one diagonal
+less its other, which even a sharp edge leaves at 0 along most of its length.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from fringeline.common.angles import turns
+from fringeline.common.angles import turns, wrap_scalar
 from fringeline.common.arrays import Float
 from fringeline.common.compiled import inner_loop, kernel
 from fringeline.preprocess.holography.cells import CELL, add_up
@@ -16,6 +17,7 @@ from fringeline.preprocess.holography.cells import CELL, add_up
 _SQUARE = 32  # px
 _ACROSS = 6  # the most squares along each axis
 _MEDIAN = 0.6745  # of the size of a standard normal value
+_TAIL = 1 - 0.5 ** np.arange(1, 7)  # quantiles from the median on, each with half as much beyond it
 _TINY = 1e-12
 _F = np.float32
 
@@ -44,18 +46,27 @@ class Squares(NamedTuple):
     pointed: float  # the checker's RMS over the finest band's
     checker_share: float  # the checker's variance over that of the three finest bands
     residues: float  # for each rad^2 of the checker
+    spread: float  # the twist that 3% of the pixels exceed, over its median
+    gap: float  # the largest step up its tail, in logarithms, over the first step
+    room: float  # the variance that the twist's median allows, over that of a given map
 
     @classmethod
-    def of(cls, cells: Cells, finest: Float) -> "Squares":
+    def of(cls, cells: Cells, wrapped: Float, finest: Float, variance: Float) -> "Squares":
         places = corners(cells.present, _SQUARE)
-        sums, counts = np.empty((5, len(places))), np.zeros(len(places), np.int64)
-        sizes = np.full((len(places), (_SQUARE // 2) ** 2), np.inf, np.float32)
-        _gather(tuple(cells), finest, places, sums, sizes, counts)
+        sums, counts = np.empty((6, len(places))), np.zeros(len(places), np.int64)
+        sizes = np.full((2, len(places), (_SQUARE // 2) ** 2), np.inf, np.float32)
+        _gather((*cells, variance * cells.present), wrapped, finest, places, sums, sizes, counts)
         sizes.sort()
-        typical = np.where(counts, sizes[np.arange(len(places)), counts // 2], 0) / _MEDIAN
-        count, checker, band, whole, residues = sums
-        tails = np.sqrt(band / count) / (typical + _TINY)
-        measures = typical, tails, np.sqrt(checker / band), checker / whole, residues / checker
+        at = (counts * _TAIL[:, None]).astype(int)
+        band, twist = np.where(counts, sizes[:, np.arange(len(places)), at], 0) + _TINY
+        count, checker, power, whole, residues, mapped = sums
+        typical, steps = band[0] / _MEDIAN, np.diff(np.log(twist), axis=0)
+        measures = (
+            *(typical, np.sqrt(power / count) / typical, np.sqrt(checker / power)),
+            *(checker / whole, residues / checker),
+            *(twist[-2] / twist[0], steps[1:].max(0) / (steps[0] + _TINY)),
+            np.where(twist[0] < 1, (twist[0] / (2 * _MEDIAN)) ** 2 * count / mapped, np.inf),
+        )
         return cls(*np.sort(measures)[:, len(places) // 2].tolist())
 
 
@@ -92,21 +103,27 @@ def _total(cells: Float, top: int, left: int, span: int) -> float:
 @inner_loop
 def _gather(
     cells: tuple[Float, ...],
+    wrapped: Float,
     band: Float,
     places: np.ndarray,
     sums: np.ndarray,
     sizes: Float,
     counts: np.ndarray,
 ) -> None:
-    """Sum each square's cells, and list the band's size at every fourth pixel that has one."""
+    """Sum each square's cells, and list the band's size and the twist's at every fourth pixel."""
     for k in range(len(places)):
         top, left = places[k, 0], places[k, 1]
         for kind in range(len(cells)):
             sums[kind, k] = _total(cells[kind], top // CELL, left // CELL, _SQUARE // CELL)
-        for y in range(top, min(top + _SQUARE, band.shape[0]), 2):
-            for x in range(left, min(left + _SQUARE, band.shape[1]), 2):
-                if cells[0][y // CELL, x // CELL]:
-                    sizes[k, counts[k]] = abs(band[y, x])
+        for y in range(top, min(top + _SQUARE, wrapped.shape[0] - 1), 2):
+            for across in range(left, min(left + _SQUARE, wrapped.shape[1] - 2), 2):
+                x = across + y // 2 % 2
+                twist = (
+                    wrapped[y, x] - wrapped[y, x + 1] - wrapped[y + 1, x] + wrapped[y + 1, x + 1]
+                )
+                if cells[0][y // CELL, x // CELL] and not np.isnan(twist):
+                    sizes[0, k, counts[k]] = abs(band[y, x])
+                    sizes[1, k, counts[k]] = abs(wrap_scalar(twist))
                     counts[k] += 1
 
 
@@ -125,7 +142,8 @@ def _sum_cells(wrapped: Float, bands: Float, lines: Float, sums: Float) -> None:
             for x in range(columns - 2):
                 loop = turns(b[x] - a[x]) + turns(c[x] - b[x])
                 loop -= turns(c[x] - d[x]) + turns(d[x] - a[x])
-                known[x] = _F(0) if np.isnan(loop) else _F(1)
+                filled = (a[x] == b[x]) & (a[x] == c[x]) & (a[x] == d[x])  # as a mask is
+                known[x] = _F(0) if np.isnan(loop) | filled else _F(1)
                 residues[x] += _F(0) if np.isnan(loop) else abs(loop)
             middle, right = bend[1:], bend[2:]
             for x in range(columns - 2):

@@ -47,6 +47,15 @@ class PhaseNoise:
             variance, max(self.grain, stronger.grain), self.spiky or other.spiky, self.light
         )
 
+    def at_most(self, ceiling: float, wrapped: Float) -> "PhaseNoise":
+        """Return this noise, scaled down if its mean where there is a phase is over a variance."""
+        known = np.isfinite(wrapped)
+        share = ceiling * np.count_nonzero(known) / float(self.variance.sum(where=known) + LEAST)
+        return self.scaled(share) if share < 1 else self
+
+    def scaled(self, share: float) -> "PhaseNoise":
+        return replace(self, variance=bounded(self.variance * _F(share)))
+
     def under(self, light: Float) -> "PhaseNoise":
         """Return noise that was judged from a phase alone, with its field's `relative` amplitude.
 
@@ -67,7 +76,10 @@ class PhaseNoise:
         some = np.s_[:: max(wrapped.shape[0] // 24, 1), :: max(wrapped.shape[1] // 24, 1)]
         lit = True if self.light is None else self.light[some] > 0.5
         values = np.sort(self.variance[some][np.isfinite(wrapped[some]) & lit])
-        return float(values[values.size // 2]) ** 0.5 if values.size else None
+        noisy = values[values > LEAST]  # a mask that is filled with a constant has none
+        return (
+            None if not values.size else float(noisy[noisy.size // 2]) ** 0.5 if noisy.size else 0.0
+        )
 
 
 def relative(amplitude: Float) -> Float:

@@ -9,7 +9,7 @@ from scipy import fft
 from fringeline.common.arrays import Float
 from fringeline.common.compiled import inner_loop
 from fringeline.preprocess.holography.aperture import Sideband
-from fringeline.preprocess.holography.noise import clearance
+from fringeline.preprocess.holography.noise import as_probed, clearance
 
 _BLOCKS = 12  # along each axis of the map
 _ROWS = 12  # that are read in each block
@@ -54,8 +54,7 @@ class ShotNoise:
         if high <= low:
             return None
         variance = np.maximum(1 + (light - bright) * ((1 - low / high) / (bright - dim)), _LEAST)
-        seen = np.sin(np.pi * (np.arange(_BLOCKS) + 0.5) / _BLOCKS) ** 4  # by the probe's window
-        return np.sqrt(variance / np.float32(variance.mean(0) @ seen / seen.sum()))
+        return np.sqrt(variance / np.float32(as_probed(variance.mean(0))))
 
 
 @inner_loop
