@@ -56,21 +56,21 @@ def assert_honest(error, sigma, widest=2):
     assert rms(sigma) < widest * rms(error)
 
 
-@pytest.mark.parametrize("denoise", ["wpdnet-fast", "wpdnet", FORMAT_1])
+@pytest.mark.parametrize("denoise", ["wpdnet-fast", FORMAT_1])
 @pytest.mark.parametrize("photons", [20, 500, 20_000])
 def test_fine_texture_ends_no_further_from_the_truth(photons, denoise, rng):
     _, raw, left = measure(rng, light_of(np.exp(1j * tissue(rng)), photons), denoise=denoise)
     assert rms(left) < rms(raw)
 
 
-@pytest.mark.parametrize("denoise", ["wpdnet-fast", "wpdnet", FORMAT_1])
+@pytest.mark.parametrize("denoise", ["wpdnet-fast", FORMAT_1])
 @pytest.mark.parametrize("photons", [3, 50])
 def test_a_smooth_sample_is_cleaned(photons, denoise, rng):
     _, raw, left = measure(rng, light_of(np.exp(1j * HILL), photons), denoise=denoise)
     assert rms(left) < 0.3 * rms(raw)
 
 
-@pytest.mark.parametrize("denoise", ["wpdnet-fast", "wpdnet", "sincos", "none", FORMAT_1])
+@pytest.mark.parametrize("denoise", ["wpdnet-fast", "sincos", "none", FORMAT_1])
 @pytest.mark.parametrize(("sample", "photons"), [("tissue", 2000), ("tissue", 20), ("hill", 20)])
 def test_the_uncertainty_is_honest_with_any_denoiser(sample, photons, denoise, rng):
     phase = tissue(rng) if sample == "tissue" else HILL

@@ -18,8 +18,8 @@ from fringeline.preprocess.holography.phase_noise import LEAST, PhaseNoise, boun
 _FLOOR_GAIN = 1.32  # the variance of white noise over the geometric mean of its cells' checker
 _SATURATED = 0.7  # rad^2 in the checker; wrapping keeps it under 1.2 however much noise there is
 _POINTS = 0.88  # the checker over the finest band, in RMS: 1 to 1.2 for spikes, under 0.8 for edges
-_TAILS = 1.3  # the finest band's RMS over what its median implies, which is 1 for a normal law
-_SPREAD = 3.7  # of the twist: 3.2 for a normal law, and more for speckle until it wraps
+_TAILS = 1.15, 1.3  # of the finest band, with the twist's support and without; 1 for a normal law
+_SPREAD = 3.55  # of the twist: 3.2 for a normal law, and more for speckle until it wraps
 _SPREADS = 2.5, 9.0  # those of a camera's noise behind an aperture, from bright light to dim
 _WRAPS = 0.3  # rad of typical finest band, from which it does
 _GAP = 2.0  # speckle's tail thins out evenly, and a sample's specks or corners stand apart
@@ -78,8 +78,10 @@ def speckle_ceiling(wrapped: Float, bands: Float) -> float:
 
 
 def _has_spikes(seen: Squares) -> bool:
-    graded = (seen.spread > _SPREAD or seen.typical > _WRAPS) and seen.gap < _GAP
-    return seen.tails > _TAILS and seen.pointed > _POINTS and graded
+    """The twist shows a heavy tail best, until heavy noise wraps it."""
+    heavy = seen.tails > _TAILS[0] and seen.spread > _SPREAD
+    heavy |= seen.tails > _TAILS[1] and seen.typical > _WRAPS
+    return heavy and seen.gap < _GAP and seen.pointed > _POINTS
 
 
 def grain_of(sigma: float, finest: float) -> float:

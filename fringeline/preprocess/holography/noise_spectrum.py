@@ -17,6 +17,7 @@ _RINGS = np.array([(0.3, 0.6), (0.6, 0.9), (1.1, 1.4)])  # as shares of the edge
 # A Gaussian spectrum falls by 3 times that change.
 _LEAST_FALL, _PER_CHANGE = 1.1, 6
 _MOST_CHANGE = 0.3
+_MOST_SCATTER = 1.5  # of the log of a ring's bins: 1.28 for noise, and more for lines or fringes
 _LOG_BIAS = 0.5772  # by which the mean log of a bin's power lies under the log of its mean
 _MEAN_OVER_TYPICAL = 1.12  # of the cells' sums of the finest band
 
@@ -37,11 +38,15 @@ def band_limited_share(bands: Float, corners: np.ndarray) -> float:
     parts = np.stack([bands[:4, y : y + SIDE, x : x + SIDE] for y, x in some.tolist()])
     window, rings, radii = _layout()
     power = np.square(np.abs(fft.rfft2(parts.sum(1) * window))).reshape(len(some), -1)
-    logs = np.log(power + np.float32(1e-20)).mean(0)
+    each = np.log(power + np.float32(1e-20))
+    logs = each.mean(0)
     inner, inside, outside = (logs @ rings).reshape(3, -1)
     change = np.abs(inner - inside)
     margin = np.where(change < _MOST_CHANGE, inside - outside - _PER_CHANGE * change, 0)
     if margin[best := margin.argmax()] < _LEAST_FALL:
+        return 0
+    within = rings[:, len(_EDGES) + best] > 0
+    if np.median(each[:, within].std(1)) > _MOST_SCATTER:
         return 0
     typical = np.exp(logs + _LOG_BIAS)
     level = np.exp(min(inner[best], inside[best]) + _LOG_BIAS)
