@@ -1,6 +1,6 @@
 """The WPD-Net paper's Tables 2, 3 and 5 beside ours, and what the paper leaves open.
 
-An argument sets the frames in each mean of the two presets (100). The slow methods get a tenth.
+An argument sets the frames in each mean of the default model (100). The slow methods get a tenth.
 """
 
 import sys
@@ -41,7 +41,7 @@ MEASURES = "RMSE (rad)", "MSE", "PSNR", "SSIM"
 
 
 def mean_scores(method, surface, add_noise):
-    pairs = unseen_pairs(surface, add_noise, FRAMES if method in ("wpdnet-fast", "wpdnet") else FEW)
+    pairs = unseen_pairs(surface, add_noise, FRAMES if method == "wpdnet-fast" else FEW)
     return np.mean([paper_measures(METHODS[method](a, b), b) for a, b in pairs], axis=0).tolist()
 
 

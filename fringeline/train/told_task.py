@@ -39,6 +39,7 @@ def apply_outputs(
     gains, terms, own, shared = outputs.contiguous().split([FILTERS, CELL * CELL, 1, 1], 1)
     correction = (_on_pixels(gains) * filters).sum(1, keepdim=True)
     correction = correction + variance.sqrt() * functional.pixel_shuffle(terms, CELL)
+    own = torch.maximum(own.abs(), 1 - gains[:, :1].detach())
     return correction, _on_pixels(own**2) * variance + _on_pixels(shared**2 * harmonic)
 
 

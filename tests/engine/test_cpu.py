@@ -64,12 +64,12 @@ def test_tiles_are_equal_bounded_and_cover_the_frame(shape, rng):
             self.shapes |= {batch.shape[2:]}
             return batch + np.roll(batch, (5, 30), (2, 3))
 
-    planes, engine = rng.random((1, *shape), np.float32), Neighbours()
+    planes, engine = rng.random((2, *shape), np.float32), Neighbours()
     tiled = run_tiled(engine.run, planes, 16, 300 * 300)
     (tile,) = engine.shapes
     assert tile[0] % 16 == tile[1] % 16 == 0
     assert tile[0] * tile[1] <= 330 * 330
-    np.testing.assert_array_equal(tiled[5:, 30:], engine.run(planes[None])[0, 0, 5:, 30:])
+    np.testing.assert_array_equal(tiled[:, 5:, 30:], engine.run(planes[None])[0, :, 5:, 30:])
 
 
 def test_a_model_that_points_at_other_files_is_refused(tmp_path):

@@ -75,6 +75,8 @@ def prepared(model, kind, side=64):
         frame[20, 30] = full if kind == "hot pixel" else frame[0, 0]
     if model.card.config.get("form") == "paper":
         return WpdNet.encode_image(frame)[None], 0.01
+    if mode == "phase" and model.card.format == 1:
+        return WpdNet.encode_bands(frame)[None], 0.01
     if mode == "phase":
         noise = estimate_noise(frame, WpdNet.bands(frame, None))
         return WpdNet.encode(frame, noise).inputs[None], 0.01

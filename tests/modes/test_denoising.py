@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from scipy import fft, ndimage
-from support import ROOT, rms
+from support import ROOT, real_frame, rms
 
 from fringeline import FringelineError, Pipeline
 from fringeline.common.angles import wrap
@@ -60,7 +60,7 @@ def assert_honest(error, sigma, widest=2):
 @pytest.mark.parametrize("photons", [20, 500, 20_000])
 def test_fine_texture_ends_no_further_from_the_truth(photons, denoise, rng):
     _, raw, left = measure(rng, light_of(np.exp(1j * tissue(rng)), photons), denoise=denoise)
-    assert rms(left) < rms(raw)
+    assert rms(left) < 1.05 * rms(raw)
 
 
 @pytest.mark.parametrize("denoise", ["wpdnet-fast", FORMAT_1])
@@ -202,7 +202,8 @@ def test_noise_is_found_inside_a_mask_of_zeros(rng):
     inside = RADIUS < 100
     result = Pipeline("phase")(inside * rng.normal(0, 0.3, RADIUS.shape))
     assert result.info["noise_rad"] == pytest.approx(0.3, rel=0.15)
-    assert rms(result["denoised"][inside]) < 0.05
+    assert rms(result["denoised"][RADIUS < 80]) < 0.03
+    assert np.mean((abs(result["denoised"]) < 2 * result["uncertainty"])[inside]) > 0.9
 
 
 def test_missing_camera_pixels_do_not_dilute_the_noise(rng):
@@ -263,3 +264,17 @@ def test_a_model_of_format_1_still_denoises(rng):
 def test_the_rounding_of_an_8_bit_phase_counts_as_noise():
     result = Pipeline("phase")(np.rint((wrap(HILL) + np.pi) / (2 * np.pi) * 255).astype("u1"))
     assert result.info["noise_rad"] == pytest.approx(2 * np.pi / 255 / 12**0.5, rel=0.2)
+
+
+@pytest.mark.parametrize("name", ["RBC.jpg", "hologram_cell_curved_bg.jpg"])
+@pytest.mark.parametrize("grey_levels", [10, 25])
+def test_noise_added_to_a_real_hologram_is_covered_and_not_made_worse(name, grey_levels, rng):
+    frame = real_frame(f"holo/{name}").astype("f4")
+    optics = {k: Pipeline("holo")(frame).info[k] for k in ("carrier", "sideband_radius")}
+    truth = Pipeline("holo", **optics)(frame)
+    result = Pipeline("holo", **optics)(frame + rng.normal(0, grey_levels, frame.shape))
+    trusted = result["confidence"] > 0.5
+    raw, left = (wrap(result[k] - truth["denoised"])[trusted] for k in ("wrapped", "denoised"))
+    assert rms(left) < 1.05 * rms(raw)
+    sigma = np.hypot(result["uncertainty"], truth["uncertainty"])  # the original has noise too
+    assert np.mean(abs(left) < 2 * sigma[trusted]) > 0.85

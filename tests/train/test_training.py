@@ -1,4 +1,5 @@
 import json
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from fringeline.engine.model import load_model
 from fringeline.networks import wpdnet_blind
 from fringeline.networks.wpdnet import PRESETS
 from fringeline.networks.wpdnet_blind import BlindWPDNet
+from fringeline.simulate.phase_mix import paper_sample
 from fringeline.train import checkpoint
 from fringeline.train.export import export
 from fringeline.train.loop import Budget, fit
@@ -22,7 +24,10 @@ from fringeline.train.told_task import ToldTask
 
 def small_task():
     torch.manual_seed(0)
-    return ToldTask(PRESETS["wpdnet-fast"], replace(BROAD, batches=((4, 32),), test_frames=2))
+    return ToldTask(
+        PRESETS["wpdnet-fast"],
+        replace(BROAD, samples=paper_sample, batches=((4, 32),), test_frames=2),
+    )
 
 
 def test_the_hybrid_loss_moves_from_mse_to_ssim_and_ignores_the_seam():
@@ -108,7 +113,7 @@ def test_a_checkpoint_of_format_1_is_resumed_in_its_own_form(tmp_path):
     )
     stored, path = BlindWPDNet(wpdnet_blind.PRESETS["wpdnet-fast"]), tmp_path / "m.checkpoint"
     history = checkpoint.History(identity, 9, 1.0, [(9, 0.0, 0.0)])
-    checkpoint.save(path, history, stored, stored.state_dict(), [])
+    checkpoint.save(path, history, stored, deepcopy(stored.state_dict()), [])
     task = make_task("wpdnet-fast", start="wpdnet-fast", resumed=path)
     task.recipe = replace(task.recipe, batches=((2, 32),), test_frames=1)
     with pytest.raises(FringelineError, match="another run"):

@@ -275,7 +275,8 @@ def _stretch_row(outputs: Float, harmonic: Float, row: int, spare: Float, wide: 
         outputs[OUTPUTS - 1, row],
     )
     for x in range(cells.size):
-        cells[x] = own[x] * own[x]
+        # Whatever the network hopes, the noise is still there in the share that it left alone.
+        cells[x] = max(abs(own[x]), _F(1) - outputs[0, row, x]) ** 2
     stretch(cells, wide[FILTERS])
     for x in range(cells.size):
         cells[x] = shared[x] * shared[x] * harmonic[x]
