@@ -100,8 +100,12 @@ def low_signal():
 
 
 def specks():
+    def alone(frame):
+        fast.reset()  # these frames share their noise, which a stream would take for the sample
+        return fast(frame)["denoised"]
+
     for height, sigma in ((1, 0.02), (1, 0.1), (1, 0.25), (0.3, 0.03), (0.3, 0.1)):
-        kept = (specks_kept(lambda a: fast(a)["denoised"], w, height, sigma) for w in (0.6, 1.2, 2))
+        kept = (specks_kept(alone, w, height, sigma) for w in (0.6, 1.2, 2))
         yield height, sigma, *kept
 
 

@@ -72,6 +72,15 @@ def broad_sample(rng: Generator, side: int) -> Sample:
     return as_phase(noisy, clean)
 
 
+def curved_sample(rng: Generator, side: int) -> Sample:
+    """Draw from the broad mix, with more smooth hills. A large network has room for both."""
+    if rng.random() > 0.3:
+        return broad_sample(rng, side)
+    clean = _crop(rng, surfaces.curved(rng, (max(side, 256),) * 2), side)
+    clean = clean * float(rng.choice([-1, 1])) + rng.uniform(-np.pi, np.pi)
+    return as_phase(_paper_noise(rng, clean), clean)
+
+
 def cell_sample(rng: Generator, side: int) -> Sample:
     """Draw from the broad mix, with more of what is hardest to keep: edges and specks."""
     if (kind := rng.random()) < 0.5:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from numpy.random import Generator
 
-from fringeline.simulate.phase_mix import broad_sample, cell_sample, paper_sample
+from fringeline.simulate.phase_mix import broad_sample, cell_sample, curved_sample, paper_sample
 from fringeline.simulate.told_noise import Sample
 from fringeline.train.task import Schedule
 
@@ -45,4 +45,6 @@ PAPER = PhaseRecipe(
 )
 RECIPES = {"broad": BROAD, "cells": CELLS, "paper": PAPER}
 # A step of the large preset takes three times as long.
-SMALL_RECIPES = RECIPES | {"broad": replace(BROAD, schedule=replace(BROAD.schedule, steps=26_000))}
+LARGE_RECIPES = RECIPES | {
+    "broad": replace(BROAD, samples=curved_sample, schedule=replace(BROAD.schedule, steps=26_000))
+}

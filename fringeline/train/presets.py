@@ -48,7 +48,9 @@ def make_task(
         plan = (paper_task.SMALL_RECIPES if small else paper_task.RECIPES)[recipe]
         task = _phase_task(paper_task.PaperTask, wpdnet_paper.PRESETS[network], plan, data)
     elif network in wpdnet.PRESETS:
-        plan = (phase_recipes.SMALL_RECIPES if small else phase_recipes.RECIPES)[recipe]
+        plan = (phase_recipes.LARGE_RECIPES if network == "wpdnet" else phase_recipes.RECIPES)[
+            recipe
+        ]
         blind, run = wpdnet_blind.PRESETS[network], checkpoint.blind_run(resumed)
         if run:  # it has all the weights, whichever model it started from
             blind, model = replace(blind, batch_norm="batch_norm=True" in run), None

@@ -7,7 +7,7 @@ from fringeline.common.arrays import Float
 from fringeline.common.compiled import inner_loop
 
 FRAMES = 3
-_DRIFTS = 1.2  # a running mean's noise changes 1.4 times as much in two frames as in one
+_DRIFTS = 1.2  # new noise differs alike between any two frames; a running mean's, by 1.4 to 1
 _ACROSS = 40  # places along each axis
 # Under the first share the frame is only repeated, noise and all. Over the second, what stays may
 # be the noise of a reference that was subtracted elsewhere, which makes up half.
@@ -29,13 +29,13 @@ def fresh_share(details: Float) -> float | None:
     if len(details) < FRAMES:
         return None
     now, before, earlier = details.reshape(FRAMES, -1)
-    sizes = np.abs([now, now - before, now - earlier])
+    sizes = np.abs([now, now - before, now - earlier, before - earlier])
     sizes = sizes[:, (sizes[0] > 0) & (sizes[1] + sizes[2] >= 0)]
     if sizes.shape[1] < _ACROSS:
         return None
-    size, change, longer = np.partition(sizes, sizes.shape[1] // 2)[:, sizes.shape[1] // 2].tolist()
-    share = (change / size) ** 2 / 2
-    return share if _REPEATED < share < _ROUGH and longer < _DRIFTS * change else None
+    size, *changes = np.partition(sizes, sizes.shape[1] // 2)[:, sizes.shape[1] // 2].tolist()
+    share = (changes[0] / size) ** 2 / 2
+    return share if _REPEATED < share < _ROUGH and max(changes) < _DRIFTS * min(changes) else None
 
 
 @inner_loop
