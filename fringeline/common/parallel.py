@@ -47,6 +47,11 @@ def _helpers(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(MOST_THREADS, "fringeline-helper")
 
 
+def split_if_large(work: Callable[[int, int], None], length: int, pixels: int) -> None:
+    """Do as `split`, unless light work on so few pixels is done before a helper could start."""
+    split(work, length, 1 if pixels > 200_000 else max(length, 1))
+
+
 def split(work: Callable[[int, int], None], length: int, block: int = 1) -> None:
     """Call `work(first, last)` at the same time on ranges that make up range(length).
 

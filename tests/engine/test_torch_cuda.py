@@ -115,7 +115,8 @@ def test_auto_takes_it_without_tensorrt_and_steps_down_when_it_fails(gpu, monkey
     model = load_model("wpdnet-fast")
     engine = open_engine(model)
     assert (engine.backend, engine.precision) == ("torch", "fp16")
-    assert engine.run(np.zeros((1, 8, 32, 48), np.float32)).shape == (1, 1, 32, 48)
+    output = engine.run(np.zeros((1, model.card.channels, 32, 48), np.float32))
+    assert output.shape == (1, model.card.outputs, 32, 48)
     gpu.full = True
     with pytest.raises(Unavailable, match=r"failed on the GPU: CUDA out of memory\. See"):
         open_engine(model, "torch")

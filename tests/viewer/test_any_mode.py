@@ -58,12 +58,17 @@ def test_a_users_arrays_and_numbers_are_shown_and_exported(live, tmp_path):
     assert float(exported(window, tmp_path)[-1]["top"]) == pytest.approx(2, abs=0.01)
     QTest.keyClick(window, Qt.Key.Key_O)
     shown = until(lambda: window.extras[ArraysWindow].shown)
-    assert list(shown) == [("height", False), ("profile", True), ("mask", False)]
+    assert list(shown) == [
+        ("uncertainty", False),
+        ("height", False),
+        ("profile", True),
+        ("mask", False),
+    ]
     np.testing.assert_array_equal(shown["profile", True].yData, window.result["profile"])
 
 
 def test_without_unwrapping_the_mean_of_a_region_goes_round_the_circle(live, rng, tmp_path):
     frame = wrap(rng.normal(3.1, 0.2, (200, 200)).astype(np.float32))
     window, _ = live("phase", frame, denoise="none", unwrap="none")
-    assert window.view.shows == ("wrapped", "denoised")
+    assert window.view.shows == ("wrapped", "uncertainty", "denoised")
     assert float(exported(window, tmp_path)[-1]["mean_rad"]) == pytest.approx(3.1, abs=0.03)

@@ -11,7 +11,7 @@ import numpy as np
 from fringeline.common.angles import PI, wrap_scalar
 from fringeline.common.arrays import Float
 from fringeline.common.compiled import inner_loop, kernel
-from fringeline.common.parallel import split
+from fringeline.common.parallel import split_if_large
 from fringeline.preprocess.holography.bands import BANDS
 from fringeline.preprocess.holography.cells import CELL, add_up, blend, rows_about, stretch
 from fringeline.preprocess.holography.phase_noise import PhaseNoise
@@ -59,8 +59,8 @@ class FilterBank:
         self._rest = np.zeros((rows + 2 * _MARGIN, columns + 2 * _MARGIN), np.float32)
         self.inputs = np.empty((INPUTS, rows // CELL, columns // CELL), np.float32)
         self.variance = np.empty(self.inputs.shape[1:], np.float32)
-        split(lambda first, last: _fill_rest(bands, first, last, self._rest), rows)
-        split(self._describe, rows // CELL)
+        split_if_large(lambda a, b: _fill_rest(bands, a, b, self._rest), rows, wrapped.size)
+        split_if_large(self._describe, rows // CELL, wrapped.size)
 
     def _describe(self, first: int, last: int) -> None:
         noise, inputs = self._noise, self.inputs[:, first:last]
@@ -85,7 +85,7 @@ class FilterBank:
         def work(first: int, last: int) -> None:
             _apply(*images, outputs, first, last, phase, left)
 
-        split(work, len(phase))
+        split_if_large(work, len(phase), phase.size)
         return phase, left
 
 

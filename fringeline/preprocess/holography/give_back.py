@@ -11,7 +11,7 @@ import numpy as np
 from fringeline.common.angles import PI, wrap_scalar
 from fringeline.common.arrays import Float
 from fringeline.common.compiled import inner_loop, kernel
-from fringeline.common.parallel import split
+from fringeline.common.parallel import split_if_large
 from fringeline.common.smoothing import local_mean
 from fringeline.preprocess.holography.cells import CELL, add_up, blend, rows_about, stretch
 from fringeline.preprocess.holography.filter_bank import PIXELS, soft_sine
@@ -86,7 +86,7 @@ def _weigh(
     ratio, sigma = np.empty_like(wrapped), np.empty_like(wrapped)
     sums = np.empty((4, -(-rows // CELL), -(-columns // CELL)), np.float32)
     images = wrapped, denoised, noise.variance
-    split(lambda first, last: _sum_up(*images, first, last, ratio, sums), sums.shape[1])
+    split_if_large(lambda a, b: _sum_up(*images, a, b, ratio, sums), sums.shape[1], wrapped.size)
     if restore and noise.spiky:  # a burst of spikes would pass for signal, and come back
         near = wide = np.ones_like(ratio)
     else:
@@ -102,7 +102,7 @@ def _weigh(
     def finish(first: int, last: int) -> None:
         _finish(*images, left, near, wide, means, caution, restore, first, last, ratio, sigma)
 
-    split(finish, rows)
+    split_if_large(finish, rows, wrapped.size)
     return Denoised(ratio, sigma)
 
 
