@@ -17,6 +17,13 @@ def local_mean(image: Float, *spacings: int) -> Float:
     return image
 
 
+def known_mean(image: Float, *spacings: int) -> Float:
+    """Return the `local_mean` of the finite pixels alone, or 0 where there are none."""
+    known = np.isfinite(image)
+    total = local_mean(np.where(known, image, np.float32(0)), *spacings)
+    return total / np.maximum(local_mean(known, *spacings), np.float32(1e-6))
+
+
 @kernel
 def _mean_of_nine(image: Float, spacing: int, out: Float) -> Float:
     _pass(image, spacing, np.empty(image.shape[1] + 2 * spacing, np.float32), out)
@@ -56,9 +63,8 @@ def _enlarge(blocks: Float, down: Float, across: Float) -> Float:
     for x in range(across.size):
         left = min(int(across[x]), blocks.shape[1] - 2)
         for i in range(len(blocks)):
-            wide[i, x] = blocks[i, left] + (across[x] - left) * (
-                blocks[i, left + 1] - blocks[i, left]
-            )
+            rise = blocks[i, left + 1] - blocks[i, left]
+            wide[i, x] = blocks[i, left] + (across[x] - left) * rise
     out = np.empty((down.size, across.size), np.float32)
     for y in range(down.size):
         upper = min(int(down[y]), len(blocks) - 2)

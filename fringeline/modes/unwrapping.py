@@ -93,7 +93,7 @@ class Unwrap(Stage):
         evidence = gather(work, arrays["denoised"])
         joins = evidence.joins if evidence else None
         unwrapped = UNWRAPPERS[self.settings.unwrap](arrays["denoised"], joins=joins)
-        confidence = confidence_map(arrays["wrapped"], unwrapped, evidence)
+        confidence = confidence_map(arrays["wrapped"], unwrapped, arrays["uncertainty"], evidence)
         if NO_ZERO in work.scratch:
             confidence[:] = 0
         arrays.update(unwrapped=unwrapped, confidence=confidence)
@@ -101,7 +101,7 @@ class Unwrap(Stage):
     def warm_up(self, shape: Shape) -> None:
         # Residues lead the unwrapper down its other path. On a whole frame of them it is slow.
         work = Work(noise := sample_noise((64, 96), 3))
-        work.result.arrays.update(wrapped=noise, denoised=noise)
+        work.result.arrays.update(wrapped=noise, denoised=noise, uncertainty=np.abs(noise))
         work.scratch[AMPLITUDE] = np.abs(noise)
         leave(work, phasor(noise), Optics(), np.ones(3, np.float32), None)
         self(work)

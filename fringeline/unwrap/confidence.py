@@ -7,16 +7,15 @@ import numpy as np
 from fringeline.common.angles import PI, wrap_scalar
 from fringeline.common.arrays import Complex, Float
 from fringeline.common.compiled import inner_loop, kernel
-from fringeline.common.smoothing import local_mean
+from fringeline.common.smoothing import known_mean, local_mean
 from fringeline.unwrap.band_edge import doubt_band_edge
 from fringeline.unwrap.light import Light
 from fringeline.unwrap.parts import CLEAR, PLAIN, RIM, doubt_cut_off_parts
 
 _MOST_REMOVED = 1.5  # rad^2 of noise at half confidence; a phase of noise alone has 3.3
 _GRAIN = 2.5  # resolution cells, beyond which two pixels of speckle have their own noise
-_LEAST_COHERENCE = (
-    0.22  # of speckle at half confidence; noise has 0.1, and a correlation of 0.8 0.45
-)
+_LEAST_COHERENCE = 0.22  # at half confidence; noise has 0.1, and speckle that correlates 0.8, 0.45
+_MOST_UNSURE = 0.6  # rad of uncertainty at half confidence: one such pixel in ten is 1 rad out
 _STEEP = 0.6  # doubt per rad^2 by which a step passes 1.6 rad; a cut's is 12
 _MOST_LEFT = 0.7  # rad between a pixel of speckle and those round it
 _LIT = 2.2  # the envelope over the floor at half confidence; that of noise alone is about 1.7
@@ -52,26 +51,31 @@ class Evidence:
     band: tuple[Complex, Float] | None = None
 
 
-def confidence_map(wrapped: Float, unwrapped: Float, evidence: Evidence | None = None) -> Float:
+def confidence_map(
+    wrapped: Float, unwrapped: Float, uncertainty: Float, evidence: Evidence | None = None
+) -> Float:
     """Return each pixel's confidence from 0 to 1; it is 0 at NaN pixels.
 
-    It falls with the noise that the denoiser took out, near steps that come close to half a turn
-    or were cut, where the light does not stand over the noise, at rims that are steeper than the
-    aperture passes, and in parts that such ground cuts off from the largest one.
+    It falls with the noise that the denoiser took out and with the `uncertainty` that is left, near
+    steps that come close to half a turn or were cut, where the light does not stand over the noise,
+    at rims that are steeper than the aperture passes, and in parts that such ground cuts off from
+    the largest one.
     """
+    speckle = evidence is not None and evidence.joins is None
+    steep = _STEEP if evidence is None or speckle else 0  # in a beam, the joins judge steep steps
+    out = _agreement(wrapped, unwrapped, np.inf if speckle else _MOST_REMOVED, steep)
+    _weigh(out.ravel(), np.square(np.fmin(uncertainty, PI)).ravel(), _F(_MOST_UNSURE**2))
     if evidence is None:
-        out = _agreement(wrapped, unwrapped, _MOST_REMOVED, _STEEP)
         doubt_cut_off_parts(out, unwrapped)
     elif evidence.joins is None:
-        out = _in_speckle(wrapped, unwrapped, evidence)
+        _in_speckle(out, wrapped, unwrapped, evidence)
     else:
-        out = _in_a_beam(wrapped, unwrapped, evidence, evidence.joins)
+        _in_a_beam(out, unwrapped, evidence, evidence.joins)
     return out
 
 
-def _in_a_beam(wrapped: Float, unwrapped: Float, evidence: Evidence, joins: Float) -> Float:
+def _in_a_beam(out: Float, unwrapped: Float, evidence: Evidence, joins: Float) -> None:
     light, noise = evidence.light, _F(evidence.light.optics.noise)
-    out = _agreement(wrapped, unwrapped, _MOST_REMOVED, 0)  # the joins judge steep steps
     _weigh(out.ravel(), light.darkness(evidence.reference_dark).ravel(), _F(_LIT**-2))
     if evidence.band:
         doubt_band_edge(out, *evidence.band, light.bright)
@@ -80,13 +84,11 @@ def _in_a_beam(wrapped: Float, unwrapped: Float, evidence: Evidence, joins: Floa
     # This comes last, since the way to a dim part leads over the foot of its edge.
     _doubt_spill(out, light.amplitude, light.beside, noise, _F(_SPILL))
     _doubt_spill(out, light.amplitude, light.peaks, noise, _F(_RINGING))
-    return out
 
 
-def _in_speckle(wrapped: Float, unwrapped: Float, evidence: Evidence) -> Float:
+def _in_speckle(out: Float, wrapped: Float, unwrapped: Float, evidence: Evidence) -> None:
     """The noise is judged in the raw phase, since a denoiser can make fringes of anything."""
     light, noise = evidence.light, _F(evidence.light.optics.noise)
-    out = _agreement(wrapped, unwrapped, np.inf, _STEEP)
     _weigh(out.ravel(), light.darkness(evidence.reference_dark).ravel(), _F(_LIT**-2))
     lag = round(_GRAIN * max(light.optics.resolution, 1))
     _weigh(out.ravel(), _incoherence(wrapped, lag).ravel(), _F(1 / _LEAST_COHERENCE))
@@ -94,12 +96,8 @@ def _in_speckle(wrapped: Float, unwrapped: Float, evidence: Evidence) -> Float:
     _doubt_spill(out, light.envelope, light.far_peaks(), noise, _F(_SPECKLE_SPILL**2))
     doubt_cut_off_parts(out, unwrapped)
     # A rough object shows no detail finer than its grains, so any that is left is noise.
-    known = np.isfinite(unwrapped)
-    around = local_mean(np.where(known, unwrapped, _F(0)), 1, 2) / np.maximum(
-        local_mean(known, 1, 2), _F(0.01)
-    )
-    _weigh(out.ravel(), np.square(np.nan_to_num(unwrapped - around)).ravel(), _F(_MOST_LEFT**2))
-    return out
+    left = np.nan_to_num(unwrapped - known_mean(unwrapped, 1, 2))
+    _weigh(out.ravel(), np.square(left).ravel(), _F(_MOST_LEFT**2))
 
 
 def _incoherence(wrapped: Float, lag: int) -> Float:

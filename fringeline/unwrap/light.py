@@ -7,16 +7,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from fringeline.common.arrays import Float
+from fringeline.common.arrays import Float, Mask
 from fringeline.common.compiled import inner_loop, kernel
+from fringeline.common.smoothing import local_mean
 
 _REACH = 3  # resolution cells; a dip up to twice as wide is a dip, and anything wider a shadow
 _LEAK_NEAR = 0.1  # of the amplitude within that reach: what the aperture's side lobes carry over
 _ACROSS = np.float32(0.5)  # of the opposite edge's amplitude, across the gap between them
 _LEAK_FAR = 0.015  # of the frame's bright level
-_SPECKLE = (
-    0.18  # of the lit pixels lie under half the envelope: over 0.25 in speckle, few in a beam
-)
+_SPECKLE = 0.18  # of the lit pixels lie under half the envelope: 0.25 in speckle, few in a beam
+_CONTRAST = 0.5  # of the power, beyond the noise's own: 1 in speckle, and 0 in a noisy beam
 _F = np.float32
 
 
@@ -73,16 +73,25 @@ class Light:
     def is_speckle(self) -> bool:
         """Whether dips are the rule in its lit parts, so that one says nothing about the phase."""
         amplitude, envelope = _sample(self.amplitude), _sample(self.envelope)
-        lit = envelope > np.maximum(2 * self.floor, _sample(self.peaks) / 2)
-        dips = amplitude[lit] < envelope[lit] / 2
+        dips = (amplitude < envelope / 2)[self._lit(envelope, _sample(self.peaks))]
         if np.count_nonzero(dips) <= _SPECKLE * dips.size:
             return False
         # A pupil's hole or its vanes make one dip, and speckle many.
-        lit = self.envelope > np.maximum(2 * self.floor, self.peaks / 2)
-        sizes = np.bincount(ndimage.label(lit & (self.amplitude < self.envelope / 3))[0].ravel())[
-            1:
-        ]
-        return bool(2 * sizes.max(initial=0) < sizes.sum())
+        lit = self._lit(self.envelope, self.peaks)
+        labels, _ = ndimage.label(lit & (self.amplitude < self.envelope / 3))
+        sizes = np.bincount(labels.ravel())[1:]
+        return bool(2 * sizes.max(initial=0) < sizes.sum()) and self._varies_beyond_noise(lit)
+
+    def _lit(self, envelope: Float, peaks: Float) -> Mask:
+        return np.asarray(envelope > np.maximum(2 * self.floor, peaks / 2))
+
+    def _varies_beyond_noise(self, lit: Mask) -> bool:
+        """Whether the power varies more than the camera's noise, which has dips too, makes it."""
+        power, reach = np.square(self.amplitude / _F(self.bright)), _reach(self.optics)
+        mean = local_mean(power, reach // 3, reach, 2 * reach)[lit]
+        noise = (self.optics.noise / self.bright) ** 2
+        variance = np.square(power[lit] - mean) - noise * (2 * mean - noise)
+        return bool(variance.sum() > _CONTRAST**2 * np.square(mean - noise).sum())
 
     def far_peaks(self) -> Float:
         """Return the largest amplitude within three times the reach of `peaks`."""

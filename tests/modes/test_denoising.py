@@ -245,6 +245,13 @@ def test_a_sample_that_absorbs_is_not_taken_for_decorrelation(rng):
     assert rms(left) < rms(raw)
 
 
+@pytest.mark.parametrize("denoise", ["none", "wpdnet-fast"])
+def test_no_pixel_is_both_trusted_and_very_uncertain(denoise, rng):
+    discs = np.hypot(Y % 64 - 32, X % 64 - 32) > 14
+    result, *_ = measure(rng, light_of(discs * np.exp(1j * HILL), 30), denoise=denoise)
+    assert result["uncertainty"].max() > 1 > result["uncertainty"][result["confidence"] > 0.5].max()
+
+
 def test_a_complex_fields_amplitude_helps(rng):
     a, b = (through_a_lens(rough(rng), 0.25) for _ in range(2))
     field = (0.85 * a + 0.527 * b) * a.conj() * np.exp(1j * HILL)

@@ -4,8 +4,9 @@ from support import real_frame, wrong_pixels
 
 from fringeline import Pipeline
 from fringeline.common.angles import wrap
-from fringeline.simulate.fields import grid
+from fringeline.simulate.fields import grid, speckle_field
 from fringeline.unwrap.confidence import confidence_map
+from fringeline.unwrap.light import Light, Optics
 
 
 @pytest.mark.parametrize("denoise", ["wpdnet-fast", "sincos", "none"])
@@ -23,7 +24,7 @@ def test_a_narrow_gap_between_cuts_does_not_carry_trust(gap, trusted):
     y, x = np.mgrid[:150, :200]
     width = np.where(np.abs(y - 75) < gap / 2 + 3, 3, 1e-3)  # a turn is climbed only in the gap
     unwrapped = (np.pi * np.tanh((x - 130.5) / width)).astype(np.float32)
-    confidence = confidence_map(wrap(unwrapped), unwrapped)
+    confidence = confidence_map(wrap(unwrapped), unwrapped, 0 * unwrapped)
     assert confidence[:, :115].min() > 0.9
     assert ((confidence[:, 145:] > 0.5) == trusted).all()
 
@@ -47,3 +48,11 @@ def test_a_narrow_sample_in_pure_noise_stays_trusted(width, rng):
     phase = np.where(off_ring < 0, wrap(0.2 * x + 0.1 * y), rng.uniform(-np.pi, np.pi, (256, 256)))
     inside = off_ring < -4  # doubt reaches 3 px into the sample
     assert (Pipeline("phase")(phase)["confidence"][inside] > 0.5).mean() > 0.9
+
+
+@pytest.mark.parametrize("noise", [0.2, 0.45, 0.6])
+@pytest.mark.parametrize("speckle", [False, True])
+def test_the_dips_that_noise_makes_in_a_dim_beam_are_no_speckle(noise, speckle, rng):
+    field, grainy = (speckle_field(rng, (200, 200), 2) / 2**0.5 for _ in range(2))
+    amplitude = np.abs((field if speckle else 1) + noise * grainy)
+    assert Light.of(amplitude, Optics(noise, 2)).is_speckle == speckle

@@ -1,10 +1,12 @@
 """Estimate the noise in a wrapped phase that comes without its hologram.
 
 Only what no sample looks like counts as noise: a level floor at the finest scale, the spikes of
-speckle, or a level spectrum that ends at an aperture's edge. Anything else is left as detail.
+speckle, vortices all over, or a level spectrum that ends at an aperture's edge. Anything else is
+left as detail.
 """
 
 import math
+from typing import TypeVar
 
 import numpy as np
 
@@ -21,12 +23,14 @@ _POINTS = 0.88  # the checker over the finest band, in RMS: 1 to 1.2 for spikes,
 _TAILS = 1.15, 1.3  # of the finest band, with the twist's support and without; 1 for a normal law
 _SPREAD = 3.55  # of the twist: 3.2 for a normal law, and more for speckle until it wraps
 _SPREADS = 2.5, 9.0  # those of a camera's noise behind an aperture, from bright light to dim
-_WRAPS = 0.3  # rad of typical finest band, from which it does
+_WRAPS = 0.3  # rad of typical finest band, from which wrapping hides the twist's tail
 _GAP = 2.0  # speckle's tail thins out evenly, and a sample's specks or corners stand apart
 _ROOM = 1.2  # the twist's median is sure to a tenth
 _MAIN = 0.35  # speckle that explains less of the fine structure may be a rough sample's own spikes
+_FEW_RESIDUES = 0.05  # for each rad^2 of the checker
 _SPARE = 2.5  # by which the gain may fall short, for slight decorrelation of coarse speckle
 _F = np.float32
+_Level = TypeVar("_Level", float, Float)
 
 
 def estimate_noise(wrapped: Float, bands: Float, stated_rad: float | None = None) -> PhaseNoise:
@@ -50,17 +54,21 @@ def estimate_noise(wrapped: Float, bands: Float, stated_rad: float | None = None
     present = cells.present
     floor = _F(_FLOOR_GAIN) * _typical(cells.checker, present)
     seen = Squares.of(cells, wrapped, bands[0], floor)
-    gain, spiky = _speckle_gain(seen.residues), _has_spikes(seen)
+    gain, heavy = _speckle_gain(seen.residues), _has_heavy_tail(seen)
+    explained = heavy and gain * seen.checker_share > _MAIN
     if stated_rad is not None:
         variance = np.full(present.shape, stated_rad**2, np.float32)
-    elif spiky := spiky and gain * seen.checker_share > _MAIN:
+        spiky = heavy and seen.pointed > _POINTS
+    elif spiky := explained and seen.pointed > _POINTS:
         variance = _F(gain) * _mean(cells.checker, present, 1, 3, 5)
+    elif spiky := explained and seen.residues > _FEW_RESIDUES:
+        variance = _of_vortices(cells)
     else:
         # Edges that run through every cell raise the floor, and hardly the twist's median.
         variance = floor * _F(min(_ROOM * seen.room, 1))
         variance *= 1 + np.square(np.square(variance / _F(_SATURATED)))
         smooth = seen.pointed < _POINTS and _SPREADS[0] < seen.spread < _SPREADS[1]
-        if smooth and (share := band_limited_share(bands, corners(present, SIDE))):
+        if smooth and (share := band_limited_share(wrapped, bands, corners(present, SIDE))):
             variance = np.maximum(variance, _F(share) * _typical(cells.finest, present))
     if stated_rad is None:
         variance = np.minimum(variance, _mean(cells.whole, present, 1, 3))
@@ -77,11 +85,22 @@ def speckle_ceiling(wrapped: Float, bands: Float) -> float:
     return _SPARE * gain * float(cells.checker.sum() / max(cells.present.sum(), 1))
 
 
-def _has_spikes(seen: Squares) -> bool:
-    """The twist shows a heavy tail best, until heavy noise wraps it."""
+def _has_heavy_tail(seen: Squares) -> bool:
+    """The twist shows it best, until heavy noise wraps it."""
     heavy = seen.tails > _TAILS[0] and seen.spread > _SPREAD
     heavy |= seen.tails > _TAILS[1] and seen.typical > _WRAPS
-    return heavy and seen.gap < _GAP and seen.pointed > _POINTS
+    return heavy and seen.gap < _GAP
+
+
+def _of_vortices(cells: Cells) -> Float:
+    """Return the variance of noise that outweighs its field here and there, and so has residues.
+
+    An aperture leaves so little of it at the finest scale that the gain is taken locally. A dark
+    surround's gain would make noise of all that lies within a pupil.
+    """
+    checker = _mean(cells.checker, cells.present, 1, 3)
+    residues = _mean(cells.residues, cells.present, 1, 3)
+    return _F(_SPARE) * _speckle_gain(residues / (checker + LEAST)) * checker
 
 
 def grain_of(sigma: float, finest: float) -> float:
@@ -89,7 +108,7 @@ def grain_of(sigma: float, finest: float) -> float:
     return min(max(1.16 * math.sqrt(sigma / (finest + 1e-9)) - 0.3, 1), 8)
 
 
-def _speckle_gain(residues: float) -> float:
+def _speckle_gain(residues: _Level) -> _Level:
     """Return decorrelation's variance over the checker's, from the residues for each rad^2 of that.
 
     Coarse speckle has many residues, and little else at the finest scale. The curve is a fit to

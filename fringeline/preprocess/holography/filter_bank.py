@@ -162,13 +162,8 @@ def _weigh_row(
         per_sigma[x] = 0
     if y >= len(wrapped):
         return
-    phase, noise, count, level, lit = (
-        wrapped[y],
-        variance[y],
-        sums[_GRAIN],
-        sums[_LEVEL],
-        sums[_LIGHT],
-    )
+    phase, noise = wrapped[y], variance[y]
+    count, level, lit = sums[_GRAIN], sums[_LEVEL], sums[_LIGHT]
     for x in range(phase.size):
         per_sigma[x] = _F(0) if np.isnan(phase[x]) else _F(1) / np.sqrt(noise[x])
         count[x] += _F(0) if np.isnan(phase[x]) else _F(1)
@@ -200,9 +195,8 @@ def _sum_row(bands: Float, rest: Float, y: int, per_sigma: Float, line: Float, s
         power = sums[BANDS + k]
         for x in range(line.size):
             # The finest band is mostly noise, so the direction shows best with little of it.
-            power[x] += (_F(4) * (line[x] + b[x] + c[x]) ** 2 + _F(0.2) * a[x] ** 2) * per_sigma[
-                x
-            ] ** 2
+            along = _F(4) * (line[x] + b[x] + c[x]) ** 2 + _F(0.2) * a[x] ** 2
+            power[x] += along * per_sigma[x] ** 2
 
 
 @inner_loop
@@ -269,11 +263,8 @@ def _apply(
 def _stretch_row(outputs: Float, harmonic: Float, row: int, spare: Float, wide: Float) -> None:
     for k in range(FILTERS):
         stretch(outputs[k, row], wide[k])
-    cells, own, shared = (
-        spare[: harmonic.size],
-        outputs[OUTPUTS - 2, row],
-        outputs[OUTPUTS - 1, row],
-    )
+    cells = spare[: harmonic.size]
+    own, shared = outputs[OUTPUTS - 2, row], outputs[OUTPUTS - 1, row]
     for x in range(cells.size):
         # Whatever the network hopes, the noise is still there in the share that it left alone.
         cells[x] = max(abs(own[x]), _F(1) - outputs[0, row, x]) ** 2

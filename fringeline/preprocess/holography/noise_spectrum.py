@@ -11,6 +11,8 @@ from scipy import fft
 from fringeline.common.arrays import Float
 
 SIDE = 64  # px, of the squares that are transformed
+_FLATTEST = 8  # of them
+_LAG = 4  # px, over which their slopes are taken
 _EDGES = np.geomspace(0.1, 0.54, 26)  # those that are tried, in cycles per pixel
 _RINGS = np.array([(0.3, 0.6), (0.6, 0.9), (1.1, 1.4)])  # as shares of the edge
 # Across the edge, the log of the power falls by this, and by this many times its change before.
@@ -22,19 +24,21 @@ _LOG_BIAS = 0.5772  # by which the mean log of a bin's power lies under the log 
 _MEAN_OVER_TYPICAL = 1.12  # of the cells' sums of the finest band
 
 
-def band_limited_share(bands: Float, corners: np.ndarray) -> float:
+def band_limited_share(wrapped: Float, bands: Float, corners: np.ndarray) -> float:
     """Return such noise's variance over the finest band's typical one, or 0 if none shows.
 
     Parameters
     ----------
+    wrapped : (rows, columns) float32 array
+        The phase in radians.
     bands : float32 array
-        A phase's `phase_bands`.
+        Its `phase_bands`.
     corners : (n, 2) integer array
         The first row and column of each square to look at.
     """
     if min(bands.shape[1:]) < SIDE:
         return 0
-    some = corners[:: -(-len(corners) // 12)]
+    some = corners[np.argsort(_slopes(wrapped, corners), kind="stable")[:_FLATTEST]]
     parts = np.stack([bands[:4, y : y + SIDE, x : x + SIDE] for y, x in some.tolist()])
     window, rings, radii = _layout()
     power = np.square(np.abs(fft.rfft2(parts.sum(1) * window))).reshape(len(some), -1)
@@ -53,6 +57,18 @@ def band_limited_share(bands: Float, corners: np.ndarray) -> float:
     variance = np.where(radii < _RINGS[1, 1] * _EDGES[best], level, typical).mean()
     finest = np.exp(np.log(np.square(parts[:, 0]).mean((1, 2)) + 1e-20).mean())
     return float(_MEAN_OVER_TYPICAL * variance / finest)
+
+
+def _slopes(wrapped: Float, corners: np.ndarray) -> Float:
+    """Return a rank of each square's slope, which shifts the noise and so blurs its edge."""
+    steps = np.arange(0, SIDE, _LAG)
+    rows, columns = (
+        np.minimum(starts[:, None] + steps, side - 1)
+        for starts, side in zip(corners.T, wrapped.shape, strict=True)
+    )
+    points = wrapped[rows[:, :, None], columns[:, None]]
+    down, across = (np.nansum(np.cos(np.diff(points, axis=axis)), (1, 2)) for axis in (1, 2))
+    return np.asarray(-down - across)
 
 
 @cache

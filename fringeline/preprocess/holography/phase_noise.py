@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fringeline.common.arrays import Float
-from fringeline.common.smoothing import local_mean
+from fringeline.common.smoothing import known_mean, local_mean
 
 RANDOM = np.float32(np.pi**2 / 3)  # the variance of a phase that is only noise
 LEAST = np.float32(1e-10)  # rad^2; float32 rounds a phase to less, and it keeps ratios finite
@@ -63,10 +63,7 @@ class PhaseNoise:
         """
         if not self.spiky:
             return replace(self, light=light)
-        known = np.isfinite(light)
-        around = _speckle_mean(np.where(known, light, _F(0)), self.grain) / np.maximum(
-            _speckle_mean(known, self.grain), _F(0.01)
-        )
+        around = known_mean(light, *_over_speckle(self.grain))
         with np.errstate(divide="ignore", invalid="ignore"):
             variance = bounded(self.variance * around / (light * _F(_OVER_BRIGHT)))
         return replace(self, variance=variance, light=light)
@@ -76,10 +73,10 @@ class PhaseNoise:
         some = np.s_[:: max(wrapped.shape[0] // 24, 1), :: max(wrapped.shape[1] // 24, 1)]
         lit = True if self.light is None else self.light[some] > 0.5
         values = np.sort(self.variance[some][np.isfinite(wrapped[some]) & lit])
+        if not values.size:
+            return None
         noisy = values[values > LEAST]  # a mask that is filled with a constant has none
-        return (
-            None if not values.size else float(noisy[noisy.size // 2]) ** 0.5 if noisy.size else 0.0
-        )
+        return float(noisy[noisy.size // 2]) ** 0.5 if noisy.size else 0.0
 
 
 def relative(amplitude: Float) -> Float:
@@ -116,7 +113,7 @@ def speckle_variance(amplitude: Float, other: Float, grain: float) -> Float:
     product = amplitude * other
     known = np.isfinite(product)
     both, own, others = (
-        _speckle_mean(np.where(known, part, _F(0)), grain)
+        local_mean(np.where(known, part, _F(0)), *_over_speckle(grain))
         for part in (product, amplitude * amplitude, other * other)
     )
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -126,10 +123,10 @@ def speckle_variance(amplitude: Float, other: Float, grain: float) -> Float:
         return bounded(apart * power / product)
 
 
-def _speckle_mean(image: np.ndarray, grain: float) -> Float:
-    """Return a local mean over about 15 grains."""
+def _over_speckle(grain: float) -> tuple[int, ...]:
+    """Return the spacings of a local mean over about 15 grains."""
     step = max(round(grain / 1.5), 1)
-    return local_mean(image, step, 3 * step, 7 * step)
+    return step, 3 * step, 7 * step
 
 
 def speckle_grain(amplitude: Float) -> float:

@@ -43,10 +43,33 @@ def test_decorrelation_is_known_by_its_spikes(mu, grain, rng):
     assert found.grain == pytest.approx(grain, rel=0.3)
 
 
+@pytest.mark.parametrize("surface", [surfaces.planar, surfaces.curved])
 @pytest.mark.parametrize("grain", [1, 1.4, 2.2])
-def test_noise_that_an_aperture_cut_off_is_known_by_its_spectrum(grain, rng):
-    found = estimate(noise.demodulation(rng, surfaces.planar(rng), 0.1, grain))
+def test_noise_that_an_aperture_cut_off_is_known_by_its_spectrum(surface, grain, rng):
+    found = estimate(noise.demodulation(rng, surface(rng), 0.1, grain))
     assert level(found) == pytest.approx(0.1, rel=0.2)
+
+
+@pytest.mark.parametrize(
+    ("kind", "strength", "grain"),
+    [
+        (noise.demodulation, 0.6, 1.3),
+        (noise.demodulation, 1.2, 1.3),
+        (noise.demodulation, 0.7, 3),
+        (noise.decorrelation, 0.7, 7),
+    ],
+)
+def test_noise_that_outweighs_its_field_is_known_by_its_vortices(kind, strength, grain, rng):
+    clean = surfaces.curved(rng)
+    found = estimate(noisy := kind(rng, clean, strength, grain))
+    assert level(found) == pytest.approx(rms(wrap(noisy - clean)), rel=0.2)
+
+
+def test_a_dark_surround_makes_no_noise_of_the_texture_in_a_pupil(rng):
+    texture = ndimage.gaussian_filter(rng.standard_normal(SHAPE), 2)
+    phase = np.angle(speckle_field(rng, SHAPE, 3))
+    phase[64:192, 64:192] = 0.3 * texture[64:192, 64:192] / texture.std()
+    assert estimate(phase).variance[88:168, 88:168].max() < 0.03**2
 
 
 @pytest.mark.parametrize("scale_px", [1, 1.5, 2, 3, 5])
