@@ -14,7 +14,11 @@ from fringeline.modes.shared import NON_FINITE
 from fringeline.modes.wrapped import AMPLITUDE
 from fringeline.pipeline.settings import NetworkSettings, Settings, setting
 from fringeline.pipeline.stage import Stage, Work
-from fringeline.preprocess.holography.blind_noise import estimate_noise, speckle_ceiling
+from fringeline.preprocess.holography.blind_noise import (
+    enlargement,
+    estimate_noise,
+    speckle_ceiling,
+)
 from fringeline.preprocess.holography.give_back import Denoised, assess
 from fringeline.preprocess.holography.phase_noise import (
     RANDOM,
@@ -91,9 +95,15 @@ class DenoisePhase(Stage):
 
     def __call__(self, work: Work) -> None:
         wrapped = work.result["wrapped"]
+        shape = wrapped.shape[0], wrapped.shape[1]
+        # An enlarged picture's noise is white only on the grid that it had before.
+        down, across = (1, 1) if AMPLITUDE in work.scratch else enlargement(wrapped)
+        wrapped = np.ascontiguousarray(wrapped[::down, ::across])
         noise, bands = self._noise(work, wrapped)
         if (denoised := self._denoise(wrapped, noise, bands)) is None:
-            return work.give_up(NON_FINITE, (wrapped.shape[0], wrapped.shape[1]))
+            return work.give_up(NON_FINITE, shape)
+        if wrapped.shape != shape:
+            denoised = Denoised(*(a.repeat(down, 0).repeat(across, 1) for a in denoised))
         if (optics := optics_of(work)) and noise.light is not None and not noise.spiky:
             _add_faults(denoised, noise.light, work.scratch[AMPLITUDE], optics)
         work.result.arrays.update(denoised=denoised.phase, uncertainty=denoised.uncertainty)

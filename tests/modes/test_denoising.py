@@ -252,6 +252,22 @@ def test_no_pixel_is_both_trusted_and_very_uncertain(denoise, rng):
     assert result["uncertainty"].max() > 1 > result["uncertainty"][result["confidence"] > 0.5].max()
 
 
+@pytest.mark.parametrize("repeats", [(2, 1), (2, 2), (3, 4)])
+def test_a_phase_whose_pixels_were_repeated_is_denoised_as_it_was_before(repeats, rng):
+    phase = wrap(HILL[::4, ::4] + rng.normal(0, 0.4, (96, 96)))
+    small, large = (Pipeline("phase")(p) for p in (phase, np.kron(phase, np.ones(repeats))))
+    for name in ("denoised", "uncertainty"):
+        np.testing.assert_array_equal(large[name], np.kron(small[name], np.ones(repeats)))
+
+
+def test_the_noise_round_a_small_object_does_not_hide_the_kind_that_is_on_it(rng):
+    before, fresh, inside = rough(rng), rough(rng), RADIUS < 90
+    after = np.where(inside, (0.95 * before + 0.31 * fresh) * np.exp(1j * HILL), fresh)
+    result = Pipeline("phase")(np.angle(after * before.conj()))
+    assert rms(wrap(result["denoised"] - HILL)[RADIUS < 80]) < 0.06
+    assert result.info["noise_rad"] < 0.8
+
+
 def test_a_complex_fields_amplitude_helps(rng):
     a, b = (through_a_lens(rough(rng), 0.25) for _ in range(2))
     field = (0.85 * a + 0.527 * b) * a.conj() * np.exp(1j * HILL)

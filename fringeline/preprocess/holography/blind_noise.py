@@ -27,6 +27,8 @@ _WRAPS = 0.3  # rad of typical finest band, from which wrapping hides the twist'
 _GAP = 2.0  # speckle's tail thins out evenly, and a sample's specks or corners stand apart
 _ROOM = 1.2  # the twist's median is sure to a tenth
 _MAIN = 0.35  # speckle that explains less of the fine structure may be a rough sample's own spikes
+_INCOHERENT = 0.4  # rad^2 in the widest band: 1 to 1.5 in pure noise, and 0.2 at 0 dB
+_ENLARGEMENTS = 2, 3, 4
 _FEW_RESIDUES = 0.05  # for each rad^2 of the checker
 _SPARE = 2.5  # by which the gain may fall short, for slight decorrelation of coarse speckle
 _F = np.float32
@@ -53,7 +55,8 @@ def estimate_noise(wrapped: Float, bands: Float, stated_rad: float | None = None
     cells = Cells.of(wrapped, bands)
     present = cells.present
     floor = _F(_FLOOR_GAIN) * _typical(cells.checker, present)
-    seen = Squares.of(cells, wrapped, bands[0], floor)
+    telling = _coherent(present, bands[3])
+    seen = Squares.of(cells, wrapped, bands[0], floor, telling)
     gain, heavy = _speckle_gain(seen.residues), _has_heavy_tail(seen)
     explained = heavy and gain * seen.checker_share > _MAIN
     if stated_rad is not None:
@@ -68,14 +71,14 @@ def estimate_noise(wrapped: Float, bands: Float, stated_rad: float | None = None
         variance = floor * _F(min(_ROOM * seen.room, 1))
         variance *= 1 + np.square(np.square(variance / _F(_SATURATED)))
         smooth = seen.pointed < _POINTS and _SPREADS[0] < seen.spread < _SPREADS[1]
-        if smooth and (share := band_limited_share(wrapped, bands, corners(present, SIDE))):
+        if smooth and (share := band_limited_share(wrapped, bands, corners(telling, SIDE))):
             variance = np.maximum(variance, _F(share) * _typical(cells.finest, present))
     if stated_rad is None:
         variance = np.minimum(variance, _mean(cells.whole, present, 1, 3))
     sigma = math.sqrt(np.vdot(bounded(variance), present) / max(present.sum(), 1))
     rows, columns = wrapped.shape
     variance = variance.repeat(CELL, 1)[:, :columns].repeat(CELL, 0)[:rows]
-    return PhaseNoise(variance, grain_of(sigma, seen.typical), spiky)
+    return PhaseNoise(variance, grain_of(sigma, seen.typical), spiky, telling=telling)
 
 
 def speckle_ceiling(wrapped: Float, bands: Float) -> float:
@@ -83,6 +86,31 @@ def speckle_ceiling(wrapped: Float, bands: Float) -> float:
     cells = Cells.of(wrapped, bands)
     gain = _speckle_gain(float(cells.residues.sum() / (cells.checker.sum() + LEAST)))
     return _SPARE * gain * float(cells.checker.sum() / max(cells.present.sum(), 1))
+
+
+def enlargement(wrapped: Float) -> tuple[int, int]:
+    """Return how often each row and each column stands in a phase whose pixels were repeated."""
+    return _repeats(wrapped), _repeats(wrapped.T)
+
+
+def _repeats(image: Float) -> int:
+    if len(image) < SIDE or (image[0] - image[1] > 0).any():
+        return 1
+    for count in _ENLARGEMENTS:
+        first = image[::count]
+        if all(np.array_equal(first, image[k::count], equal_nan=True) for k in range(1, count)):
+            # Noise differs from each row to the next, where a pattern of blocks does so at edges.
+            steps = np.abs(np.diff(first, axis=0))
+            if np.count_nonzero(steps > 0) > 2 * np.count_nonzero(steps == 0):
+                return count
+    return 1
+
+
+def _coherent(present: Float, widest: Float) -> Float:
+    """Leave out the pure noise round an object, which says nothing of the kind that is on it."""
+    power = local_mean(np.square(widest[CELL // 2 :: CELL, CELL // 2 :: CELL]), 1, 2)
+    kept = present * (power < _INCOHERENT)
+    return kept if kept.sum() >= SIDE * SIDE / 2 else present
 
 
 def _has_heavy_tail(seen: Squares) -> bool:

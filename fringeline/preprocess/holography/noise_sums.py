@@ -51,8 +51,11 @@ class Squares(NamedTuple):
     room: float  # the variance that the twist's median allows, over that of a given map
 
     @classmethod
-    def of(cls, cells: Cells, wrapped: Float, finest: Float, variance: Float) -> "Squares":
-        places = corners(cells.present, _SQUARE)
+    def of(
+        cls, cells: Cells, wrapped: Float, finest: Float, variance: Float, telling: Float
+    ) -> "Squares":
+        """Measure the squares that hold the most of the pixels that `telling` counts."""
+        places = corners(telling, _SQUARE)
         sums, counts = np.empty((6, len(places))), np.zeros(len(places), np.int64)
         sizes = np.full((2, len(places), (_SQUARE // 2) ** 2), np.inf, np.float32)
         _gather((*cells, variance * cells.present), wrapped, finest, places, sums, sizes, counts)

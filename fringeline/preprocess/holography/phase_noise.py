@@ -6,6 +6,7 @@ import numpy as np
 
 from fringeline.common.arrays import Float
 from fringeline.common.smoothing import known_mean, local_mean
+from fringeline.preprocess.holography.cells import CELL
 
 RANDOM = np.float32(np.pi**2 / 3)  # the variance of a phase that is only noise
 LEAST = np.float32(1e-10)  # rad^2; float32 rounds a phase to less, and it keeps ratios finite
@@ -30,12 +31,15 @@ class PhaseNoise:
         Whether it has the spikes of speckle, so that one stray pixel is no sign of detail.
     light : (rows, columns) float32 array or None
         The field's amplitude as `relative` gives it; between two fields, the product of theirs.
+    telling : (cell rows, cell columns) float32 array or None
+        For an estimate: 0 in the cells that hold nothing but noise, as round an object.
     """
 
     variance: Float
     grain: float = 1.0
     spiky: bool = False
     light: Float | None = None
+    telling: Float | None = None
 
     def beside(self, other: "PhaseNoise") -> "PhaseNoise":
         """Return this noise and another together. The stronger one sets the grain."""
@@ -70,9 +74,14 @@ class PhaseNoise:
 
     def typical_rad(self, wrapped: Float) -> float | None:
         """Return the median RMS of the lit pixels with a phase, or None if a sample finds none."""
-        some = np.s_[:: max(wrapped.shape[0] // 24, 1), :: max(wrapped.shape[1] // 24, 1)]
-        lit = True if self.light is None else self.light[some] > 0.5
-        values = np.sort(self.variance[some][np.isfinite(wrapped[some]) & lit])
+        some = np.ix_(*(np.arange(0, side, max(side // 24, 1)) for side in wrapped.shape))
+        lit = np.isfinite(wrapped[some])
+        if self.light is not None:
+            lit &= self.light[some] > 0.5
+        elif self.telling is not None:
+            on_object = lit & (self.telling[some[0] // CELL, some[1] // CELL] > 0)
+            lit = on_object if on_object.any() else lit
+        values = np.sort(self.variance[some][lit])
         if not values.size:
             return None
         noisy = values[values > LEAST]  # a mask that is filled with a constant has none
