@@ -21,7 +21,8 @@ def known_mean(image: Float, *spacings: int) -> Float:
     """Return the `local_mean` of the finite pixels alone, or 0 where there are none."""
     known = np.isfinite(image)
     total = local_mean(np.where(known, image, np.float32(0)), *spacings)
-    return total / np.maximum(local_mean(known, *spacings), np.float32(1e-6))
+    total /= np.maximum(local_mean(known, *spacings), np.float32(1e-6))
+    return total
 
 
 @kernel
