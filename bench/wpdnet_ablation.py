@@ -20,7 +20,7 @@ from fringeline.train.presets import make_task
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("steps", type=int, nargs="?", default=500)
 parser.add_argument("--network", choices=("wpdnet-fast", "wpdnet-paper"), default="wpdnet-fast")
-parser.add_argument("--frames", type=int, default=10, help="test frames for each kind of noise")
+parser.add_argument("--frames", type=int, default=5, help="test frames for each kind of noise")
 args = parser.parse_args()
 
 whole = make_task(args.network, "paper")
@@ -37,6 +37,8 @@ pairs = [
 def score(name, config, recipe, paper):
     torch.manual_seed(0)
     task = type(whole)(config, recipe)
+    few = task.validation()[:1]  # all of them would take as long as a short run's steps
+    task.validation = lambda: few
     fit(task, Budget(steps=args.steps))
     scores = []
     for noisy, truth in pairs:

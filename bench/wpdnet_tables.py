@@ -41,7 +41,7 @@ MEASURES = "RMSE (rad)", "MSE", "PSNR", "SSIM"
 
 
 def mean_scores(method, surface, add_noise):
-    pairs = unseen_pairs(surface, add_noise, FRAMES if method == "wpdnet-fast" else FEW)
+    pairs = unseen_pairs(surface, add_noise, FRAMES if method in ("wpdnet-fast", "wpdnet") else FEW)
     return np.mean([paper_measures(METHODS[method](a, b), b) for a, b in pairs], axis=0).tolist()
 
 

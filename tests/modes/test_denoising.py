@@ -56,21 +56,21 @@ def assert_honest(error, sigma, widest=2):
     assert rms(sigma) < widest * rms(error)
 
 
-@pytest.mark.parametrize("denoise", ["wpdnet-fast", FORMAT_1])
+@pytest.mark.parametrize("denoise", ["wpdnet-fast", "wpdnet", FORMAT_1])
 @pytest.mark.parametrize("photons", [20, 500, 20_000])
 def test_fine_texture_ends_no_further_from_the_truth(photons, denoise, rng):
     _, raw, left = measure(rng, light_of(np.exp(1j * tissue(rng)), photons), denoise=denoise)
     assert rms(left) < 1.05 * rms(raw)
 
 
-@pytest.mark.parametrize("denoise", ["wpdnet-fast", FORMAT_1])
+@pytest.mark.parametrize("denoise", ["wpdnet-fast", "wpdnet", FORMAT_1])
 @pytest.mark.parametrize("photons", [3, 50])
 def test_a_smooth_sample_is_cleaned(photons, denoise, rng):
     _, raw, left = measure(rng, light_of(np.exp(1j * HILL), photons), denoise=denoise)
     assert rms(left) < 0.3 * rms(raw)
 
 
-@pytest.mark.parametrize("denoise", ["wpdnet-fast", "sincos", "none", FORMAT_1])
+@pytest.mark.parametrize("denoise", ["wpdnet-fast", "wpdnet", "sincos", "none", FORMAT_1])
 @pytest.mark.parametrize(("sample", "photons"), [("tissue", 2000), ("tissue", 20), ("hill", 20)])
 def test_the_uncertainty_is_honest_with_any_denoiser(sample, photons, denoise, rng):
     phase = tissue(rng) if sample == "tissue" else HILL
@@ -124,7 +124,7 @@ def test_a_stated_noise_smooths_coherent_noise_out_of_a_hologram(rng):
     assert_honest(after, told["uncertainty"])
 
 
-@pytest.mark.parametrize("denoise", ["wpdnet-fast", FORMAT_1])
+@pytest.mark.parametrize("denoise", ["wpdnet-fast", "wpdnet", FORMAT_1])
 def test_a_faint_wide_signal_keeps_its_height(denoise, rng):
     dose = 0.1 * np.clip(1 - (RADIUS[64:-64, 64:-64] / 40) ** 2, 0, 1) ** 2
     a, b = (through_a_lens(rough(rng, 256), 0.25) for _ in range(2))
