@@ -26,7 +26,7 @@ for mode in ("phase", "holo", "oct"):
     }
     model = pipeline.network.model
     image = results[0]["denoised"]
-    sides = np.ceil(np.divide(image.shape, 1 if mode == "oct" else CELL)).astype(int)
+    sides = np.ceil(np.divide(image.shape, (1, 2) if mode == "oct" else CELL)).astype(int)
     batch = np.zeros((1, model.card.channels, *round_up(sides, model.card.multiple)), "f4")
     measured.append(
         (

@@ -1,10 +1,11 @@
 """The FEN2N paper's comparison, against simulated truth.
 
-Every network learns from the same noisy scans alone, for the same number of steps (an argument).
+The paper's recipe and its variants learn from the same noisy scans alone, for the same number of
+steps (an argument). The shipped model, which also saw simulated truth, stands beside them.
 """
 
 import sys
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 import torch
@@ -12,24 +13,24 @@ from common import table
 from scipy import ndimage
 from skimage.metrics import structural_similarity
 
-from fringeline.networks.fen2n import FEN2N, PRESETS
+from fringeline import Pipeline
+from fringeline.networks.fen2n import FEN2N, PRESETS, PaperFEN2NConfig
 from fringeline.simulate import tissue
 from fringeline.simulate.bscans import bscan
 from fringeline.simulate.oct_scores import DEVICES, edge_retention, psnr, unseen_scans
 from fringeline.train.loop import Budget, fit
-from fringeline.train.oct_task import BROAD, OctTask
+from fringeline.train.oct_task import PAPER, PaperOctTask
 
-STEPS = int(sys.argv[1]) if len(sys.argv) > 1 else 600
+STEPS = int(sys.argv[1]) if len(sys.argv) > 1 else 2000
 device, rng = DEVICES["retina, fine grain"], np.random.default_rng(0)
 scans = [bscan(rng, tissue.retina(rng, (450, 900)), device)[0] for _ in range(12)]
 tests = list(unseen_scans(device, 4))
-full = PRESETS["fen2n-fast"]
+full = PaperFEN2NConfig(**asdict(PRESETS["fen2n-fast"]))
 
 
 def trained(config, plain=False):
     torch.manual_seed(0)
-    recipe = replace(BROAD, batches=(), real_patches=6, real_weight=1.0, plain=plain)
-    task = OctTask(FEN2N(config), recipe, scans, "Simulated scans")
+    task = PaperOctTask(FEN2N(config), replace(PAPER, plain=plain), scans, "Simulated scans")
     fit(task, Budget(steps=STEPS))
     return task.denoise
 
@@ -54,7 +55,8 @@ def rows():
     yield score("Neighbor2Neighbor", trained(replace(full, enhanced=()), plain=True))
     yield score("Without WSPM", trained(replace(full, wspm=False)))
     yield score("Without FE-RFB", trained(replace(full, enhanced=())))
-    yield score("FEN2N", trained(full))
+    yield score("FEN2N as published", trained(full))
+    yield score("The shipped fen2n-fast", lambda scan: Pipeline("oct")(scan)["denoised"])
 
 
 table(("Method", "PSNR (dB)", "SSIM", "Edge kept", "Brightness error"), rows())

@@ -40,7 +40,7 @@ snr = {
 targets.at_least("Phantom: lines fall by", lines, 5)
 targets.at_least("Phantom: surface contrast kept", contrast, 0.9)
 targets.at_most("Phantom: surface contrast kept", contrast, 1.15)
-targets.at_least("Phantom: edge slope kept", slope, 0.8)
+targets.at_least("Phantom: edge slope kept", slope, 0.9)
 targets.note(
     "Phantom: SNR gain from stripes and notch (dB; the paper has 5 to 7)",
     snr["cleaned"] - snr["bscan"],
@@ -90,7 +90,7 @@ for name, device in measure.DEVICES.items():
         targets.note(f"{name}: grooves kept, {period} px apart", kept)
     for radius in (1, 2):
         kept = measure.beads_kept(lambda scan: process(scan)["denoised"], device, radius)
-        targets.note(f"{name}: contrast kept of beads, {radius} px in radius", kept)
+        targets.at_least(f"{name}: contrast kept of beads, {radius} px in radius", kept, 0.85)
     cleaned = process(first)["cleaned"]
     cost = measure.psnr(first, truth) - measure.psnr(cleaned, truth)
     targets.at_most(f"{name}: cost of stripes and notch (dB)", cost, 0.1)

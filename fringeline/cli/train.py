@@ -82,7 +82,7 @@ def adapt(
     Parameters
     ----------
     scans
-        Files or folders of B-scans; a dozen are enough.
+        Files or folders of B-scans; a dozen are enough. A quarter is kept back to judge the result.
     output
         The model file to write (.onnx), for --denoise. A before-and-after picture goes beside it.
     minutes
@@ -107,8 +107,14 @@ def adapt(
         draw_comparison(example, model, model.with_suffix(".png"))
 
     budget = Budget(steps, minutes or (None if steps else 9))
-    _run(lambda: task, output, budget, seed, overwrite, illustrate)
-    print(f"Look at {picture}, then use the model with --denoise {output}", file=sys.stderr)
+    if _run(lambda: task, output, budget, seed, overwrite, illustrate, task.conclude)["adapted"]:
+        print(f"Look at {picture}, then use the model with --denoise {output}", file=sys.stderr)
+    else:
+        print(
+            f"On scans that it had not seen, the new model was no better than {start}."
+            f" So {output} holds the weights of {start}, unchanged.",
+            file=sys.stderr,
+        )
 
 
 def _run(
@@ -118,7 +124,8 @@ def _run(
     seed: int,
     overwrite: bool,
     illustrate: Callable[[Path], None] = lambda model: None,
-) -> None:
+    conclude: Callable[[], dict[str, Any]] = dict,
+) -> dict[str, Any]:
     with options.needs_extra("train"):
         from fringeline.train.session import train_model
 
@@ -131,6 +138,7 @@ def _run(
 
         command = shlex.join(["fringeline", *sys.argv[1:]])
         record = train_model(
-            make_task, output, budget, seed, command, overwrite, report, illustrate
+            make_task, output, budget, seed, command, overwrite, report, illustrate, conclude
         )
     print(json.dumps(record, indent=2))
+    return record

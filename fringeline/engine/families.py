@@ -18,8 +18,10 @@ from fringeline.preprocess.holography.cells import CELL
 from fringeline.preprocess.holography.filter_bank import FilterBank
 from fringeline.preprocess.holography.give_back import Denoised, assess, give_back
 from fringeline.preprocess.holography.phase_noise import PhaseNoise
-from fringeline.preprocess.oct.edges import restore_edges
-from fringeline.preprocess.oct.speckle import measure_scale
+from fringeline.preprocess.oct import give_back as scan_give_back
+from fringeline.preprocess.oct.blank import filled, find_absent
+from fringeline.preprocess.oct.form import ScanForm, measure_form
+from fringeline.preprocess.oct.grid import Grid
 from fringeline.unwrap.speckle_cells import from_cells, speckle_cells, to_cells
 
 _EDGE = np.float32(np.pi - 1e-5)  # pi itself would wrap to -pi
@@ -109,21 +111,42 @@ class WpdNet:
 
 
 class Fen2n:
-    """The network reads and gives a B-scan in units of its speckle."""
+    """The network reads and gives a B-scan's level, in bins and in units of its speckle.
+
+    In the paper's form it works on the pixels, and its answer stands as it is.
+    """
 
     name = "fen2n"
 
     @staticmethod
-    def encode(scan: Float) -> Float:
-        return measure_scale(scan).normalise(scan)[None]
+    def grid(level: Float, form: ScanForm, paper: bool = False) -> Grid:
+        return Grid.of(form, (level.shape[0], level.shape[1]), binned=not paper)
 
     @staticmethod
-    def apply(network: Runner, scan: Float) -> Float | None:
-        """Return the denoised scan."""
-        scale = measure_scale(scan)
-        output = network(scale.normalise(scan, network.multiple)[None])[0]
-        denoised = scale.restore(output, scan.shape)
-        return None if denoised is None else restore_edges(denoised, scan, scale.unit)
+    def examine(scan: Float) -> tuple[Float, ScanForm]:
+        """Return a scan's level, filled in where it is absent, and the form that it alone shows."""
+        if (absent := find_absent(scan)) is not None:
+            scan = np.where(absent, np.float32(np.nan), scan)
+        return (form := measure_form(scan)).level(scan if absent is None else filled(scan)), form
+
+    @classmethod
+    def encode(cls, level: Float, form: ScanForm, paper: bool = False) -> Float:
+        """Return the network's input, for a scan that has speckle."""
+        return cls.grid(level, form, paper).shrink(level)[0][None]
+
+    @classmethod
+    def apply(cls, network: Runner, level: Float, form: ScanForm) -> Float | None:
+        """Return the denoised scan on its own scale."""
+        if not form.speckle:
+            return form.value(level.copy())
+        grid = cls.grid(level, form, paper := network.form == "paper")
+        noisy, centre = grid.shrink(level, network.multiple)
+        if (denoised := _finite(network(noisy[None])[0])) is None:
+            return None
+        finish = scan_give_back.keep_brightness if paper else scan_give_back.give_back
+        return scan_give_back.as_values(
+            level, finish(level, form, grid, noisy, denoised, centre), form
+        )
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 
 from fringeline.common.arrays import Float
 
-TILE_PIXELS = 640 * 640
+TILE_PIXELS = 768 * 768
 _MARGIN = 48  # px of context on each side of the part of a tile that is kept
 
 

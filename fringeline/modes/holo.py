@@ -15,7 +15,7 @@ from fringeline.common.smoothing import enlarge
 from fringeline.modes import evidence, unwrapping
 from fringeline.modes.evidence import NOISE, ZeroField
 from fringeline.modes.locking import MOVED, WIDENED, Follower, HoloState, within_reach
-from fringeline.modes.shared import Frequency
+from fringeline.modes.shared import SATURATED, Frequency, SaturationSettings
 from fringeline.modes.turns import Anchor
 from fringeline.modes.unwrapping import FlattenSettings
 from fringeline.modes.wrapped import (
@@ -43,7 +43,6 @@ from fringeline.simulate import streams
 from fringeline.unwrap.light import Light, Optics
 
 NO_FRINGES = Flag(name="no_fringes", text="No fringes: a beam may be blocked", blank=True)
-SATURATED = Flag(name="saturated", text="Saturated: lower the exposure")
 MISMATCH = Flag(
     name="background_mismatch", text="The background has another carrier and is not subtracted"
 )
@@ -55,15 +54,12 @@ _NOWHERE = Sideband((0, 0), 0)  # of a reference without fringes at a carrier th
 _DRIFT = "drift"  # in a frame's scratch: the tilt that its phase still lacks, in rad per result px
 
 
-class HoloSettings(WrappedSettings):
+class HoloSettings(SaturationSettings, WrappedSettings):
     carrier: tuple[Frequency, Frequency] | None = setting(
         None, "Row and column frequency in cycles per pixel. Found by itself if not given."
     )
     sideband_radius: float | None = setting(
         None, "The aperture around the carrier, in cycles per pixel.", gt=0, le=0.5
-    )
-    saturation_level: float | None = setting(
-        None, "The camera's highest value, if it is no usual full scale.", gt=0
     )
     refocus_um: float = setting(0.0, "Propagate the field by this distance.")
 

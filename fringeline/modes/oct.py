@@ -1,11 +1,10 @@
 """The mode `oct`: B-scans as a device shows them."""
 
+from fringeline.modes.cleaning import Notch, Stripes, StripeSettings
 from fringeline.modes.scans import (
     DenoiseScan,
-    Notch,
+    ExamineAnyScale,
     ScanScale,
-    Stripes,
-    StripeSettings,
     finite,
     real,
     scan_outputs,
@@ -44,6 +43,5 @@ class KnownStripes(Stripes):
         check_fits(work.frame, self.blocked)
 
 
-register(
-    Mode("oct", (ReadScan, Notch, KnownStripes, DenoiseScan), ("denoised",), streams.bscans, "scan")
-)
+_STAGES = ReadScan, ExamineAnyScale, Notch, KnownStripes, DenoiseScan
+register(Mode("oct", _STAGES, ("denoised",), streams.bscans, "scan"))

@@ -1,24 +1,30 @@
-"""The stages that clean and denoise a B-scan."""
+"""The stages that find out what a B-scan is, and that denoise it.
+
+Between them, the scan's level and its form travel in the frame's scratch, which a cluster carries.
+"""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 import numpy as np
-from pydantic import BeforeValidator
+from pydantic import PositiveFloat, TypeAdapter
 
-from fringeline.common.arrays import LARGEST, Float, Shape
+from fringeline.common.arrays import Float, Shape
 from fringeline.common.errors import FrameError, FringelineError
 from fringeline.common.layout import Output
 from fringeline.engine.families import Fen2n
-from fringeline.modes.shared import NON_FINITE, Frequency, PixelSettings
+from fringeline.modes.shared import NON_FINITE, PixelSettings
 from fringeline.pipeline.settings import NetworkSettings, Settings, setting
-from fringeline.pipeline.stage import Change, OrderedStage, Stage, State, Work
-from fringeline.preprocess.oct.notch import find_patterns, notch
-from fringeline.preprocess.oct.stripes import BlockHistory, remove_stripes
+from fringeline.pipeline.stage import OrderedStage, Stage, State, Work
+from fringeline.preprocess.oct.blank import filled, find_absent, missing
+from fringeline.preprocess.oct.form import ScanForm, Stated, measure_form
+from fringeline.preprocess.oct.glance import Glance
 
-SEARCH_EVERY = 128  # frames: under 1% of them pay for the search
 _DENOISERS = "fen2n-fast", "fen2n", "none"
-_MISSING = "missing"  # in a frame's scratch: the pixels that were filled in
+_MEASURE_EVERY = 128  # frames, if they do not change before
+# In a frame's scratch: its level, whether that was cleaned, the pixels filled in, and its form.
+LEVEL, CHANGED, _ABSENT, _FORM = "level", "changed", "absent", "form"
+_AS_JSON = TypeAdapter(ScanForm)
 
 
 def scan_outputs(unit: str) -> tuple[Output, ...]:
@@ -52,85 +58,86 @@ class ScanScale(PixelSettings):
         return (self.depth_um, self.pixel_um) if self.depth_um and self.pixel_um else None
 
 
-def _flat_as_pairs(value: Any) -> Any:
-    """The command line gives one flat list, and so may a user with one frequency."""
-    if isinstance(value, list | tuple) and all(isinstance(v, str | int | float) for v in value):
-        return [value[at : at + 2] for at in range(0, len(value), 2)]
-    return value
-
-
-class NotchSettings(Settings):
-    notch: Literal["auto", "none"] = setting("auto", "Search for periodic patterns to remove.")
-    notch_frequencies: Annotated[
-        list[tuple[Frequency, Frequency]], BeforeValidator(_flat_as_pairs)
-    ] = setting(
-        [], "Notch these (row, column) frequencies, in cycles per pixel, and search for none."
+class FormSettings(Settings):
+    scan_scale: Literal["auto", "dB", "amplitude", "intensity", "gamma"] = setting(
+        "auto", "The scale of the B-scans' values. dB stands for any logarithm."
+    )
+    black_level: float | None = setting(
+        None, "The value to which all darker ones were clipped. One under the lowest means none."
+    )
+    blank_value: float | None = setting(
+        None, "The value of padding. By default, any that reaches in from a border unchanged."
+    )
+    grain_px: tuple[PositiveFloat, PositiveFloat] | None = setting(
+        None, "The speckle's axial and lateral size, as its autocorrelation's width at half height."
+    )
+    averaged: Literal["auto", "yes", "no"] = setting(
+        "auto", "Whether most of the speckle was taken out before."
     )
 
-    def check(self) -> None:
-        if (0, 0) in self.notch_frequencies:
-            raise FringelineError("A notch at (0, 0) would take out the picture itself.")
+    def stated(self) -> Stated:
+        scale = None if self.scan_scale == "auto" else self.scan_scale
+        averaged = None if self.averaged == "auto" else self.averaged == "yes"
+        return Stated(scale, self.black_level, self.grain_px, averaged)
 
 
-class Patterns(State):
-    patterns: tuple[tuple[float, float], ...] = ()  # the frequencies to notch
-    frames_to_search: int = 0
+class KnownForm(State):
+    form: ScanForm | None = None
+    glance: Glance | None = None  # at the frame that it was measured on
+    frames_to_measure: int = 0
 
 
-class Notch(OrderedStage[Patterns]):
-    """Comes before the stripes, which would take a pattern out of the air and so hide it."""
-
-    name = "notch"
-    settings: NotchSettings
-
-    def new_state(self) -> Patterns:
-        return Patterns()
-
-    def advance(self, work: Work, state: Patterns) -> None:
-        scan, given = work.result["bscan"], self.settings.notch_frequencies
-        if work.frame.dtype.kind == "f" and not -LARGEST < scan.min() <= scan.max() < LARGEST:
-            missing = work.scratch[_MISSING] = ~(np.abs(scan) < LARGEST)
-            level = 0 if missing.all() else np.median(scan[~missing])
-            scan = np.where(missing, np.float32(level), scan)
-        if self.settings.notch == "auto" and not given and state.frames_to_search <= 0:
-            state.patterns = tuple(find_patterns(scan))
-            # A blank frame has not shown that there is no pattern.
-            state.frames_to_search = SEARCH_EVERY if scan.min() < scan.max() else 1
-        state.frames_to_search -= 1
-        frequencies = list(given or state.patterns)
-        work.result.info["notched"] = tuple(map(list, frequencies))
-        work.result.arrays["cleaned"] = notch(scan, frequencies) if frequencies else scan
+def form_of(work: Work) -> ScanForm:
+    return _AS_JSON.validate_json(work.scratch[_FORM].tobytes())
 
 
-class StripeSettings(Settings):
-    stripes: Literal["auto", "none"] = setting("auto", "Remove fixed-pattern stripes.")
+class Examine(OrderedStage[KnownForm]):
+    """Measures the scans' form at the start of a stream, now and then, and when they change."""
+
+    name = "examine"
+    settings: Settings
+
+    def stated(self) -> tuple[Stated, float | None]:
+        """Return what is known beforehand of the form, and of the padding's value."""
+        return Stated("dB"), None
+
+    def new_state(self) -> KnownForm:
+        return KnownForm()
+
+    def advance(self, work: Work, state: KnownForm) -> None:
+        scan, (stated, blank_value) = work.result["bscan"], self.stated()
+        absent = find_absent(scan, blank_value)
+        known, blank = scan, 0
+        if absent is not None:
+            known, blank = np.where(absent, np.float32(np.nan), scan), int(absent.sum())
+            work.scratch[_ABSENT] = absent
+        form, glance = state.form, state.glance
+        if not (
+            form and glance and state.frames_to_measure and Glance.at(known, form).like(glance)
+        ):
+            form = state.form = measure_form(known, stated)
+            state.glance, state.frames_to_measure = Glance.at(known, form), _MEASURE_EVERY
+        state.frames_to_measure -= 1
+        work.result.info.update(scan=dict(vars(form)), blank_fraction=blank / scan.size)
+        work.scratch[_FORM] = np.frombuffer(_AS_JSON.dump_json(form), np.uint8)
+        work.scratch[LEVEL] = form.level(scan if absent is None else filled(known))
+
+    def warm_up(self, shape: Shape) -> None:
+        filled(np.full((2, 2), np.nan, np.float32))
 
 
-class RecentScans(State):
-    stack: BlockHistory | None = None  # tells stripes from tissue
+class ExamineAnyScale(Examine):
+    settings: FormSettings
 
-
-class Stripes(OrderedStage[RecentScans]):
-    name = "stripes"
-    settings: StripeSettings
-    blocked: Float | None = None  # a B-scan with the sample arm blocked
-
-    def new_state(self) -> RecentScans:
-        return RecentScans()
-
-    def reconfigure(self, state: RecentScans, change: Change) -> RecentScans:
-        return state
-
-    def advance(self, work: Work, state: RecentScans) -> None:
-        arrays = work.result.arrays
-        if self.settings.stripes == "auto":
-            cleaned, state.stack = remove_stripes(arrays["cleaned"], state.stack, self.blocked)
-        else:
-            cleaned = arrays["cleaned"].copy()
-        arrays["cleaned"] = cleaned
+    def stated(self) -> tuple[Stated, float | None]:
+        return self.settings.stated(), self.settings.blank_value
 
 
 class DenoiseScanSettings(NetworkSettings):
+    denoise_strength: float = setting(
+        1.0, "The share of FEN2N's change that is made. 0 leaves the scan as cleaned.", ge=0, le=1
+    )
+
     def check(self) -> None:
         if self.denoise == "sincos":
             raise FringelineError("sincos denoises phase; for OCT there are fen2n-fast and fen2n.")
@@ -140,7 +147,10 @@ class DenoiseScan(Stage):
     name = "denoise"
     settings: DenoiseScanSettings
     flags = (NON_FINITE,)
-    steerable: ClassVar[Mapping[str, tuple[str, ...]]] = {"denoise": _DENOISERS}
+    steerable: ClassVar[Mapping[str, tuple[str, ...]]] = {
+        "denoise": _DENOISERS,
+        "denoise_strength": (),
+    }
 
     @classmethod
     def model(cls, settings: DenoiseScanSettings) -> tuple[str, str] | None:
@@ -148,18 +158,36 @@ class DenoiseScan(Stage):
         return None if name == "none" else (Fen2n.name, name)
 
     def __call__(self, work: Work) -> None:
-        arrays = work.result.arrays
-        cleaned = arrays["cleaned"]
-        denoised = Fen2n.apply(self.network, cleaned) if self.network else cleaned.copy()
-        if denoised is None:
+        scan, level, form = work.result["bscan"], work.scratch[LEVEL], form_of(work)
+        cleaned, strength = _cleaned(work, form), np.float32(self.settings.denoise_strength)
+        if not (self.network and strength and form.speckle):
+            denoised = cleaned.copy()
+        elif (answer := Fen2n.apply(self.network, level, form)) is None:
             work.result.flags.add(NON_FINITE.name)
             denoised = np.full_like(cleaned, np.nan)
-        if (missing := work.scratch.get(_MISSING)) is not None:
-            cleaned, denoised = (
-                np.where(missing, np.float32(np.nan), a) for a in (cleaned, denoised)
-            )
-        arrays.update(cleaned=cleaned, denoised=denoised)
+        else:
+            denoised = answer if strength == 1 else cleaned + strength * (answer - cleaned)
+        if form.zero is not None and form.zero < 0 <= np.fmin.reduce(scan, None):
+            for image in (cleaned, denoised):  # light is not negative
+                np.maximum(image, 0, out=image)
+        if (absent := work.scratch.get(_ABSENT)) is not None:
+            kept = scan[absent]
+            cleaned[absent] = denoised[absent] = np.where(missing(kept), np.float32(np.nan), kept)
+        work.result.arrays.update(cleaned=cleaned, denoised=denoised)
 
     def warm_up(self, shape: Shape) -> None:
         if self.network:
-            Fen2n.apply(self.network, np.random.default_rng(0).standard_normal(shape, np.float32))
+            noise = np.random.default_rng(0).standard_normal(shape, np.float32)
+            Fen2n.apply(self.network, noise, ScanForm(zero=0, black=1))
+
+
+def _cleaned(work: Work, form: ScanForm) -> Float:
+    """Return the cleaned scan on its own scale. Where nothing was removed, it is the very same."""
+    scan, level = work.result["bscan"], work.scratch[LEVEL]
+    if CHANGED not in work.scratch:
+        return scan.copy()
+    if form.zero is None:
+        return level
+    with np.errstate(invalid="ignore", over="ignore"):
+        change = np.expm1(level - form.level(scan))
+        return np.asarray(scan + (scan - np.float32(form.zero)) * change)

@@ -11,6 +11,7 @@ from fringeline.pipeline.settings import Settings, setting
 from fringeline.pipeline.stage import Work
 
 NON_FINITE = Flag(name="non_finite", text="The network's output was not finite and is withheld")
+SATURATED = Flag(name="saturated", text="Saturated: lower the exposure")
 
 
 def _sign_as_number(value: Any) -> Any:
@@ -24,6 +25,12 @@ Sign = Annotated[Literal[1, -1], BeforeValidator(_sign_as_number)]
 class PixelSettings(Settings):
     pixel_um: float | None = setting(
         None, "A camera pixel's size at the sample, or the distance between A-scans.", gt=0
+    )
+
+
+class SaturationSettings(Settings):
+    saturation_level: float | None = setting(
+        None, "The camera's or digitiser's highest value, if it is no usual full scale.", gt=0
     )
 
 

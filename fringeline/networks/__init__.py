@@ -6,7 +6,7 @@ from typing import Any
 from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from fringeline.networks.fen2n import FEN2N, FEN2NConfig
+from fringeline.networks.fen2n import FEN2N, FEN2NConfig, PaperFEN2NConfig
 from fringeline.networks.pix2pix import Generator, Pix2PixConfig
 from fringeline.networks.pix2pix_paper import ImageConfig, ImageGenerator
 from fringeline.networks.wpdnet import ToldConfig, WPDNet
@@ -19,6 +19,7 @@ _FORMS: dict[tuple[str, str | None], tuple[Any, Any]] = {
     ("wpdnet", None): (BlindWPDNet, WPDNetConfig),
     ("wpdnet", "paper"): (PaperWPDNet, PaperConfig),
     ("fen2n", None): (FEN2N, FEN2NConfig),
+    ("fen2n", "paper"): (FEN2N, PaperFEN2NConfig),
     ("pix2pix", None): (Generator, Pix2PixConfig),
     ("pix2pix", "paper"): (ImageGenerator, ImageConfig),
 }

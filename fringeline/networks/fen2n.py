@@ -23,6 +23,13 @@ class FEN2NConfig:
     wspm: bool = True
 
 
+@dataclass(frozen=True)
+class PaperFEN2NConfig(FEN2NConfig):
+    """The same network, for weights that the paper's recipe made, and that work on the pixels."""
+
+    form: str = "paper"
+
+
 PRESETS = {
     "fen2n": FEN2NConfig((32, 48, 64, 64), cell=2, branch=16, enhanced=(0, 1, 2, 3)),
     "fen2n-fast": FEN2NConfig((16, 32, 32, 32), cell=4, branch=8, enhanced=(2,)),

@@ -19,7 +19,8 @@ class Device:
     floor: float = 60.0  # the grey level of the detector's mean noise power
     grey_per_db: float = 5.0
     exponent: float = 0.0  # 0 shows dB; otherwise power to this exponent
-    speckle: float = 1.0  # what averaging inside the device leaves of it
+    speckle: float = 1.0  # what averaging inside the device leaves of the sample's
+    calm: float = 1.0  # and of the detector's noise, over that
 
     def display(self, power_db: np.ndarray) -> np.ndarray:
         if self.exponent:
@@ -29,17 +30,22 @@ class Device:
 
 
 def random_device(rng: Generator, correlation: tuple[float, float] | None = None) -> Device:
-    """Draw a device, from independent pixels on a mid-grey floor to coarse grains on black."""
+    """Draw a device, from independent pixels on a mid-grey floor to coarse grains on black.
+
+    It shows the level that `preprocess.oct.form` makes of any scale: dB, or nearly so.
+    """
     if correlation is None:
-        fine = rng.random() < 0.3
-        axial, lateral = rng.uniform(0, 0.3, 2) if fine else 0.9 * rng.random(2) ** 0.7
+        fine = rng.random() < 0.35
+        axial, lateral = rng.uniform(0, 0.3, 2) if fine else (0.85, 0.9) * rng.random(2) ** 0.8
         correlation = float(axial), float(lateral)
+    grey_per_db, averaged = rng.uniform(3, 6.5), rng.random() < 0.2
     return Device(
         correlation,
-        floor=rng.uniform(10, 110),
-        grey_per_db=rng.uniform(3, 7),
-        exponent=rng.uniform(0.1, 0.5) * (rng.random() < 0.25),
-        speckle=log_uniform(rng, 0.03, 1) if rng.random() < 0.12 else 1.0,
+        floor=grey_per_db * (rng.uniform(-6, 4) if rng.random() < 0.25 else rng.uniform(4, 20)),
+        grey_per_db=grey_per_db,
+        exponent=rng.uniform(0.03, 0.2) * (rng.random() < 0.2),
+        speckle=log_uniform(rng, 0.1, 0.7) if averaged else 1.0,
+        calm=log_uniform(rng, 0.3, 1) if averaged and rng.random() < 0.4 else 1.0,
     )
 
 
@@ -52,25 +58,42 @@ def _psf(correlation: float) -> Float:
     return best[best > 0.01].astype(np.float32)
 
 
-def bscan(rng: Generator, power_db: Float, device: Device) -> tuple[Float, Float]:
+def bscan(
+    rng: Generator, power_db: Float, device: Device, steady_db: Float | None = None
+) -> tuple[Float, Float]:
     """Simulate a B-scan, and return (noisy, truth) in grey levels from 0 to 255.
 
     Random scatterers pass the point-spread function in both directions. Detector noise shares the
-    axial one, but is new in each A-scan.
+    axial one, but is new in each A-scan. `steady_db` is the power of what has no speckle, such as a
+    fixed pattern; the truth is without it.
     """
     axial, lateral = map(_psf, device.correlation)
     power = np.pad(np.exp(power_db * np.float32(np.log(10) / 10)), 4, "edge")
     scatterers, detector = rng.standard_normal((2, 2, *power.shape), np.float32)
     field = ndimage.correlate1d(scatterers * np.sqrt(power), lateral, axis=2) + detector
     field = ndimage.correlate1d(field, axial, axis=1)
+    if steady_db is not None:
+        field[0] += np.pad(np.sqrt(2 * 10 ** (steady_db / 10)), 4, "edge")
     noisy = device.display(10 * np.log10((field**2).sum(0) / 2 + np.float32(1e-9)))
     mean = ndimage.correlate1d(power, lateral**2, axis=1) + 1
     mean_db = 10 * np.log10(ndimage.correlate1d(mean, axial**2, axis=0))
     table_db = np.linspace(-1, 70, 143)
     expected = device.display(table_db[:, None] + _SPECKLE_DB).mean(1)
     truth = np.interp(mean_db, table_db, expected).astype(np.float32)
-    noisy = truth + device.speckle * (noisy - truth)
+    if device.speckle < 1:
+        noisy = truth + _averaged(rng, noisy - truth, mean_db, device)
     return noisy[4:-4, 4:-4].astype(np.float32), truth[4:-4, 4:-4].copy()
+
+
+def _averaged(rng: Generator, speckle: Float, mean_db: Float, device: Device) -> Float:
+    """Return what is left of speckle in a mean of many frames, whose law is nearer a normal one."""
+    size = ndimage.uniform_filter(np.abs(speckle), 15) * np.float32(1.3)
+    other = rng.standard_normal(speckle.shape, np.float32)
+    for axis, correlation in enumerate(device.correlation):
+        other = ndimage.correlate1d(other, _psf(correlation) ** 2, axis)
+    other *= size * np.float32((1 - device.speckle) ** 0.5 / other.std())
+    calm = np.interp(mean_db, (1, 8), (device.calm, 1))
+    return np.asarray(device.speckle * calm * (device.speckle**0.5 * speckle + other), np.float32)
 
 
 def spectra(rng: Generator, power_db: Float) -> Float:

@@ -30,11 +30,11 @@ def raw_spectra(shape: Shape | None, count: int) -> list[np.ndarray]:
 
 def bscans(shape: Shape | None, count: int) -> list[np.ndarray]:
     rng, shape = np.random.default_rng(0), shape or (512, 512)
-    lines = np.zeros((shape[0], 1))
-    lines[rng.integers(0, shape[0] // 4 + 1, 7), 0] = rng.uniform(20, 45, 7)
+    lines = np.full(shape, tissue.AIR_DB, np.float32)
+    lines[rng.integers(0, shape[0] // 4 + 1, 7)] = rng.uniform(2, 9, (7, 1))
     device = Device((0.55, 0.45), floor=45, grey_per_db=6)
-    scans = (bscan(rng, power_db, device)[0] for power_db in _swaying_retina(rng, shape, count))
-    return [(scan + lines).clip(0, 255).astype(np.uint8) for scan in scans]
+    samples = _swaying_retina(rng, shape, count)
+    return [bscan(rng, power_db, device, lines)[0].astype(np.uint8) for power_db in samples]
 
 
 def _swaying_retina(rng: Generator, shape: Shape, count: int) -> list[Float]:

@@ -47,14 +47,37 @@ def _add_vessels(rng: Generator, power_db: Float, top: Float, count: int, reach:
 def _add_beads(rng: Generator, power_db: Float) -> None:
     """Add small bright scatterers, in the air or in the tissue."""
     rows, columns = power_db.shape
-    size, gain = log_uniform(rng, 0.7, 3.5), rng.uniform(10, 32)
+    size, gain = log_uniform(rng, 0.8, 5), rng.uniform(8, 28)
     y, x = np.mgrid[-6:7, -6:7]
-    for _ in range(1 + int(power_db.size / log_uniform(rng, 300, 5000))):
+    for _ in range(1 + int(power_db.size / log_uniform(rng, 400, 5000))):
         row, column = rng.integers(6, rows - 6), rng.integers(6, columns - 6)
         around = power_db[row - 6 : row + 7, column - 6 : column + 7]
         distance = np.hypot(y - rng.uniform(-0.5, 0.5), x - rng.uniform(-0.5, 0.5))
         level = max(float(np.median(around)), 0) + gain + rng.normal(0, 3)
         around[distance < max(size * rng.uniform(0.7, 1.3), 0.75)] = min(level, 50)
+
+
+def _add_membranes(rng: Generator, power_db: Float, top: Float) -> None:
+    """Add thin bright or dark sheets that run beside a surface, alone or in a close stack."""
+    depth = np.arange(len(power_db), dtype=np.float32)[:, None] - top
+    for _ in range(rng.integers(1, 4)):
+        at, width = rng.uniform(depth.min().clip(0), depth.max().clip(1)), log_uniform(rng, 0.8, 3)
+        for _ in range(rng.choice([1, 1, 2, 4])):
+            height = log_uniform(rng, 2.5, 10) * (1 if rng.random() < 0.7 else -1)
+            power_db += (
+                np.float32(height) * np.maximum(1 - ((depth - at) / (2 * width)) ** 2, 0) ** 3
+            )
+            at += width * rng.uniform(3, 7)
+
+
+def _add_plies(rng: Generator, power_db: Float, top: Float) -> None:
+    """Make the sample a stack of equal layers, as tape and laminates are."""
+    depth = np.arange(len(power_db), dtype=np.float32)[:, None] - top
+    period = log_uniform(rng, 6, 60)
+    wave = np.sin(np.float32(2 * np.pi / period) * depth + rng.uniform(0, 7))
+    if rng.random() < 0.4:
+        wave = np.tanh(np.float32(period / 4) * (wave - rng.uniform(0, 0.8)))
+    power_db += np.float32(log_uniform(rng, 1.5, 7)) * wave
 
 
 def retina(rng: Generator, shape: Shape, flat: bool = False) -> Float:
@@ -97,21 +120,22 @@ def any_sample(rng: Generator, shape: Shape) -> Float:
     """Draw any sample: layers, a glossy or rough surface, blotches, vessels, beads or air."""
     rows, columns = shape
     x = np.arange(columns, dtype=np.float32) - columns / 2
-    top = rng.uniform(-0.5, 0.8) * rows + x * rng.normal(0, log_uniform(rng, 0.003, 0.5))
+    top = rng.uniform(-0.5, 0.7) * rows + x * rng.normal(0, log_uniform(rng, 0.004, 0.6))
     scale = log_uniform(rng, 15, 200)
     top += scale * log_uniform(rng, 0.003, 0.25) * _wander(rng, columns, scale)
-    if rng.random() < 0.15:  # the eye moves between A-scans
+    if rng.random() < 0.1:  # the eye moves between A-scans
         top += rng.normal(0, rng.uniform(0.1, 0.6), columns)
     relief = _relief(rng, columns)
     top += relief
     fading = relief * (rng.random() < 0.5)  # the layers beneath a rough surface may be smooth
     brightness, contrast = rng.uniform(3, 28), rng.uniform(1.5, 7)
-    spacing = log_uniform(rng, 8, 200)
+    spacing = log_uniform(rng, 5, 200)
     boundaries, glossy = [top.astype(np.float32)], rng.random() < 0.4
     levels: list[Float] = []
+    uneven = 1.5 * (rng.random() < 0.7)
     while len(levels) < 14:
         level = (
-            brightness + rng.normal(0, contrast) + rng.uniform(0, 1.5) * _wander(rng, columns, 40)
+            brightness + rng.normal(0, contrast) + rng.random() * uneven * _wander(rng, columns, 40)
         )
         thickness = 1.5 + rng.exponential(spacing)
         if glossy and not levels:
@@ -136,9 +160,13 @@ def any_sample(rng: Generator, shape: Shape) -> Float:
         rng,
         power_db,
         boundaries[0],
-        rng.poisson(rng.choice([0, 0, 1, 3]) * columns / 128),
+        rng.poisson(rng.choice([0, 0, 0, 1, 3, 10]) * columns / 160),
         rows / 2,
     )
+    if rng.random() < 0.14:
+        _add_plies(rng, power_db, boundaries[0] - relief)
+    elif rng.random() < 0.45:
+        _add_membranes(rng, power_db, boundaries[0] - relief)
     if rng.random() < 0.2:
         _add_beads(rng, power_db)
     return power_db

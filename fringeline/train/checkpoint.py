@@ -37,14 +37,14 @@ def path_beside(model: Path) -> Path:
     return model.with_suffix(".checkpoint")
 
 
-def blind_run(path: Path | None) -> str | None:
-    """Return which run a checkpoint is of, if it holds a WPD-Net of model format 1."""
-    return _blind(_history(path).identity) if path and path.exists() else None
+def format_1_run(path: Path | None) -> str | None:
+    """Return which run a checkpoint is of, if it holds a WPD-Net or a FEN2N of model format 1."""
+    return _format_1(_history(path).identity) if path and path.exists() else None
 
 
-def _blind(identity: str) -> str | None:
-    """Return such a run's network, seed, optimiser and pairs. Its simulator is today's."""
-    found = re.match(r"WPDNetConfig\(.*?\. (\d+ given pairs \(sha256 \w+\))?", identity)
+def _format_1(identity: str) -> str | None:
+    """Return such a run's network, seed, optimiser and data. Its simulator is today's."""
+    found = re.match(r"(WPDNet|FEN2N)Config\(.*?\. (\d+ [\w -]+ \(sha256 \w+\))?", identity)
     return found[0] if found else None
 
 
@@ -99,7 +99,7 @@ def restore(
 ) -> tuple[History, dict[str, Tensor]]:
     """Load the weights and the optimisers' state; return the history and the best weights."""
     history = _history(path)
-    if (_blind(history.identity) or history.identity) != (_blind(identity) or identity):
+    if (_format_1(history.identity) or history.identity) != (_format_1(identity) or identity):
         raise FringelineError(
             f"{path} belongs to another run ({history.identity}). Delete it, or choose another -o."
         )

@@ -7,17 +7,15 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
-from fringeline.common.arrays import Float, Mask, Shape
+from fringeline.common.arrays import Float, Shape
+from fringeline.common.errors import FringelineError
 from fringeline.engine.families import Fen2n
 from fringeline.engine.pytorch import ModuleRunner
 from fringeline.networks.fen2n import FEN2N
-from fringeline.preprocess.oct.speckle import choose_spacing, correlation, measure_scale
-from fringeline.simulate import tissue
-from fringeline.simulate.bscans import bscan, random_device
-from fringeline.simulate.fields import grid, log_uniform
 from fringeline.simulate.oct_scores import DEVICES, psnr, unseen_scans
-from fringeline.train.neighbours import neighbour_loss
-from fringeline.train.task import Batch, Schedule, finite
+from fringeline.simulate.scan_mix import scan_pair
+from fringeline.train.neighbours import choose_spacing, correlation, neighbour_loss, paper_loss
+from fringeline.train.task import Batch, Schedule, finite, quickly
 
 _PATCH = 64  # side of a sub-image of a real scan
 
@@ -29,22 +27,15 @@ class OctRecipe:
     real_patches: int
     real_weight: float
     match_device: bool = False  # simulate only speckle like that of the real scans
-    plain: bool = False  # Neighbor2Neighbor's loss
+    plain: bool = False  # Neighbor2Neighbor's loss, in place of the paper's
 
 
-BROAD = OctRecipe(Schedule("muon", 0.006, 22_000), ((8, 128), (8, 128), (3, 224)), 1, 0.3)
-BROAD_SMALL = OctRecipe(Schedule("muon", 0.005, 5_000), ((6, 96), (6, 96), (2, 160)), 1, 0.3)
+BROAD = OctRecipe(Schedule("muon", 0.006, 30_000, echoes=3), ((8, 128), (8, 128), (3, 192)), 1, 0.3)
+BROAD_SMALL = OctRecipe(Schedule("muon", 0.005, 12_000), ((6, 96), (6, 96), (2, 160)), 1, 0.3)
 ADAPT = OctRecipe(Schedule("muon", 0.001, 3_000), ((6, 128), (2, 224)), 4, 1.0, match_device=True)
 PAPER = OctRecipe(Schedule("adam", 1e-4, 70_000, stages=5), (), 4, 1.0)
 RECIPES = {"broad": BROAD, "paper": PAPER}
 SMALL_RECIPES = RECIPES | {"broad": BROAD_SMALL}
-
-
-def _border(rng: Generator, shape: Shape) -> Mask:
-    """The blank margin that a device leaves when it aligns scans."""
-    y, x = grid(shape)
-    angle = rng.integers(4) * np.pi / 2 + rng.normal(0, 0.1) * rng.integers(2)
-    return np.asarray(y * np.sin(angle) + x * np.cos(angle) > rng.uniform(0.1, 0.48) * min(shape))
 
 
 class OctTask:
@@ -54,7 +45,7 @@ class OctTask:
     def __init__(self, network: FEN2N, recipe: OctRecipe, scans: list[Float], source: str) -> None:
         self.network = self.trained = network
         self.recipe, self.schedule = recipe, recipe.schedule
-        self._scans = [Fen2n.encode(scan)[0] for scan in scans]
+        self._scans = self.encode(scans)
         self._correlation: tuple[float, float] | None = None
         parts = []
         if scans:
@@ -70,6 +61,16 @@ class OctTask:
             devices = "with that speckle" if self._correlation else "of random devices"
             parts.append(f"Simulated B-scans {devices}, with their truth.")
         self.data = " ".join(parts)
+
+    def encode(self, scans: list[Float]) -> list[Float]:
+        """Return real scans as the network sees them."""
+        paper = hasattr(self.network.config, "form")
+        seen = [
+            Fen2n.encode(*pair, paper)[0] for pair in map(Fen2n.examine, scans) if pair[1].speckle
+        ]
+        if scans and not seen:
+            raise FringelineError("No B-scan has speckle, so there is nothing to learn from.")
+        return seen
 
     def batch(self, rng: Generator, step: int) -> Batch:
         """Simulated scans and truth, real patches, and the axis along which to pair those."""
@@ -89,23 +90,11 @@ class OctTask:
         return (*(torch.from_numpy(array) for array in (noisy, truth, real)), torch.tensor(axis))
 
     def _simulated(self, rng: Generator, shape: Shape) -> tuple[Float, Float]:
-        near = self._correlation
-        if near:
-            # Showing power in dB lowers its correlation a little.
-            axial, lateral = np.clip(np.add(near, rng.normal(0.05, 0.07, 2)), 0, 0.92)
-            near = axial, lateral
-        noisy, truth = bscan(rng, tissue.any_sample(rng, shape), random_device(rng, near))
-        if rng.random() < 0.2:
-            noisy += rng.standard_normal(shape, np.float32) * np.float32(rng.uniform(0, 20))
-        # A patch is scaled by its whole frame, which has other parts and other levels.
-        scale = measure_scale(noisy)
-        if rng.random() < 0.04:
-            border = _border(rng, shape)
-            noisy[border] = truth[border] = rng.choice([0, 255])
-        unit = max(scale.unit, 2) * log_uniform(rng, 0.7, 1.25)
-        pair = (np.stack([noisy, truth]) - scale.mean) / unit + rng.normal(0.2, 0.8)
-        pair = pair[:, ::-1] if rng.random() < 0.15 else pair
-        return pair[0].astype(np.float32), pair[1].astype(np.float32)
+        if not self._correlation:
+            return scan_pair(rng, shape)
+        # Showing power in dB lowers its correlation a little.
+        axial, lateral = np.clip(np.add(self._correlation, rng.normal(0.05, 0.07, 2)), 0, 0.92)
+        return scan_pair(rng, shape, (axial, lateral))
 
     def _real(self, rng: Generator, shape: list[int]) -> Float:
         """The brighter of two random patches, since most of a scan is empty."""
@@ -124,10 +113,12 @@ class OctTask:
         noisy, truth, real, axis = batch
         total = noisy.new_zeros(())
         if len(noisy):
-            errors = (self.network(noisy) - truth).square().mean((1, 2, 3))
+            with quickly(self.network, noisy):
+                denoised = self.network(noisy)
+            errors = (denoised.float() - truth).square().mean((1, 2, 3))
             total = total + (errors + 0.01).sqrt().mean()
         if len(real):
-            pairing = 2 + int(axis), self.spacing[int(axis)], self.recipe.plain
+            pairing = 2 + int(axis), self.spacing[int(axis)]
             total = total + self.recipe.real_weight * neighbour_loss(self.network, real, *pairing)
         return total
 
@@ -136,10 +127,10 @@ class OctTask:
 
     def probe(self) -> Tensor:
         noisy = next(unseen_scans(DEVICES["retina, coarse grain"], 1, (128, 128)))[0]
-        return torch.from_numpy(Fen2n.encode(noisy))[None]
+        return torch.from_numpy(Fen2n.encode(*Fen2n.examine(noisy), paper=True))[None]
 
     def denoise(self, scan: Float) -> Float:
-        return finite(Fen2n.apply(ModuleRunner(self.network), scan.astype(np.float32)))
+        return finite(Fen2n.apply(ModuleRunner(self.network), *Fen2n.examine(scan)))
 
     def scores(self) -> dict[str, float]:
         return {
@@ -148,3 +139,21 @@ class OctTask:
             )
             for name, device in DEVICES.items()
         }
+
+
+class PaperOctTask(OctTask):
+    """Learns as the paper does: from noisy scans alone, and from next neighbours."""
+
+    def __init__(self, network: FEN2N, recipe: OctRecipe, scans: list[Float], source: str) -> None:
+        super().__init__(network, recipe, scans, source)
+        self.data = f"{source}, without truth, by neighbour sub-sampling in cells of 2x2 px."
+
+    def batch(self, rng: Generator, step: int) -> Batch:
+        """Patches, and which pair of neighbours to take from each of their cells."""
+        count = self.recipe.real_patches
+        patches = np.stack([self._real(rng, [2 * _PATCH] * 2) for _ in range(count)])[:, None]
+        choice = rng.integers(8, size=(count, 1, _PATCH, _PATCH))
+        return torch.from_numpy(patches), torch.from_numpy(choice)
+
+    def loss(self, batch: Batch, progress: float) -> Tensor:
+        return paper_loss(self.network, batch[0], batch[1], self.recipe.plain)

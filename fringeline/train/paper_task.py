@@ -15,7 +15,7 @@ from fringeline.simulate.told_noise import Sample, as_phase
 from fringeline.train import phase_recipes
 from fringeline.train.losses import image_hybrid_loss
 from fringeline.train.phase_task import PhaseTask
-from fringeline.train.task import Batch
+from fringeline.train.task import Batch, quickly
 
 _EPOCHS = 200
 _SIDE = 256
@@ -81,7 +81,7 @@ class PaperTask(PhaseTask):
 
     def _denoise(self, batch: Batch) -> tuple[Tensor, Tensor]:
         image, _, clean, present = batch
-        with self._quickly(image):
+        with quickly(self.network, image):
             features = self.network.features(image)
         # The last layer stays in float32: bf16 would round the phase to 0.02 rad.
         return torch.where(present, self.network.phase(features.float()), clean), clean

@@ -10,7 +10,6 @@ from torch import Tensor, nn
 
 from fringeline import networks
 from fringeline.common.arrays import Float
-from fringeline.engine.cpu import has_bf16
 from fringeline.engine.families import WpdNet
 from fringeline.engine.pytorch import ModuleRunner
 from fringeline.networks.wpdnet_blocks import WPDNetConfig
@@ -82,11 +81,6 @@ class PhaseTask:
     def _denoise(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Return the denoised and the clean phase, which agree where there is no truth."""
         raise NotImplementedError
-
-    def _quickly(self, planes: Tensor) -> torch.autocast:
-        """Return a context in which a CPU that has bf16 uses it, in training steps only."""
-        quick = self.network.training and planes.is_cpu and has_bf16()
-        return torch.autocast("cpu", torch.bfloat16, enabled=quick)
 
     def _stack(self, samples: list[Sample]) -> Batch:
         noisy, clean = np.stack([(one.noisy, one.clean) for one in samples], 1)[:, :, None]

@@ -1,7 +1,7 @@
 """From the names on the command line to a training task."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +51,8 @@ def make_task(
         plan = (phase_recipes.LARGE_RECIPES if network == "wpdnet" else phase_recipes.RECIPES)[
             recipe
         ]
-        blind, run = wpdnet_blind.PRESETS[network], checkpoint.blind_run(resumed)
+        blind, run = wpdnet_blind.PRESETS[network], checkpoint.format_1_run(resumed)
+        run = run if run and run.startswith("WPDNet") else None
         if run:  # it has all the weights, whichever model it started from
             blind, model = replace(blind, batch_norm="batch_norm=True" in run), None
         if run or (model and "form" not in model.card.config):
@@ -63,9 +64,11 @@ def make_task(
         if recipe == "paper" and not data:
             raise FringelineError("The paper's recipe learns from real scans alone; give --data.")
         chosen = (oct_task.SMALL_RECIPES if small else oct_task.RECIPES)[recipe]
-        task = oct_task.OctTask(
-            fen2n.FEN2N(fen2n.PRESETS[network]), chosen, *load_scans(data, reading)
-        )
+        config = fen2n.PRESETS[network]
+        if recipe == "paper" and not checkpoint.format_1_run(resumed):
+            config = fen2n.PaperFEN2NConfig(**asdict(config))
+        kind = oct_task.PaperOctTask if recipe == "paper" else oct_task.OctTask
+        task = kind(fen2n.FEN2N(config), chosen, *load_scans(data, reading))
     if model:
         start_from(task, model)
     return task

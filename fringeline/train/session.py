@@ -24,11 +24,13 @@ def train_model(
     overwrite: bool = False,
     report: Callable[[float, History], None] = lambda progress, history: None,
     illustrate: Callable[[Path], None] = lambda model: None,
+    conclude: Callable[[], dict[str, Any]] = dict,
 ) -> dict[str, Any]:
     """Write `output` and a plot of its curves, and return the model's record.
 
     A checkpoint lies beside the output while the run lasts; the same call resumes from it.
     `illustrate` is given the model's temporary path, and may write pictures with the same stem.
+    `conclude` may choose other weights after the training, and returns what to record of that.
     """
     curves, checkpoint = output.with_suffix(".curves.png"), path_beside(output)
     for path in (output, curves):
@@ -47,6 +49,7 @@ def train_model(
         "hardware": torch.cuda.get_device_name() if on_gpu else threads,
         "parameters": sum(value.numel() for value in task.network.parameters()),
         "validation_error": round(history.best, 5),
+        **conclude(),
         "scores": task.scores(),
     }
     with saving(output, overwrite) as draft:

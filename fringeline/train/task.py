@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, TypeVar
 
+import torch
 from numpy.random import Generator
 from torch import Tensor, nn
 
 from fringeline.common.errors import FringelineError
+from fringeline.engine.cpu import has_bf16
 
 Batch = tuple[Tensor, ...]
 _Output = TypeVar("_Output")
@@ -17,6 +19,12 @@ def finite(output: _Output | None) -> _Output:
     if output is None:
         raise FringelineError("The trained network's output is not finite.")
     return output
+
+
+def quickly(network: nn.Module, planes: Tensor) -> torch.autocast:
+    """Return a context in which a CPU that has bf16 uses it, in training steps only."""
+    quick = network.training and planes.is_cpu and has_bf16()
+    return torch.autocast("cpu", torch.bfloat16, enabled=quick)
 
 
 @dataclass(frozen=True)

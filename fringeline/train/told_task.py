@@ -14,7 +14,7 @@ from fringeline.preprocess.holography.filter_bank import FILTERS
 from fringeline.simulate.told_noise import Sample
 from fringeline.train.losses import hybrid_loss
 from fringeline.train.phase_task import PhaseTask
-from fringeline.train.task import Batch
+from fringeline.train.task import Batch, quickly
 
 _ENOUGH = 0.003  # of the noise's variance; the mean that is given back afterwards leaves as much
 _UNCERTAINTY_WEIGHT = 0.05
@@ -72,7 +72,7 @@ class ToldTask(PhaseTask):
     def _judge(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         """Return the denoised phase, its squared error, and the variance expected of it."""
         cells, noisy, clean, present, filters, variance, harmonic = batch
-        with self._quickly(cells):
+        with quickly(self.network, cells):
             features = self.network.read(cells.contiguous(memory_format=torch.channels_last))
         outputs = self.network.choose(cells, features.float())
         correction, left = apply_outputs(outputs, filters, variance, harmonic)

@@ -13,6 +13,7 @@ from fringeline.acquire.files import open_stack
 from fringeline.acquire.options import ReadOptions
 from fringeline.common.arrays import Float
 from fringeline.common.errors import FringelineError
+from fringeline.preprocess.oct.spectra_checks import looks_like_spectra
 
 _MOST_PIXELS = 100_000_000
 _SMALLEST_SIDE = 32
@@ -29,6 +30,11 @@ def load_scans(paths: Sequence[Path], reading: ReadOptions | None) -> tuple[list
             raise FringelineError(f"{name}: B-scans to train on must be real and finite.")
         if min(frame.shape) < _SMALLEST_SIDE:
             raise FringelineError(f"{name}: {frame.shape} is under {_SMALLEST_SIDE} px a side.")
+        if looks_like_spectra(frame):
+            raise FringelineError(
+                f"{name} looks like raw spectra, or like B-scans on their side. Make B-scans with"
+                " `fringeline process spectra`, or give --transpose."
+            )
         if frame.min() < frame.max():
             scans.append(frame.astype(np.float32))
             digest.update(scans[-1].tobytes())

@@ -16,6 +16,8 @@ SETTINGS = {
     **{"depth_um": 3, "stripes": "none", "notch": "none", "calibration": "c.json"},
     **{"notch_frequencies": [[0.1, -0.2], [0, 0.3]], "dispersion_sign": -1},
     **{"phase_unit": "degrees", "threads": 3, "noise_rad": 0.2},
+    **{"scan_scale": "gamma", "black_level": -3, "blank_value": 255, "grain_px": [2, 4.5]},
+    **{"averaged": "yes", "denoise_strength": 0.5},
 }
 READING = {"key": "a", "channel": 0, "frame_axis": "last", "shape": [3, 4], "dtype": ">u2"}
 

@@ -11,12 +11,12 @@ from torch.nn import functional
 
 from fringeline.engine import graphs
 from fringeline.engine.cpu import CpuEngine
-from fringeline.engine.families import WpdNet
+from fringeline.engine.families import Fen2n, WpdNet
 from fringeline.engine.model import load_model, shipped_models
 from fringeline.engine.pytorch import module_of
 from fringeline.pipeline.mode import simulated_frames
 from fringeline.preprocess.holography.blind_noise import estimate_noise
-from fringeline.preprocess.oct.speckle import measure_scale
+from fringeline.preprocess.oct.form import ScanForm, measure_form
 from fringeline.simulate.dosimeter import unseen_frame
 from fringeline.unwrap.speckle_cells import speckle_cells
 
@@ -80,8 +80,9 @@ def prepared(model, kind, side=64):
     if mode == "phase":
         noise = estimate_noise(frame, WpdNet.bands(frame, None))
         return WpdNet.encode(frame, noise).inputs[None], 0.01
-    scale = measure_scale(frame)
-    return scale.normalise(frame)[None, None], min(0.5 / scale.unit, 1)
+    # The other kinds have no speckle, and so are given a unit of one grey level.
+    form = measure_form(frame) if kind == "usual" else ScanForm()
+    return Fen2n.encode(form.level(frame), form, paper=True)[None], 0.5 / form.speckle
 
 
 @pytest.mark.parametrize("kind", ["usual", "black", "saturated", "hot pixel"])

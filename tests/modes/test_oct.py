@@ -6,7 +6,7 @@ from scipy import ndimage, signal
 from support import real_frame, real_path, rms
 
 from fringeline import FringelineError, Pipeline
-from fringeline.modes import scans as stages
+from fringeline.modes import cleaning as stages
 from fringeline.simulate import oct_scores, tissue
 from fringeline.simulate.bscans import bscan, spectra
 from fringeline.simulate.oct_scores import DEVICES, psnr, unseen_scans
@@ -29,7 +29,7 @@ def test_a_rough_surface_is_not_ironed_flat(device):
 
 @pytest.mark.parametrize("device", DEVICES.values())
 def test_small_beads_stay_visible(device):
-    assert oct_scores.beads_kept(lambda scan: Pipeline("oct")(scan)["denoised"], device, 1) > 0.65
+    assert oct_scores.beads_kept(lambda scan: Pipeline("oct")(scan)["denoised"], device, 1) > 0.85
 
 
 def test_real_speckle_falls_and_a_real_edge_stays():
@@ -42,7 +42,7 @@ def test_real_speckle_falls_and_a_real_edge_stays():
     before, after = (
         oct_scores.edge_slope(phantom[k][520:580, 400:2100]) for k in ("bscan", "denoised")
     )
-    assert after > 0.8 * before
+    assert after > 0.9 * before
 
 
 @pytest.mark.parametrize(
@@ -80,7 +80,7 @@ def test_a_still_sample_does_not_flicker(rng):
 
 def test_the_notch_searches_only_now_and_then_or_takes_given_frequencies(monkeypatch):
     searches = []
-    monkeypatch.setattr(stages, "find_patterns", lambda scan: searches.append(1) or [])
+    monkeypatch.setattr(stages, "find_patterns", lambda *scan: searches.append(1) or [])
     pipeline = Pipeline("oct", denoise="none", stripes="none")
     for _ in range(stages.SEARCH_EVERY + 1):
         np.testing.assert_array_equal(pipeline(SCAN)["cleaned"], SCAN)
@@ -168,3 +168,63 @@ def test_a_misspelt_calibration_key_is_named(key, tmp_path):
     (tmp_path / "c.json").write_text(json.dumps({"dark_not": [0] * 64, key: [0] * 64, "id": 1}))
     with pytest.raises(FringelineError, match=f"{key}.*did you mean"):
         Pipeline("spectra", calibration=tmp_path / "c.json")
+
+
+def fringes(rng, depths, count=128):
+    """Return the 12-bit spectra of still reflectors, whose amplitudes are in counts."""
+    k = np.arange(1024) / 1024
+    waves = sum(size * np.cos(2 * np.pi * (at * k + rng.random())) for at, size in depths.items())
+    return np.exp(-(((k - 0.5) / 0.4) ** 2)) * (2500 + waves) + rng.normal(0, 2, (count, 1024))
+
+
+@pytest.mark.parametrize("dtype", ["u2", "f4"])
+def test_a_digitiser_that_is_full_in_one_a_scan_is_flagged(dtype, rng):
+    frame, pipeline = fringes(rng, {100: 300}), Pipeline("spectra", denoise="none")
+    assert not pipeline(frame.astype(dtype)).flags
+    frame[40] = fringes(rng, {100: 2400}, 1)
+    assert pipeline(frame.clip(0, 4095).astype(dtype)).flags == {"saturated"}
+    stated = Pipeline("spectra", denoise="none", saturation_level=3000)
+    assert stated(frame.clip(0, 3000).astype(dtype)).flags == {"saturated"}
+
+
+def test_a_balanced_detector_may_drift_but_not_clip_at_its_lower_end(rng):
+    frame = fringes(rng, {100: 20}) - fringes(rng, {}) + 200 * np.sin(np.arange(128) / 41)[:, None]
+    pipeline = Pipeline("spectra", denoise="none")
+    assert not pipeline(frame.astype("i2")).flags
+    assert pipeline((frame / 4 - 2050).clip(-2048).astype("i2")).flags == {"saturated"}
+
+
+def test_spectra_with_swapped_axes_are_refused(rng):
+    for frame in (fringes(rng, {100: 300}), spectra(rng, tissue.retina(rng, (128, 256)))):
+        with pytest.raises(FringelineError, match="transpose"):
+            Pipeline("spectra", denoise="none")(frame.T)
+
+
+@pytest.mark.parametrize("key", ["dark_sample", "dark_not"])
+def test_a_dark_spectrum_counts_without_the_reference_arms(key, tmp_path, rng):
+    dark = 200 * np.cos(2 * np.pi * 60 * np.arange(1024) / 1024)
+    (tmp_path / "c.json").write_text(json.dumps({key: dark.tolist()}))
+    pipeline = Pipeline("spectra", calibration=tmp_path / "c.json", denoise="none")
+    profile = pipeline(fringes(rng, {100: 300}) + dark)["bscan"].mean(1)
+    assert profile[100] > 45 > 0 > profile[60]
+
+
+@pytest.mark.parametrize("flow", [0, 30])
+@pytest.mark.parametrize(("top", "moving"), [(8, 48), (120, 160), (120, 60)])
+def test_an_m_mode_frame_keeps_its_still_tissue(top, moving, flow, rng):
+    still = {at: rng.rayleigh(30 * np.exp((top - at) / 60)) for at in range(top, top + 200)}
+    vessel = np.zeros((256, 512), complex)
+    vessel[:, moving : moving + 20] = flow * rng.standard_normal((256, 20, 2)).view(complex)[..., 0]
+    frame = fringes(rng, still, 256) + 256 * np.fft.irfft(vessel, 1024)
+    untouched = Pipeline("spectra", stripes="none", notch="none", denoise="none")(frame)["bscan"]
+    result = Pipeline("spectra")(frame)
+    change = (result["denoised"] - untouched).mean(1)[top + 5 : top + 150]
+    assert rms(change) < 1
+    assert result.info["fixed_pattern_rows"] == ()
+
+
+@pytest.mark.parametrize("name", ["backhand_suction", "left_index2_relaxed", "left_index_relaxed"])
+def test_real_skin_is_known_as_clipped_db_with_all_its_speckle(name):
+    form = Pipeline("oct", denoise="none")(real_frame(f"oct/skin/{name}.png")).info["scan"]
+    assert (form["scale"], form["black"], form["averaged"]) == ("dB", 0, False)
+    assert form["speckle"] == pytest.approx(23, abs=2)

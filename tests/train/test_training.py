@@ -20,6 +20,7 @@ from fringeline.train.losses import circular_ssim, hybrid_loss
 from fringeline.train.phase_recipes import BROAD
 from fringeline.train.presets import make_task
 from fringeline.train.told_task import ToldTask
+from fringeline.train.user_data import load_scans
 
 
 def small_task():
@@ -118,6 +119,22 @@ def test_a_checkpoint_of_format_1_is_resumed_in_its_own_form(tmp_path):
     task.recipe = replace(task.recipe, batches=((2, 32),), test_frames=1)
     with pytest.raises(FringelineError, match="another run"):
         fit(task, Budget(steps=10), 1, path)
+    assert fit(task, Budget(steps=10), 0, path).step == 10
+    torch.testing.assert_close(task.network.state_dict(), stored.state_dict())
+
+
+@pytest.mark.parametrize(("recipe", "optimiser"), [("broad", "muon"), ("paper", "adam")])
+def test_a_fen2n_checkpoint_of_format_1_is_resumed(recipe, optimiser, tmp_path, rng):
+    np.save(scans := tmp_path / "scans.npy", np.log(rng.exponential(size=(128, 300))))
+    identity = (
+        "FEN2NConfig(widths=(16, 32, 32, 32), cell=4, branch=8, enhanced=(2,), wspm=True), seed 0,"
+        f" {optimiser}. {load_scans([scans], None)[1]}, without truth, by neighbour sub-sampling at"
+        " (3, 4) px (speckle correlation 0.68 axial, 0.45 lateral)."
+    )
+    stored, path = make_task("fen2n-fast").network, tmp_path / "m.checkpoint"
+    history = checkpoint.History(identity, 9, 1.0, [(9, 0.0, 0.0)])
+    checkpoint.save(path, history, stored, deepcopy(stored.state_dict()), [])
+    task = make_task("fen2n-fast", recipe, [scans], resumed=path)
     assert fit(task, Budget(steps=10), 0, path).step == 10
     torch.testing.assert_close(task.network.state_dict(), stored.state_dict())
 

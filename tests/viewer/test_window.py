@@ -236,7 +236,7 @@ def test_the_oct_divider_is_dragged_and_the_a_scan_follows_the_cursor(live):
     until(lambda: painted.image[-40:, 70:150].std() < 0.4 * painted.image[-40:, :50].std())
     hover(window, spot(window, 250.5, 100, panel=0))
     until(lambda: np.array_equal(window.plots.cuts["bscan"].getData()[1], scan[:, 250]))
-    assert set(window.plots.stages) == {"receive", "read", "notch", "stripes", "denoise"}
+    assert set(window.plots.stages) == {"receive", "read", "examine", "notch", "stripes", "denoise"}
 
 
 def test_with_no_pipeline_it_says_that_it_waits(opened):

@@ -6,7 +6,7 @@ import numpy as np
 
 from fringeline.common.compiled import inner_loop
 from fringeline.common.parallel import split
-from fringeline.preprocess.holography.clipping import clipping_level
+from fringeline.preprocess.clipping import saturated_share
 
 _BLOCK = 512  # rows that are worth a thread; even, so that every block starts on the same sites
 
@@ -82,41 +82,6 @@ def measure_sites(frame: np.ndarray) -> Sites:
         means, squares = sums.sum(0) / np.maximum(counts, 1)
         variances = np.maximum(squares - means * means, 0)
     return Sites(counts, tuple(means.tolist()), tuple(variances.tolist()), float(np.max(peaks)))
-
-
-def saturated_share(frame: np.ndarray, peak: float, saturation_level: float | None) -> float:
-    """Measure the share of a frame's pixels that are saturated.
-
-    Pixels that are piled up at the top of the histogram always count, whatever their level.
-
-    Parameters
-    ----------
-    frame : (rows, columns) array
-        The camera frame, in counts. NaN pixels are not saturated.
-    peak : float
-        Its greatest value.
-    saturation_level : float or None
-        The count from which a pixel is saturated. Without it, the brightest value counts as
-        saturation if it is the full scale of some bit depth (cameras store 10 or 12 bits in 16,
-        at either end), or is 1 in a frame of floats.
-
-    Returns
-    -------
-    float
-        The share, from 0 to 1.
-    """
-    full = _is_full_scale(peak) or (peak == 1 and frame.dtype.kind == "f")
-    level = saturation_level or (peak if full else np.inf)
-    level = min(level, clipping_level(frame))
-    if not peak >= level:
-        return 0.0
-    # A whole number spares an integer frame its conversion to floats.
-    least = int(np.ceil(level)) if frame.dtype.kind in "ui" else level
-    return int(np.count_nonzero(frame >= least)) / frame.size
-
-
-def _is_full_scale(value: float) -> bool:
-    return any(0 < 2**n - value <= max(1, 2**n / 256) for n in range(8, 17))
 
 
 @inner_loop

@@ -7,8 +7,9 @@ import numpy as np
 
 from fringeline.common.arrays import LARGEST, Float, Mask
 from fringeline.common.errors import FrameError
+from fringeline.preprocess.clipping import saturated_share
 from fringeline.preprocess.holography.demodulate import Demodulated, Demodulator
-from fringeline.preprocess.holography.exposure import Exposure, measure_sites, saturated_share
+from fringeline.preprocess.holography.exposure import Exposure, measure_sites
 from fringeline.preprocess.holography.mosaic import equalise, is_mosaic
 from fringeline.preprocess.holography.noise import as_probed
 

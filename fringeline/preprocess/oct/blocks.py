@@ -28,7 +28,7 @@ def block_means(scan: Float, count: int) -> Float:
     return means
 
 
-def subtract_blocks(scan: Float, blocks: np.ndarray, columns: Float | None = None) -> Float:
+def subtract_blocks(scan: Float, blocks: np.ndarray) -> Float:
     """Subtract block values from a B-scan, interpolating them between the blocks' centres.
 
     Parameters
@@ -37,8 +37,6 @@ def subtract_blocks(scan: Float, blocks: np.ndarray, columns: Float | None = Non
         The B-scan, in any unit.
     blocks : (depth, count) array
         The values of two or more blocks, in the scan's unit.
-    columns : (A-scans,) float32 array, optional
-        A further value to subtract from each column.
 
     Returns
     -------
@@ -46,9 +44,8 @@ def subtract_blocks(scan: Float, blocks: np.ndarray, columns: Float | None = Non
         The difference, as a new array.
     """
     out = np.empty_like(scan)
-    offsets = np.zeros(scan.shape[1], np.float32) if columns is None else columns
     values = np.ascontiguousarray(blocks, np.float32)
-    _subtract(scan, values, *_spread(scan.shape[1], blocks.shape[1]), offsets, out)
+    _subtract(scan, values, *_spread(scan.shape[1], blocks.shape[1]), out)
     return out
 
 
@@ -73,18 +70,11 @@ def _means(scan: Float, edges: np.ndarray, means: Float) -> None:
 
 
 @inner_loop
-def _subtract(
-    scan: Float, blocks: Float, starts: np.ndarray, along: Float, columns: Float, out: Float
-) -> None:
+def _subtract(scan: Float, blocks: Float, starts: np.ndarray, along: Float, out: Float) -> None:
     for y in range(len(scan)):
         for block in range(len(starts) - 1):
             first, last = starts[block], starts[block + 1]
             left, rise = blocks[y, block], blocks[y, block + 1] - blocks[y, block]
-            source, target, share, stripe = (
-                scan[y, first:],
-                out[y, first:],
-                along[first:],
-                columns[first:],
-            )
+            source, target, share = scan[y, first:], out[y, first:], along[first:]
             for x in range(last - first):
-                target[x] = source[x] - left - rise * share[x] - stripe[x]
+                target[x] = source[x] - left - rise * share[x]

@@ -2,12 +2,16 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, islice
 
 import numpy as np
-from scipy import fft
+from scipy import fft, ndimage
 
 from fringeline.common.arrays import Complex, Float
+from fringeline.preprocess.oct.air import SMALLEST_SIDE, Survey, quantile
+from fringeline.preprocess.oct.blocks import subtract_blocks
+from fringeline.preprocess.oct.form import ScanForm
+from fringeline.preprocess.oct.running import running_mean
 
 Frequency = tuple[float, float]  # (row, column) in cycles per pixel
 
@@ -16,36 +20,44 @@ _RING = 3, 6  # bins: a pure tone has died away here, a layer's streak has not
 _LINE = 15  # bins on each side of a peak that give the level along its row and its column
 _WIDTH_BINS = 0.8  # standard deviation of the Gaussian notch
 _NODES = 9
+_FEWEST_ROWS = 16  # of air
+_BRIGHTER_DB = 5  # than the air, that a sample must be somewhere to show which part is the air
+_EVERYWHERE = 0.45  # of a pattern's mean strength, that each part of the air must have
+_FEW_PIXELS = 0.38  # of its strength, that the brightest 5% of the air may hold: 0.2 in speckle
 
 
-def find_patterns(scan: Float) -> list[Frequency]:
-    """Find lone spectral peaks that are as strong in one part of the frame as in any other.
+def find_patterns(scan: Float, form: ScanForm) -> list[Frequency]:
+    """Find lone spectral peaks whose wave fills the air above the sample.
 
-    Regular structure in the sample gives peaks too, but it does not reach into the air.
+    A regular sample gives peaks too. It does not reach into the air, or else it leaves no air.
 
     Parameters
     ----------
     scan : (depth, A-scans) float32 array
-        The B-scan, in any unit.
+        The B-scan's level.
+    form : ScanForm
+        The scan's.
 
     Returns
     -------
     list of (float, float)
         Up to six (row, column) frequencies in cycles per pixel; none if a side is under 32 px.
     """
-    if min(scan.shape) < 32:
+    if min(scan.shape) < SMALLEST_SIDE or not form.speckle:
         return []
     centred = scan - scan.mean()
     centred /= np.abs(centred[::8]).max() + np.float32(1e-30)
     top = centred[: max(len(scan) // 4, 32)]  # flat layers drown horizontal patterns, but not here
     found: list[Frequency] = []
-    for peak in chain(_lone_peaks(centred), _lone_peaks(top - top.mean())):
+    parts = centred, top - top.mean()
+    for peak in chain.from_iterable(islice(_lone_peaks(part), _MOST_PEAKS + 2) for part in parts):
         known = (np.multiply(sign, other) for other in found for sign in (1, -1))
         new = all(
             np.abs(((other - peak + 0.5) % 1 - 0.5) * scan.shape).max() > 2 for other in known
         )
-        if new and len(found) < _MOST_PEAKS and _everywhere(centred, peak):
+        if new and len(found) < _MOST_PEAKS and _is_stray(scan, form, peak):
             found.append(peak)
+            scan = notch(scan, [peak])
     return found
 
 
@@ -86,15 +98,58 @@ def _lone_peaks(centred: Float) -> Iterator[Frequency]:
             yield float(f_row), float(f_column)
 
 
-def _everywhere(centred: Float, frequency: Frequency) -> bool:
-    down, across = (_basis(n, f) for n, f in zip(centred.shape, frequency, strict=True))
-    local = _local_amplitude(centred, down[0], across[0])
-    whole = local.mean()
-    share = (local * whole.conjugate()).real / abs(whole) ** 2
-    return bool(min(share.mean(0).min(), share.mean(1).min()) > 0.45)
+def _is_stray(scan: Float, form: ScanForm, frequency: Frequency) -> bool:
+    survey = Survey.of(notch(scan, [frequency]), form)
+    rows = int(survey.air.all(1).sum())
+    sample = survey.db[~survey.dark]
+    if (
+        rows < _FEWEST_ROWS
+        or not sample.size
+        or np.percentile(sample, 75) < survey.floor + _BRIGHTER_DB
+    ):
+        return False
+    if np.hypot(frequency[0] * rows, frequency[1] * scan.shape[1]) < 2:  # waves in the air
+        return False
+    air = scan[:rows] - scan[:rows].mean()
+    down, across = (
+        np.exp(-2j * np.pi * f * np.arange(n)) for f, n in zip(frequency, air.shape, strict=True)
+    )
+    wave = np.outer(down, across).astype(np.complex64)
+    whole = (air * wave).mean()
+    shares = (air * wave / whole).real
+    parts = (part.mean() for axis in (0, 1) for part in np.array_split(shares, 2 + axis, axis))
+    if min(parts) < _EVERYWHERE or abs(whole) < _EVERYWHERE * abs(_amplitude(scan, frequency)):
+        return False
+    # A row of beads makes its wave from a few bright pixels, and a pattern from all.
+    return bool(shares.sum(where=air > quantile(air, 0.95)) < _FEW_PIXELS * shares.size)
 
 
-def notch(scan: Float, frequencies: list[Frequency]) -> Float:
+def _amplitude(scan: Float, frequency: Frequency, weights: Float | float = 1) -> complex:
+    """Return half of a wave's complex amplitude, as a weighted mean over the frame."""
+    down, across = (_basis(n, f)[0] for n, f in zip(scan.shape, frequency, strict=True))
+    local = _local_amplitude((scan - scan.mean()) * weights, down, across)
+    return complex(local.mean() / (np.mean(weights) + 1e-9))
+
+
+def remove_patterns(level: Float, form: ScanForm, frequencies: list[Frequency]) -> Float:
+    """Return a B-scan's level without the patterns that `find_patterns` found.
+
+    Stray light adds power, so it fades where the sample is bright. A pattern that came in after the
+    display's curve does not. Whatever lies between is measured.
+    """
+    survey = Survey.of(level, form)
+    over = np.where(survey.dark, 0, running_mean(survey.db, 3) - survey.floor).clip(0)
+    over = ndimage.maximum_filter(over, (7, 3))  # a surface lies anywhere within its block
+    fade = subtract_blocks(np.zeros_like(level), -(10 ** (-over / 10)))
+    # On a scale of its own, the pattern is a plain wave there. Its logarithm would be none.
+    scan = level if form.zero is None else form.value(level.copy())
+    dark, bright = (_amplitude(scan, frequencies[0], part) for part in (fade, 1 - fade))
+    # On a linear scale the sample's speckle would drown it, and it is far too weak there to matter.
+    left = np.clip((bright / (dark + 1e-30)).real, 0, 1) * (form.scale in ("dB", "gamma"))
+    return form.level(notch(scan, frequencies, np.float32(left) + np.float32(1 - left) * fade))
+
+
+def notch(scan: Float, frequencies: list[Frequency], share: Float | None = None) -> Float:
     """Subtract each frequency through a Gaussian notch, which has no edge to ring.
 
     Shifting the frequency to zero, blurring, and shifting back is the same filter as a notch in the
@@ -106,13 +161,15 @@ def notch(scan: Float, frequencies: list[Frequency]) -> Float:
         The B-scan, in any unit.
     frequencies : list of (float, float)
         The (row, column) frequencies in cycles per pixel, as from `find_patterns`.
+    share : (depth, A-scans) float32 array, optional
+        How much of them each pixel shows, from 0 to 1.
 
     Returns
     -------
     (depth, A-scans) float32 array
         The scan without those patterns, as a new array.
     """
-    mean = scan.mean()
+    mean = scan.mean() if share is None else np.vdot(scan, share) / share.sum()
     out = scan - mean
     for frequency in frequencies:
         down, across = (_basis(n, f) for n, f in zip(scan.shape, frequency, strict=True))
@@ -120,8 +177,12 @@ def notch(scan: Float, frequencies: list[Frequency]) -> Float:
         lone = all(
             abs((2 * f + 0.5) % 1 - 0.5) * n < 1 for f, n in zip(frequency, scan.shape, strict=True)
         )
-        wave = (1 if lone else 2) * down[1] @ _local_amplitude(out, down[0], across[0])
-        out -= wave.view(np.float32) @ across[1].conj().view(np.float32).T
+        local = _local_amplitude(out if share is None else out * share, down[0], across[0])
+        if share is not None:
+            local /= np.abs(down[0]).T @ np.square(share) @ np.abs(across[0]) + np.float32(0.01)
+        wave = (1 if lone else 2) * down[1] @ local
+        pattern = wave.view(np.float32) @ across[1].conj().view(np.float32).T
+        out -= pattern if share is None else pattern * share
     out += mean
     return out
 

@@ -8,13 +8,13 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from scipy import fft, ndimage
 
-from fringeline.common.arrays import Complex, Float, Index
+from fringeline.common.arrays import Complex, Float, Index, Mask
 from fringeline.common.compiled import kernel
 from fringeline.common.errors import FringelineError
 from fringeline.common.parallel import split
+from fringeline.preprocess.oct.fixed_pattern import find_fixed_pattern
 
 _TAPS = 8
-_RUN = 8  # A-scans that share one estimate of their scatter
 _BLOCK = 32  # A-scans transformed at a time, so that they stay in the cache
 
 
@@ -77,7 +77,7 @@ class Reconstructor:
         The corrections, each of length `samples`.
     background : (spectra, samples) array or None
         Spectra in counts whose mean is subtracted. With None, the calibration's dark spectra are
-        used, or else the smooth envelope of each frame's mean spectrum.
+        used and, unless one is of the reference arm, the smooth envelope of each frame's rest.
 
     Raises
     ------
@@ -92,11 +92,11 @@ class Reconstructor:
                     f"The spectra have {samples} samples, but the calibration's {name} has "
                     f"{length}. Frames are A-scan x sample."
                 )
-        self._dark = None if background is None else background.mean(0, dtype=np.float32)
-        if self._dark is None and calibration.dark_ref:
-            neither = np.array(calibration.dark_not or 0)
-            sample = np.array(calibration.dark_sample or neither)
-            self._dark = (np.array(calibration.dark_ref) + sample - neither).astype(np.float32)
+        neither = np.array(calibration.dark_not or np.zeros(samples))
+        arms = (np.array(arm or neither) for arm in (calibration.dark_ref, calibration.dark_sample))
+        dark = sum(arms) - neither if background is None else background.mean(0)
+        self._dark = np.asarray(dark, np.float32)
+        self._has_source = background is not None or calibration.dark_ref is not None
         positions = np.array(calibration.klinear or range(samples), float)
         if not (
             positions.min() > -2
@@ -117,7 +117,7 @@ class Reconstructor:
 
     def __call__(
         self, spectra: Float, dispersion_sign: int = 1, fixed_pattern: bool = True
-    ) -> Float:
+    ) -> tuple[Float, Mask]:
         """Reconstruct one B-scan.
 
         Parameters
@@ -131,16 +131,19 @@ class Reconstructor:
 
         Returns
         -------
-        (samples // 2, A-scans) float32 array
+        scan : (samples // 2, A-scans) float32 array
             Power in dB, with depth down the rows.
+        fixed : (samples // 2,) bool array
+            The rows from which a fixed pattern was subtracted.
         """
         count, samples = spectra.shape
         sample = spectra[:: max(1, count // 128)]
         sample = sample[np.isfinite(sample).all(1)]
         dark = self._dark
-        if dark is None:
+        if not self._has_source:
             # Only the source's envelope: the whole mean spectrum would take a mirror with it.
-            dark = ndimage.gaussian_filter1d(sample.sum(0) / max(len(sample), 1), samples / 24)
+            rest = sample.sum(0) / max(len(sample), 1) - dark
+            dark = dark + ndimage.gaussian_filter1d(rest, samples / 24)
         factor = self._factor if dispersion_sign > 0 else self._factor.conj()
 
         def depths(rows: Float) -> Complex:
@@ -149,7 +152,7 @@ class Reconstructor:
 
         fixed = np.zeros(samples // 2, np.complex64)
         if fixed_pattern and len(sample) >= 16:
-            fixed[:] = _fixed_pattern(depths(sample))
+            fixed[:] = find_fixed_pattern(depths(sample))
         out = np.empty((samples // 2, count), np.float32)
 
         def transform(first: int, last: int) -> None:
@@ -160,50 +163,17 @@ class Reconstructor:
         split(transform, count, _BLOCK)
         np.log10(out, out=out)
         out *= np.float32(10)
-        return out
+        return out, fixed != 0
 
     def sharper_sign(self, spectra: Float) -> int | None:
         """Return the dispersion sign that focuses the scan better, or None if neither does."""
         sharpness = {}
         for sign in (1, -1):
-            scan = self(spectra[:: max(1, len(spectra) // 128)], sign)
+            scan = self(spectra[:: max(1, len(spectra) // 128)], sign)[0]
             decibels = np.nan_to_num(scan[len(scan) // 25 :].astype(float), nan=-200)
             sharpness[sign] = np.sum(10 ** (decibels / 5))
         ratio = sharpness[1] / sharpness[-1]
         return 1 if ratio > 1.05 else -1 if ratio < 1 / 1.05 else None
-
-
-def _fixed_pattern(field: Complex) -> Complex:
-    """Return, for each depth, what all A-scans share in amplitude and phase.
-
-    A sample that is being scanned shares nothing in this way.
-
-    A lone peak may be a real flat surface, and stays. So does everything if no A-scans differ, and
-    whatever is too weak to be told from the mean of the speckle.
-    """
-    varying = field.var(1)
-    brightest = ndimage.uniform_filter1d(varying, 5)[len(field) // 25 :].max()
-    scanned = brightest > 10 * np.median(varying)
-    shared, scatter = _quiet_mean(field)
-    power = np.abs(shared) ** 2
-    lone = ndimage.maximum_filter1d(power > 30 * ndimage.median_filter(power, 61), 7)
-    return np.where(scanned & ~lone & (power > scatter / 4), shared, 0)
-
-
-def _quiet_mean(field: Complex) -> tuple[Complex, Float]:
-    """Return each depth's mean and variance, weighting A-scans by how quiet they are there.
-
-    A plain mean keeps some of the tissue, and taking it out would draw that into the air beside.
-    """
-    runs = field[:, : field.shape[1] // _RUN * _RUN].reshape(len(field), -1, _RUN)
-    means = runs.mean(2)
-    spread = (np.abs(runs - means[..., None]) ** 2).mean(2)
-    shared = means.mean(1)
-    for _ in range(2):
-        scatter = spread + np.abs(means - shared[:, None]) ** 2
-        weights = 1 / (ndimage.correlate1d(scatter, [1 / 3] * 3, axis=0) + np.float32(1e-20))
-        shared = (means * weights).sum(1) / weights.sum(1)
-    return shared, 1 / weights.mean(1)
 
 
 @kernel

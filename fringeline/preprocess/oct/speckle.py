@@ -1,124 +1,54 @@
-"""Measure a B-scan's speckle, and put the scan on the scale that FEN2N works in."""
+"""The laws of speckle in dB, which tell its size from what a display leaves of it."""
 
-import math
-from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
-from scipy import ndimage
 
-from fringeline.common.arrays import Float
-from fringeline.common.compiled import inner_loop
+from fringeline.common.compiled import kernel
 
-_LAG = 4  # A-scans: past most speckle grains, yet within most layers
-_LAGS = 12
-
-
-@dataclass(frozen=True)
-class Scale:
-    mean: float
-    unit: float
-
-    def normalise(self, scan: Float, multiple: int = 1) -> Float:
-        """Return (scan - mean) / unit, clipped to +-60 and mirrored up to sides of `multiple`."""
-        out = np.empty(scan.shape, np.float32)
-        _rescale(np.ravel(scan), np.float32(self.mean), np.float32(1 / self.unit), out.ravel())
-        extra = [(0, -side % multiple) for side in scan.shape]
-        return np.pad(out, extra, "symmetric") if any(after for _, after in extra) else out
-
-    def restore(self, output: Float, shape: tuple[int, ...]) -> Float | None:
-        """Undo `normalise` on a denoised scan, or return None if that is not finite.
-
-        The mean is made the scan's own, since the brightness is a measurement.
-        """
-        out = np.empty(shape, np.float32)
-        return out if _restore(output, np.float32(self.unit), self.mean, out) else None
+SPECKLE_DB = 5.57  # the standard deviation of fully developed speckle
+SKEW = -1.14  # and its skewness
+# Evenly likely values of it, in standard deviations about its mean.
+_POWERS = -np.log(1 - (np.arange(1000) + 0.5) / 1000)
+_VALUES = (np.log(_POWERS) - np.log(_POWERS).mean()) / np.log(_POWERS).std()
+_SHARES = np.arange(0, 1000, 5) / 1000
+_CLIPPED = np.maximum(_VALUES, _VALUES[::5, None])
+_STEPS = _CLIPPED @ (4 * (np.arange(1000) + 0.5) / 1000 - 2) / 1000  # Gini's mean difference
+_HEIGHTS = _CLIPPED.mean(1) - _VALUES[::5]
+_FINE = 200  # entries for each standard deviation
+_STEP_BY_HEIGHT = np.interp((np.arange(5 * _FINE) + 0.5) / _FINE, _HEIGHTS[::-1], _STEPS[::-1])
+STEP = float(_STEPS[0])  # the mean absolute difference of two values, in standard deviations
 
 
-@inner_loop
-def _restore(output: Float, unit: np.float32, mean: float, out: Float) -> bool:
-    total = 0.0
-    for y in range(len(out)):
-        row, part = output[y], np.float32(0)
-        for x in range(out.shape[1]):
-            part += row[x]
-        total += float(part)
-    offset = np.float32(mean - unit * total / out.size)
-    for y in range(len(out)):
-        row, target = output[y], out[y]
-        for x in range(target.size):
-            target[x] = row[x] * unit + offset
-    return bool(np.isfinite(offset))
+def step_when_clipped(share: np.ndarray) -> np.ndarray:
+    """Return `STEP` for speckle of which this share is clipped to black."""
+    return np.asarray(np.interp(share, _SHARES, _STEPS))
 
 
-@inner_loop
-def _rescale(scan: Float, mean: np.float32, gain: np.float32, out: Float) -> None:
-    most = np.float32(60)  # no speckle goes this far; a hot pixel would overflow half precision
-    for i in range(out.size):
-        value = (scan[i] - mean) * gain
-        out[i] = most if value > most else -most if value < -most else value
+def depth_when_clipped(share: float) -> float:
+    """Return how many standard deviations speckle lies under black, if this share is clipped."""
+    return max(float(_VALUES[int(share * (_VALUES.size - 1))]), 0)
 
 
-def measure_scale(scan: Float) -> Scale:
-    """Measure the mean and the unit by which a B-scan is normalised.
-
-    Parameters
-    ----------
-    scan : (depth, A-scans) array
-        The B-scan, in grey levels or dB.
-
-    Returns
-    -------
-    Scale
-        The mean and the unit, both on the scan's own scale. The unit is the speckle's standard
-        deviation, but no less than 1/8 of the whole scan's.
-    """
-    values = np.ascontiguousarray(scan, np.float32)
-    mean, step, spread = _moments(values, max(1, len(scan) // 96), min(_LAG, scan.shape[1] - 1))
-    return Scale(mean, max(step * math.sqrt(math.pi) / 2, spread / 8, 1e-6 * abs(mean), 1e-30))
+def step_at_height(height: np.ndarray) -> np.ndarray:
+    """Return `STEP` for speckle whose mean lies this many standard deviations over black."""
+    return _STEP_BY_HEIGHT.take((height * _FINE).clip(0, _STEP_BY_HEIGHT.size - 1).astype(np.intp))
 
 
-@inner_loop
-def _moments(scan: Float, every: int, lag: int) -> tuple[float, float, float]:
-    """Return the scan's mean, its mean absolute step over `lag` and its standard deviation.
-
-    The last two are taken from one row in `every`.
-    """
-    columns, total = scan.shape[1], 0.0
-    for y in range(len(scan)):
-        row = scan[y]
-        for x in range(columns):
-            total += row[x]
-    mean, steps, sums, squares, rows = total / scan.size, 0.0, 0.0, 0.0, 0
-    for y in range(0, len(scan), every):
-        row, later, rows = scan[y], scan[y, lag:], rows + 1
-        for x in range(later.size):
-            steps += abs(later[x] - row[x])
-        for x in range(columns):
-            sums += row[x] - mean
-            squares += (row[x] - mean) ** 2
-    variance = squares / (rows * columns) - (sums / (rows * columns)) ** 2
-    return mean, steps / (rows * (columns - lag)), math.sqrt(max(variance, 0.0))
+@kernel
+def blackness(height: np.float32) -> np.float32:
+    """Return from 0 to 1 how black a ground is, whose mean is so many speckles over black."""
+    return min(max(np.float32(1) - np.float32(4) * height, np.float32(0)), np.float32(1))
 
 
-def correlation(scans: list[Float]) -> np.ndarray:
-    """Return the speckle's (axial, lateral) autocorrelation at lags 0 to 11, in brighter parts.
-
-    It comes from how differences grow with distance, after the layers are taken out.
-    """
-    growth = np.zeros((2, _LAGS))
-    for scan in scans:
-        level = ndimage.uniform_filter(scan, 15)
-        bright = level >= np.percentile(level, 70)
-        along = scan - ndimage.uniform_filter1d(scan, 31, axis=1)
-        for axis, (image, where) in enumerate(((along.T, bright.T), (scan, bright))):
-            for lag in range(1, _LAGS):
-                steps = (image[:, lag:] - image[:, :-lag])[where[:, lag:]]
-                growth[axis, lag] += np.mean(steps**2) if steps.size else 0
-    settled = growth[:, _LAGS // 2 :].mean(1, keepdims=True)
-    return 1 - growth / np.maximum(settled, 1e-30)
+def correlation(grain_px: float, lags: np.ndarray) -> np.ndarray:
+    """Return the autocorrelation of speckle, whose full width at half height is the grain."""
+    width = max(grain_px**2 - 1, 1e-3) ** 0.5 if grain_px < 1.5 else grain_px - 0.57 / grain_px
+    return np.asarray(0.5 ** np.square(2 * lags / width))
 
 
-def choose_spacing(autocorrelation: np.ndarray) -> tuple[int, int]:
-    """Return the (axial, lateral) distance in px at which speckle is all but independent."""
-    axial, lateral = (int(np.argmax(np.append(row, 0)[1:] < 0.1)) + 1 for row in autocorrelation)
-    return axial, lateral
+@lru_cache(64)
+def variance_of_mean(grain_px: float, weights: tuple[float, ...]) -> float:
+    """Return the variance of a weighted sum of neighbours along one axis, over that of one."""
+    at = np.arange(len(weights))
+    return float(np.dot(weights, correlation(grain_px, at[:, None] - at)) @ weights)

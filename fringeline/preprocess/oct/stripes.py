@@ -1,14 +1,7 @@
-"""Tell fixed-pattern stripes from the sample in a B-scan (depth x A-scan), and take them out.
+"""Find the level lines in a B-scan that can be shown not to be the sample's.
 
-A flat sample looks much like a stripe, so nothing is removed without evidence:
-
-- Above the sample there is only air, and every narrow line there is a stripe, unless it is as
-  bright as a real surface.
-- Inside the sample a line must cross the whole width, have the same signal above as beneath, and
-  stay straight or still while the tissue around it does not.
-- A vertical stripe must run through the air as well as through the tissue; a shadow does not.
-
-The work is done on the means of blocks of A-scans.
+A fixed pattern crosses the whole width at one depth, has no speckle of its own, and adds its power
+to whatever else is there. A flat sample can look much the same, so a line stays without evidence.
 """
 
 from dataclasses import dataclass
@@ -17,14 +10,20 @@ import numpy as np
 from scipy import ndimage
 
 from fringeline.common.arrays import Float, Mask
-from fringeline.common.compiled import kernel
-from fringeline.preprocess.oct.blocks import block_means, subtract_blocks
+from fringeline.preprocess.oct.air import Survey, added_db, quantile
 from fringeline.preprocess.oct.running import running_mean, running_median
 
-_BLOCKS = 16
-_MARGIN = 14  # rows above the sample that are left alone
+_BASELINE = 61  # rows; the air's own level is their median
+_SHOWS, _PROVES = 2.5, 4.0  # standard errors
+_TELLING_DB = 3  # over the air; a fainter line has the noise's speckle in any case
+_REFLECTOR_DB = 14  # from which a line may as well be a coverslip or a mirror
+_OUTSHINES_DB = 6  # and is, if it stands this far over the third brightest
+_ZERO_DELAY = 50  # the line at zero delay lies in this part of the rows, at the top
+_NARROW = 11  # rows, of which a line in the sample takes under half
+_BROAD = 31  # rows, over which the sample's own layers are looked at
+_SMOOTH = 0.85  # of the sample's speckle, under which a line in it has none of its own
 _MEMORY = 8  # frames in the running stack
-SMALLEST_SIDE = 32
+_F = np.float32
 
 
 @dataclass
@@ -34,184 +33,137 @@ class BlockHistory:
     blocks: Float
     count: int = 1
 
+    @classmethod
+    def after(cls, earlier: "BlockHistory | None", blocks: Float) -> "BlockHistory":
+        if earlier is None:
+            return cls(blocks)
+        count = min(earlier.count + 1, _MEMORY)
+        return cls(earlier.blocks + (blocks - earlier.blocks) / _F(count), count)
 
-@dataclass
-class _Survey:
-    blocks: Float  # (rows, blocks)
-    row_noise: Float  # the speckle's standard deviation in each row
-    noise: float  # and in the tissue
-    error: float  # the scatter of a block's mean
 
-
-def remove_stripes(
-    scan: Float, stack: BlockHistory | None = None, blocked: Float | None = None
-) -> tuple[Float, BlockHistory | None]:
-    """Subtract horizontal and vertical fixed-pattern stripes from a B-scan.
+def find_stripes(survey: Survey, stack_db: Float) -> Float:
+    """Return what level fixed-pattern lines add to each block of a B-scan.
 
     Parameters
     ----------
-    scan : (depth, A-scans) float32 array
-        The B-scan, in grey levels or dB.
-    stack : BlockHistory, optional
-        The history that the call for the previous scan returned.
-    blocked : (depth, any width) array, optional
-        A frame in the scan's unit, taken with the sample arm blocked. It shows the lines for
-        certain.
+    survey : Survey
+        The scan's.
+    stack_db : (rows, blocks) float32 array
+        The running mean of the last scans' blocks, this one's included.
 
     Returns
     -------
-    cleaned : (depth, A-scans) float32 array
-        The scan without stripes. One with a side under 32 px is only copied.
-    stack : BlockHistory or None
-        The history to pass with the next scan; None for such a small scan.
+    (rows, blocks) float32 array
+        In dB, and exactly 0 in the rows that have no such line.
     """
-    if min(scan.shape) < SMALLEST_SIDE:
-        return scan.copy(), None
-    survey = _survey(scan)
-    if stack is None:
-        stack = BlockHistory(survey.blocks)
-    else:
-        count = min(stack.count + 1, _MEMORY)
-        stack = BlockHistory(
-            stack.blocks + (survey.blocks - stack.blocks) / np.float32(count), count
+    heights, air_db = _lines_in_air(survey)
+    out = np.zeros_like(survey.db)
+    if (rows := np.flatnonzero(heights)).size:
+        # Where such a line runs on into the sample, the brightest near by says how little it adds.
+        first = max(min(int(survey.air.all(1).sum()), rows[-1]) - _NARROW, 0)
+        part, under = np.s_[first : rows[-1] + _NARROW], np.zeros_like(out)
+        near = ndimage.maximum_filter(
+            running_mean(survey.db[part] - heights[part, None], 3), (5, 3)
         )
-    if survey.noise == 0:
-        return scan.copy(), stack
-    air = _find_air(survey)
-    if blocked is None:
-        lines = np.where(
-            air, _lines_in_air(survey, air)[:, None], _lines_in_tissue(survey, stack, air)[:, None]
-        )
-    else:
-        lines = _known_lines(survey, blocked)
-    columns = _vertical_stripes(scan, int(air.all(1).sum()))
-    return subtract_blocks(scan, lines, columns), stack
+        under[part] = np.where(survey.air[part], 0, near - air_db[part, None])
+        out[rows] = added_db(heights[rows, None], under[rows])
+    inside = survey.air.sum(1) == 0
+    out[inside] += _lines_in_sample(survey, stack_db, inside)[inside, None]
+    return out
 
 
-def _survey(scan: Float) -> _Survey:
-    blocks = block_means(scan, min(_BLOCKS, scan.shape[1] // 16))
-    row_noise = _row_steps(scan) * np.float32(np.sqrt(np.pi) / 2)
-    noise = _quantile(row_noise, 0.8)
-    # Neighbouring blocks see much the same structure; what differs between rows too is speckle.
-    across = np.diff(blocks, axis=1)
-    error = _quantile(np.abs(across[3:] - across[:-3]).mean(1), 0.6) * np.sqrt(np.pi / 2) / 2
-    return _Survey(blocks, row_noise, noise, max(error, 1e-3 * noise))
-
-
-def _quantile(values: np.ndarray, share: float) -> float:
-    at = int(share * (values.size - 1))
-    return float(np.partition(values, at, axis=None)[at])
-
-
-def _find_air(survey: _Survey) -> Mask:
-    """Return a (rows, blocks) mask of the rows above each block's first sign of a sample."""
-    blocks, noise = survey.blocks, survey.noise
-    level = running_mean(blocks, 7)
-    floor = _quantile(level.mean(1)[survey.row_noise > 0], 0.1)  # a blank border is no floor
-    # A dense band of lines is bright too, but it is jagged in depth and has little speckle.
-    fine = blocks - running_mean(blocks, 5)
-    jagged = (
-        running_mean(fine.mean(1) ** 2, 61) > 4 * running_mean(fine.var(1), 61) / blocks.shape[1]
+def known_stripes(survey: Survey, blocked_db: Float) -> Float:
+    """Do as `find_stripes` for the lines in a frame with the sample arm blocked, and no others."""
+    profile = blocked_db.mean(1)
+    heights = profile - ndimage.percentile_filter(profile, 30, len(profile) // 3)
+    error = survey.error / np.sqrt(survey.db.shape[1])
+    heights[heights < _PROVES * error] = 0
+    over = np.maximum(running_mean(survey.db - profile[:, None], 3) - 2 * survey.error, 0)
+    under = 10 * np.log10(
+        1 + (10 ** (np.minimum(over, 100) / 10) - 1) * 10 ** (heights[:, None] / 10)
     )
-    pattern = jagged & (running_mean(survey.row_noise, 15) < 0.8 * noise)
-    lasting = ndimage.minimum_filter1d(running_mean(blocks, 3), 9, axis=0)
-    raised = (lasting > floor + 0.6 * noise) & ~pattern[:, None]
-    sample = running_mean(raised.astype(np.float32), 9) > 0.5
-    uneven = level - level.min(1, keepdims=True) - 3 * survey.error
-    sample |= uneven > np.where(pattern, 1.5, 0.5)[:, None] * noise
-    # A coverslip or a mirror may have nothing beneath it, but it outshines what is stray.
-    bright = floor + max(0.75 * (_quantile(level, 0.98) - floor), 3 * noise)
-    surface = ndimage.uniform_filter1d(blocks, 3, axis=1) > bright
-    sample[len(blocks) // 50 :] |= surface[len(blocks) // 50 :]  # above that is the zero-delay line
-    top = np.where(sample.any(0), sample.argmax(0), len(blocks) + _MARGIN)
-    return np.arange(len(blocks))[:, None] < ndimage.minimum_filter1d(top, 3) - _MARGIN
+    return added_db(heights[:, None], under).astype(np.float32)
 
 
-def _lines_in_air(survey: _Survey, air: Mask) -> Float:
-    counts = air.sum(1)
-    rows = np.count_nonzero(counts >= max(air.shape[1] // 4, 1))
-    lines = np.zeros(len(air), np.float32)
-    if rows >= 8:
-        profile = (survey.blocks * air).sum(1)[:rows] / counts[:rows]
-        lines[:rows] = profile - running_mean(running_median(profile, 61), 15)
-    return lines * (survey.row_noise > 0)
+def _lines_in_air(survey: Survey) -> tuple[Float, Float]:
+    """Return each row's stray line and the air's own level, in dB."""
+    heights, air_db = np.zeros((2, len(survey.db)), np.float32)
+    counts = survey.air.sum(1)
+    if (rows := np.count_nonzero(counts >= max(survey.air.shape[1] // 4, 1))) < 8:
+        return heights, air_db
+    air, counts = survey.air[:rows], counts[:rows]
+    profile, roughness = ((a[:rows] * air).sum(1) / counts for a in (survey.db, survey.roughness))
+    air_db[:rows] = running_mean(running_median(profile, _BASELINE), 15)
+    over, error = profile - air_db[:rows], survey.error / np.sqrt(counts)
+    shows = np.abs(over) > _SHOWS * error
+    if over.max() < _TELLING_DB:
+        return heights, air_db
+    labels, _ = ndimage.label(shows & (over > _TELLING_DB / 2))
+    stray, real = _judge(survey, labels, over, roughness, ~shows)
+    top = np.arange(rows) <= len(heights) // _ZERO_DELAY
+    real[labels[top]] = False
+    # A faint line cannot be judged by itself. It goes where brighter ones have shown the fault.
+    goes = stray[labels] if not stray[labels[~top]].any() else shows
+    kept = ndimage.maximum_filter1d(real[labels], 5)
+    heights[:rows] = np.where(goes & ~kept, over, 0)
+    return heights, air_db
 
 
-def _lines_in_tissue(survey: _Survey, stack: BlockHistory, air: Mask) -> Float:
-    blocks, error = survey.blocks, survey.error
-    lines = np.zeros(len(blocks), np.float32)
+def _judge(
+    survey: Survey, labels: np.ndarray, over: Float, roughness: Float, plain: Mask
+) -> tuple[Mask, Mask]:
+    """Return, by label, which lines are shown to be stray, and which to be real."""
+    rows, weights = labels.size, np.where(labels > 0, over, 0)
+    total = np.bincount(labels, weights) + 1e-9
+    np.maximum.at(peak := np.zeros(total.size, over.dtype), labels, over)
+    usual = quantile(roughness[plain] if plain.any() else roughness, 0.5) + 1e-9
+    error = max(quantile(np.abs(np.diff(roughness)), 0.5) / usual, 0.02)
+    # Steady light over noise follows Rice's law, whose contrast falls as the light rises.
+    steady = np.maximum(10 ** (np.minimum(over, 100) / 10) - 1, 0) / 1.5
+    expected, seen = (
+        np.bincount(labels, weights * values) / total
+        for values in (np.sqrt(1 + 2 * steady) / (1 + steady), roughness / usual)
+    )
+    error *= np.sqrt(np.bincount(labels, weights**2)) / total
+    between = (1 + expected) / 2
+    stray = (seen < np.minimum(between, 1 - _PROVES * error)) & (peak > _TELLING_DB)
+    # Where the air between the lines has steady light too, it is smoother than speckle.
+    real = seen * min(usual, 1) > np.maximum(between, expected + _SHOWS * error)
+    # A line that tilts by a row or two brightens from one side to the other.
+    air, db = survey.air[:rows], survey.db[:rows]
+    across = np.linspace(-0.5, 0.5, air.shape[1])
+    across = air * (across - (air @ across / air.sum(1))[:, None])
+    moment = np.square(across).sum(1) + 1e-9
+    change = np.abs((across * db).sum(1)) / moment - _SHOWS * survey.error / np.sqrt(moment)
+    real |= np.bincount(labels, weights * change) / total > np.maximum(peak, 2 * _TELLING_DB) / 2
+    third = np.sort(np.append(peak[1:], (0, 0, 0)))[-3]
+    real |= peak > max(_REFLECTOR_DB, third + _OUTSHINES_DB)
+    stray[0] = real[0] = False
+    return stray, real
+
+
+def _lines_in_sample(survey: Survey, stack: Float, inside: Mask) -> Float:
+    """Return the height of each line that stays straight or still while the sample does not."""
+    error, lines = survey.error, np.zeros(len(stack), np.float32)
+    roughness, profile = survey.roughness.mean(1), survey.db.mean(1)
+    suspect = inside & (roughness < _SMOOTH * running_median(roughness, _NARROW))
+    if not (suspect & (profile > running_median(profile, _NARROW) + error)).any():
+        return lines
     # Stacking cannot be counted on to calm the speckle, since a still sample repeats it.
-    broad = running_median(stack.blocks, 11)
-    narrow = stack.blocks - broad
-    height = narrow.mean(1)
-    level = broad.mean(1)
-    above, beneath = (level.take(np.arange(len(level)) + n, mode="clip") for n in (-6, 6))
-    size = np.abs(height)
-    suspect = (size > np.maximum(1.2 * error, np.abs(above - beneath))) & (size < 3 * survey.noise)
-    suspect &= ~air.all(1)
-    suspect[suspect] = narrow[suspect].std(1) < 1.5 * error + 0.2 * size[suspect]
+    broad = running_median(stack, _NARROW)
+    narrow, level = stack - broad, broad.mean(1)
+    height, rows = narrow.mean(1), np.arange(len(level))
+    above, beneath = (level.take(rows + way * (_NARROW // 2 + 1), mode="clip") for way in (-1, 1))
+    suspect &= height > np.maximum(1.2 * error, np.abs(above - beneath))
+    suspect &= height < _REFLECTOR_DB
+    suspect[suspect] = narrow[suspect].std(1) < 1.5 * error + 0.2 * height[suspect]
     if not suspect.any():
         return lines
-    structure = running_mean(broad, 5) - running_mean(broad, 31)
-    shared = running_mean(structure.mean(1) ** 2, 31)
-    curved = running_mean(structure.var(1), 31) > 1.5 * shared + (0.6 * error) ** 2
-    now = running_median(blocks, 11)
-    change = running_mean(now, 5) - running_mean(now, 31) - structure
-    moved = running_mean((change**2).mean(1), 31) > shared + error**2
+    now = running_median(survey.db, _NARROW)
+    layers, latest = (running_mean(a, 5) - running_mean(a, _BROAD) for a in (broad, now))
+    shared = running_mean(layers.mean(1) ** 2, _BROAD)
+    curved = running_mean(layers.var(1), _BROAD) > 1.5 * shared + (0.6 * error) ** 2
+    moved = running_mean(np.square(latest - layers).mean(1), _BROAD) > shared + error**2
     # Never more than this frame shows: a line that has gone must leave no dark ghost.
-    present = (blocks - now).mean(1)
-    agreed = np.clip(height, np.minimum(present, 0), np.maximum(present, 0))
+    agreed = np.clip((survey.db - now).mean(1), 0, height)
     return np.where(suspect & (curved | moved), agreed, lines)
-
-
-def _known_lines(survey: _Survey, blocked: Float) -> Float:
-    """Return the blocked frame's lines as (rows, blocks), faded where the sample is bright.
-
-    In a log picture a line adds little where the sample is much brighter than it.
-    """
-    profile = blocked.mean(1)
-    lines = np.maximum(profile - ndimage.percentile_filter(profile, 20, len(profile) // 3), 0)
-    over = running_mean(survey.blocks - profile[:, None], 5) / survey.noise
-    return lines[:, None] * np.clip(1.25 - over / 2, 0, 1)
-
-
-def _vertical_stripes(scan: Float, air_rows: int) -> Float:
-    rows = len(scan)
-    first = min(air_rows, rows // 2) if air_rows >= 16 else rows // 8
-    edges = np.array([0, *np.linspace(first, rows, 4)]).astype(np.int64)
-    bands = _band_means(scan, edges)
-    offsets = bands - running_median(bands, 21)
-    errors = np.array([1.48 * _quantile(np.abs(band), 0.5) + 1e-20 for band in offsets.T])
-    weights = errors.min() ** 2 / errors**2
-    offset = offsets @ weights / weights.sum()
-    clear = np.abs(offset) > 4 * errors.min() / np.sqrt(weights.sum())
-    alike = offsets * np.sign(offset)[:, None]
-    everywhere = (alike > 0.3 * np.abs(offset)[:, None]).all(1)
-    everywhere &= alike[:, 0] > np.maximum(2.5 * errors[0], 0.6 * np.abs(offset))
-    return np.where(clear & everywhere, offset, 0).astype(np.float32)
-
-
-@kernel
-def _row_steps(scan: Float) -> Float:
-    """Return each row's mean absolute difference between A-scans four apart."""
-    steps = np.empty(len(scan), np.float32)
-    for y in range(len(scan)):
-        row, later, total = scan[y], scan[y, 4:], np.float32(0)
-        for x in range(later.size):
-            total += abs(later[x] - row[x])
-        steps[y] = total / later.size
-    return steps
-
-
-@kernel
-def _band_means(scan: Float, edges: np.ndarray) -> Float:
-    """Return each column's mean between consecutive row `edges`, as (columns, bands)."""
-    out = np.empty((scan.shape[1], len(edges) - 1), np.float32)
-    for band in range(len(edges) - 1):
-        total = np.zeros(scan.shape[1], np.float32)
-        for y in range(edges[band], edges[band + 1]):
-            for x in range(total.size):
-                total[x] += scan[y, x]
-        for x in range(total.size):
-            out[x, band] = total[x] / (edges[band + 1] - edges[band])
-    return out

@@ -1,4 +1,4 @@
-"""Recognise clipping by the pile of pixels at the top of the histogram, whatever its level."""
+"""Recognise saturation: by a full scale, or by a pile of pixels at the top of the histogram."""
 
 import numpy as np
 
@@ -25,6 +25,41 @@ _NEIGHBOUR_RATIO = (
     8.0  # in unclipped fringes, eight neighbours' sum follows a pixel by at most this
 )
 _LEAST_SCATTER = 0.003  # of the range; a camera's shot noise gives more, a smooth phase less
+
+
+def saturated_share(frame: np.ndarray, peak: float, saturation_level: float | None) -> float:
+    """Measure the share of a frame's pixels that are saturated.
+
+    Pixels that are piled up at the top of the histogram always count, whatever their level.
+
+    Parameters
+    ----------
+    frame : (rows, columns) array
+        The camera frame, in counts. NaN pixels are not saturated.
+    peak : float
+        Its greatest value.
+    saturation_level : float or None
+        The count from which a pixel is saturated. Without it, the brightest value counts as
+        saturation if it is the full scale of some bit depth (cameras store 10 or 12 bits in 16,
+        at either end), or is 1 in a frame of floats.
+
+    Returns
+    -------
+    float
+        The share, from 0 to 1.
+    """
+    full = _is_full_scale(peak) or (peak == 1 and frame.dtype.kind == "f")
+    level = saturation_level or (peak if full else np.inf)
+    level = min(level, clipping_level(frame))
+    if not peak >= level:
+        return 0.0
+    # A whole number spares an integer frame its conversion to floats.
+    least = int(np.ceil(level)) if frame.dtype.kind in "ui" else level
+    return int(np.count_nonzero(frame >= least)) / frame.size
+
+
+def _is_full_scale(value: float) -> bool:
+    return any(0 < 2**n - value <= max(1, 2**n / 256) for n in range(8, 17))
 
 
 def clipping_level(frame: np.ndarray) -> float:

@@ -1,0 +1,64 @@
+"""Find what a spectrometer adds to all A-scans alike, in their complex depth profiles."""
+
+import numpy as np
+from scipy import ndimage
+
+from fringeline.common.arrays import Complex, Float
+
+_STANDS_OUT = 10  # times the power of other depths
+_VESSEL = 30  # rows, from its middle to its wall at most
+_RUN = 8  # A-scans that share one estimate of their scatter
+
+
+def find_fixed_pattern(field: Complex) -> Complex:
+    """Return, for each depth, what all A-scans share in amplitude and phase.
+
+    A sample that is being scanned shares nothing in this way.
+
+    A lone peak may be a real flat surface, and stays. So does whatever is too weak to be told from
+    the mean of the speckle, and everything if the beam stands still, as in M-mode.
+    """
+    varying = field.var(1)
+    brightest = ndimage.uniform_filter1d(varying, 5)[len(field) // 25 :].max()
+    scanned = brightest > _STANDS_OUT * np.median(varying)
+    shared, scatter = _quiet_mean(field)
+    power = np.abs(shared) ** 2
+    scanned &= not _stands_still(power, varying)
+    lone = ndimage.maximum_filter1d(power > 30 * ndimage.median_filter(power, 61), 7)
+    return np.where(scanned & ~lone & (power > scatter / 4), shared, 0)
+
+
+def _stands_still(shared: Float, varying: Float) -> bool:
+    """Return whether the power that all A-scans share is a sample's.
+
+    It is if it fills some depths and is absent from many others, where a fixed pattern is
+    everywhere. It is also if it begins at a surface, and what changes lies within it.
+    """
+    top = len(shared) // 25
+    broad, moving = (
+        ndimage.median_filter(shared, 15)[top:],
+        ndimage.uniform_filter1d(varying, 5)[top:],
+    )
+    at = int(moving.argmax())
+    # A vessel may have nothing still in it, so its walls count.
+    walls = float(broad[max(at - _VESSEL, 0) : at + 1].max())
+    air = ndimage.maximum_filter1d(broad, 9)[: max(at - _VESSEL, 0) + 1].min()
+    absent = np.percentile(broad, 30) < np.percentile(moving, 30) / 2
+    inside = _STANDS_OUT * walls > moving[at] and walls > _STANDS_OUT**1.5 * air
+    return bool(inside or (absent and (broad > _STANDS_OUT * moving).any()))
+
+
+def _quiet_mean(field: Complex) -> tuple[Complex, Float]:
+    """Return each depth's mean and variance, weighting A-scans by how quiet they are there.
+
+    A plain mean keeps some of the tissue, and taking it out would draw that into the air beside.
+    """
+    runs = field[:, : field.shape[1] // _RUN * _RUN].reshape(len(field), -1, _RUN)
+    means = runs.mean(2)
+    spread = (np.abs(runs - means[..., None]) ** 2).mean(2)
+    shared = means.mean(1)
+    for _ in range(2):
+        scatter = spread + np.abs(means - shared[:, None]) ** 2
+        weights = 1 / (ndimage.correlate1d(scatter, [1 / 3] * 3, axis=0) + np.float32(1e-20))
+        shared = (means * weights).sum(1) / weights.sum(1)
+    return shared, 1 / weights.mean(1)

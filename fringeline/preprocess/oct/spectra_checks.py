@@ -1,0 +1,58 @@
+"""Tell whether a frame holds raw spectra, the right way round and within the digitiser's range."""
+
+import numpy as np
+
+from fringeline.common.arrays import Float
+from fringeline.preprocess.clipping import saturated_share
+
+
+def looks_transposed(spectra: Float) -> bool:
+    """Return whether the source's envelope, which all A-scans share, runs down the rows."""
+    some = np.nan_to_num(spectra[:: max(len(spectra) // 64, 1)], posinf=0, neginf=0).astype(float)
+    down, across = some.mean(1), some.mean(0)
+    if len(some) < 16 or down.var() < max(0.5 * some.var(), 10 * across.var()):
+        return False
+    # A balanced detector's offset may drift so too, but its fringes still have their envelope.
+    fringes = some - down[:, None]
+    return _is_humped(down) and (_fades(fringes.T) or not _fades(fringes))
+
+
+def _fades(fringes: np.ndarray) -> bool:
+    """Return whether these are much weaker at both ends of their rows than in the middle."""
+    sizes = [part.std() for part in np.array_split(fringes, 16, axis=1)]
+    return bool(np.median(sizes[4:12]) > 1.5 * max(sizes[0], sizes[-1]))
+
+
+def clipped_share(spectra: np.ndarray, saturation_level: float | None) -> float:
+    """Return the share of the samples that lie at either end of the digitiser's range."""
+    share = saturated_share(spectra, float(np.fmax.reduce(spectra, None)), saturation_level)
+    # A spectrum's dark ends may lie at a camera's zero, and do no harm there.
+    middle = spectra[:, spectra.shape[1] // 4 : -spectra.shape[1] // 4]
+    lowest = float(np.fmin.reduce(middle, None))
+    if spectra.dtype.kind in "ui" and (
+        lowest == 0 if spectra.dtype.kind == "u" else _is_rail(lowest)
+    ):
+        at_rail = middle == lowest  # a line that was lost is all zero
+        share += np.count_nonzero(at_rail[~at_rail.all(1)]) / spectra.size
+    return share
+
+
+def _is_rail(value: float) -> bool:
+    return value in [-(2**bits) for bits in range(7, 16)]
+
+
+def looks_like_spectra(frame: Float) -> bool:
+    """Return whether a frame is alike in all rows, and has a source's envelope along them."""
+    some = np.nan_to_num(frame[:: max(len(frame) // 64, 1)], posinf=0, neginf=0).astype(float)
+    if some.mean(1).var() > 0.02 * some.var():  # a B-scan changes with depth
+        return False
+    parts = np.array_split(some, 16, axis=1)
+    return any(
+        _is_humped(profile) and np.ptp(profile) > 0.3 * some.std()
+        for profile in np.array([(part.mean(), part.std()) for part in parts]).T
+    )
+
+
+def _is_humped(profile: np.ndarray) -> bool:
+    ends = max(profile[:2].mean(), profile[-2:].mean())
+    return bool(ends < np.median(profile) - 0.3 * profile.std())
