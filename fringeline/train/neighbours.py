@@ -55,6 +55,10 @@ def _spectral_loss(residual: Tensor) -> Tensor:
     return (power * weight).mean() / weight.mean()
 
 
+def _weighed(terms: tuple[Tensor, ...], regulariser: Tensor) -> Tensor:
+    return sum((w * term for w, term in zip(WEIGHTS, terms, strict=True)), GAMMA * regulariser)
+
+
 def neighbour_loss(network: nn.Module, scan: Tensor, axis: int, spacing: int) -> Tensor:
     """The paper's three terms and its regulariser, made fit for real speckle."""
     first, second = neighbour_pair(scan, axis, spacing)
@@ -71,7 +75,7 @@ def neighbour_loss(network: nn.Module, scan: Tensor, axis: int, spacing: int) ->
         _spectral_loss(residual),
     )
     regulariser = (residual - torch.cat([gap, -gap])).square().mean()
-    return sum((w * term for w, term in zip(WEIGHTS, terms, strict=True)), GAMMA * regulariser)
+    return _weighed(terms, regulariser)
 
 
 def paper_loss(network: nn.Module, scan: Tensor, choice: Tensor, plain: bool = False) -> Tensor:
@@ -90,12 +94,12 @@ def paper_loss(network: nn.Module, scan: Tensor, choice: Tensor, plain: bool = F
         gap = torch.sub(*pair(network(scan)))
     from_first, from_second = network(torch.cat([first, second])).chunk(2)
     residual = from_first - second
+    regulariser = (residual - gap).square().mean()
     if plain:
-        return residual.square().mean() + (residual - gap).square().mean()
+        return residual.square().mean() + regulariser
     terms = (
         residual.abs().mean(),
         (from_first - from_second).square().mean(),
         residual.square().mean(),  # by Parseval's theorem, the distance between the two spectra
     )
-    regulariser = (residual - gap).square().mean()
-    return sum((w * term for w, term in zip(WEIGHTS, terms, strict=True)), GAMMA * regulariser)
+    return _weighed(terms, regulariser)

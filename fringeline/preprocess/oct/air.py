@@ -10,7 +10,7 @@ from fringeline.common.compiled import inner_loop
 from fringeline.preprocess.oct.blocks import block_means
 from fringeline.preprocess.oct.form import ScanForm
 from fringeline.preprocess.oct.running import running_mean
-from fringeline.preprocess.oct.speckle import STEP, step_at_height
+from fringeline.preprocess.oct.speckle import STEP, beyond_grain, step_at_height
 
 SMALLEST_SIDE = 32  # px; a smaller scan shows too little to remove anything
 _BLOCKS = 16
@@ -51,7 +51,7 @@ class Survey:
     @classmethod
     def of(cls, level: Float, form: ScanForm) -> "Survey":
         means = block_means(level, min(_BLOCKS, level.shape[1] // 16))
-        lag = min(round(1.5 * form.grain_px[1]) + 1, level.shape[1] // means.shape[1] // 2)
+        lag = min(beyond_grain(form.grain_px[1]), level.shape[1] // means.shape[1] // 2)
         _steps(level, lag, roughness := np.empty_like(means))
         black = form.black_level
         expected = STEP if black is None else step_at_height((means - black) / form.speckle)
@@ -60,7 +60,7 @@ class Survey:
         smooth = running_mean(db, 7)
         floor = quantile(smooth.mean(1), 0.1)
         # Neighbouring blocks see much the same structure; what differs between rows too is noise.
-        apart = min(round(1.5 * form.grain_px[0]) + 1, len(db) // 2)
+        apart = min(beyond_grain(form.grain_px[0]), len(db) // 2)
         twists = np.abs(np.diff(db[apart:] - db[:-apart], axis=1))
         error = max(quantile(twists, 0.5) / 1.35, 0.01)
         sample = _sample(db, smooth, roughness, floor, error)

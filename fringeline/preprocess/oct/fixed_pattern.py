@@ -19,26 +19,23 @@ def find_fixed_pattern(field: Complex) -> Complex:
     the mean of the speckle, and everything if the beam stands still, as in M-mode.
     """
     varying = field.var(1)
-    brightest = ndimage.uniform_filter1d(varying, 5)[len(field) // 25 :].max()
-    scanned = brightest > _STANDS_OUT * np.median(varying)
+    deep = np.s_[len(field) // 25 :]  # beneath the line at zero delay
+    moving = ndimage.uniform_filter1d(varying, 5)[deep]
+    scanned = moving.max() > _STANDS_OUT * np.median(varying)
     shared, scatter = _quiet_mean(field)
     power = np.abs(shared) ** 2
-    scanned &= not _stands_still(power, varying)
+    scanned &= not _stands_still(ndimage.median_filter(power, 15)[deep], moving)
     lone = ndimage.maximum_filter1d(power > 30 * ndimage.median_filter(power, 61), 7)
     return np.where(scanned & ~lone & (power > scatter / 4), shared, 0)
 
 
-def _stands_still(shared: Float, varying: Float) -> bool:
+def _stands_still(broad: Float, moving: Float) -> bool:
     """Return whether the power that all A-scans share is a sample's.
 
     It is if it fills some depths and is absent from many others, where a fixed pattern is
     everywhere. It is also if it begins at a surface, and what changes lies within it.
+    `broad` is that power without its lone peaks, and `moving` the power that changes.
     """
-    top = len(shared) // 25
-    broad, moving = (
-        ndimage.median_filter(shared, 15)[top:],
-        ndimage.uniform_filter1d(varying, 5)[top:],
-    )
     at = int(moving.argmax())
     # A vessel may have nothing still in it, so its walls count.
     walls = float(broad[max(at - _VESSEL, 0) : at + 1].max())

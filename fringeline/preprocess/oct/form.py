@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 
 from fringeline.common.arrays import Float
-from fringeline.preprocess.oct.speckle import SKEW, SPECKLE_DB
+from fringeline.preprocess.oct.speckle import SKEW, SPECKLE_DB, beyond_grain
 from fringeline.preprocess.oct.steps import MANY, SOME, Tiles
 from fringeline.preprocess.oct.zero import find_zero
 
@@ -172,7 +172,7 @@ def _skew(tiles: Tiles, black: float | None, grain: float) -> float | None:
     A count cares neither for edges nor for how strong the speckle is from place to place.
     """
     pixels = tiles.pixels(0, tiles.means.size, 8 * MANY)
-    lag = min(round(1.5 * grain) + 1, tiles.scan.shape[1] // 6)
+    lag = min(beyond_grain(grain), tiles.scan.shape[1] // 6)
     bend = pixels.values - (pixels.beside(1, -lag) + pixels.beside(1, lag)) / 2
     if (
         black is not None

@@ -41,6 +41,11 @@ def blackness(height: np.float32) -> np.float32:
     return min(max(np.float32(1) - np.float32(4) * height, np.float32(0)), np.float32(1))
 
 
+def beyond_grain(grain_px: float) -> int:
+    """Return a distance in px at which two pixels have their own speckle."""
+    return round(1.5 * grain_px) + 1
+
+
 def correlation(grain_px: float, lags: np.ndarray) -> np.ndarray:
     """Return the autocorrelation of speckle, whose full width at half height is the grain."""
     width = max(grain_px**2 - 1, 1e-3) ** 0.5 if grain_px < 1.5 else grain_px - 0.57 / grain_px

@@ -8,7 +8,7 @@ from fringeline.preprocess.clipping import saturated_share
 
 def looks_transposed(spectra: Float) -> bool:
     """Return whether the source's envelope, which all A-scans share, runs down the rows."""
-    some = np.nan_to_num(spectra[:: max(len(spectra) // 64, 1)], posinf=0, neginf=0).astype(float)
+    some = _some_rows(spectra)
     down, across = some.mean(1), some.mean(0)
     if len(some) < 16 or down.var() < max(0.5 * some.var(), 10 * across.var()):
         return False
@@ -43,7 +43,7 @@ def _is_rail(value: float) -> bool:
 
 def looks_like_spectra(frame: Float) -> bool:
     """Return whether a frame is alike in all rows, and has a source's envelope along them."""
-    some = np.nan_to_num(frame[:: max(len(frame) // 64, 1)], posinf=0, neginf=0).astype(float)
+    some = _some_rows(frame)
     if some.mean(1).var() > 0.02 * some.var():  # a B-scan changes with depth
         return False
     parts = np.array_split(some, 16, axis=1)
@@ -51,6 +51,10 @@ def looks_like_spectra(frame: Float) -> bool:
         _is_humped(profile) and np.ptp(profile) > 0.3 * some.std()
         for profile in np.array([(part.mean(), part.std()) for part in parts]).T
     )
+
+
+def _some_rows(frame: Float) -> np.ndarray:
+    return np.nan_to_num(frame[:: max(len(frame) // 64, 1)], posinf=0, neginf=0).astype(float)
 
 
 def _is_humped(profile: np.ndarray) -> bool:
