@@ -60,7 +60,7 @@ def assert_honest(error, sigma, widest=2):
 @pytest.mark.parametrize("photons", [20, 500, 20_000])
 def test_fine_texture_ends_no_further_from_the_truth(photons, denoise, rng):
     _, raw, left = measure(rng, light_of(np.exp(1j * tissue(rng)), photons), denoise=denoise)
-    assert rms(left) < 1.05 * rms(raw)
+    assert rms(left) < (1.05 if photons == 20_000 else 1) * rms(raw)  # bright: little to remove
 
 
 @pytest.mark.parametrize("denoise", ["wpdnet-fast", "wpdnet", FORMAT_1])
