@@ -14,11 +14,7 @@ from fringeline.modes.shared import NON_FINITE
 from fringeline.modes.wrapped import AMPLITUDE
 from fringeline.pipeline.settings import NetworkSettings, Settings, setting
 from fringeline.pipeline.stage import Stage, Work
-from fringeline.preprocess.holography.blind_noise import (
-    enlargement,
-    estimate_noise,
-    speckle_ceiling,
-)
+from fringeline.preprocess.holography.blind_noise import estimate_noise, speckle_ceiling
 from fringeline.preprocess.holography.give_back import Denoised, assess
 from fringeline.preprocess.holography.phase_noise import (
     RANDOM,
@@ -26,6 +22,7 @@ from fringeline.preprocess.holography.phase_noise import (
     bounded,
     camera_variance,
 )
+from fringeline.preprocess.holography.retouching import constant_mask, enlargement
 from fringeline.preprocess.holography.ringing import add_ringing
 from fringeline.preprocess.holography.sincos import passed_share, sincos_filter
 from fringeline.unwrap.light import Optics
@@ -96,12 +93,18 @@ class DenoisePhase(Stage):
     def __call__(self, work: Work) -> None:
         wrapped = work.result["wrapped"]
         shape = wrapped.shape[0], wrapped.shape[1]
+        picture = AMPLITUDE not in work.scratch
         # An enlarged picture's noise is white only on the grid that it had before.
-        down, across = (1, 1) if AMPLITUDE in work.scratch else enlargement(wrapped)
-        wrapped = np.ascontiguousarray(wrapped[::down, ::across])
+        down, across = enlargement(wrapped) if picture else (1, 1)
+        wrapped = given = np.ascontiguousarray(wrapped[::down, ::across])
+        # A constant is no measurement, and must not be averaged with one.
+        if (mask := constant_mask(given) if picture else None) is not None:
+            wrapped = np.where(mask, np.float32(np.nan), given)
         noise, bands = self._noise(work, wrapped)
         if (denoised := self._denoise(wrapped, noise, bands)) is None:
             return work.give_up(NON_FINITE, shape)
+        if mask is not None:
+            denoised.phase[mask], denoised.uncertainty[mask] = given[mask], 0
         if wrapped.shape != shape:
             denoised = Denoised(*(a.repeat(down, 0).repeat(across, 1) for a in denoised))
         if (optics := optics_of(work)) and noise.light is not None and not noise.spiky:

@@ -7,6 +7,7 @@ from support import ROOT, real_frame, rms
 
 from fringeline import FringelineError, Pipeline
 from fringeline.common.angles import wrap
+from fringeline.preprocess.holography.retouching import constant_mask
 
 SIDE, CARRIER = 384, (0.213, 0.247)
 OPTICS = {"carrier": CARRIER, "sideband_radius": 0.11}
@@ -200,12 +201,22 @@ def test_patterns_as_sharp_as_the_pixels_are_no_noise(pattern, sigma, rng):
     assert rms(denoised - truth) < sigma + 0.003
 
 
-def test_noise_is_found_inside_a_mask_of_zeros(rng):
+@pytest.mark.parametrize(("level", "step"), [(0, 1e-9), (1, 1e-9), (1, 2 * np.pi / 256)])
+def test_noise_is_found_inside_a_mask_of_zeros(rng, level, step):
     inside = RADIUS < 100
-    result = Pipeline("phase")(inside * rng.normal(0, 0.3, RADIUS.shape))
+    frame = step * np.round(inside * rng.normal(level, 0.3, RADIUS.shape) / step)
+    result = Pipeline("phase")(frame)
+    error = result["denoised"] - level
     assert result.info["noise_rad"] == pytest.approx(0.3, rel=0.15)
-    assert rms(result["denoised"][RADIUS < 80]) < 0.03
-    assert np.mean((abs(result["denoised"]) < 2 * result["uncertainty"])[inside]) > 0.9
+    assert rms(error[inside]) < 0.05
+    assert rms(error[RADIUS < 80]) < 0.03
+    assert np.mean((abs(error) < 2 * result["uncertainty"])[inside]) > 0.9
+    assert not result["denoised"][~inside].any()
+
+
+def test_terraces_of_a_rounded_phase_are_no_mask(rng):
+    ramp = np.indices(RADIUS.shape)[1] / 40 + rng.normal(0, 0.2, RADIUS.shape)
+    assert constant_mask(np.round(ramp).astype("f4")) is None
 
 
 def test_missing_camera_pixels_do_not_dilute_the_noise(rng):

@@ -28,7 +28,6 @@ _GAP = 2.0  # speckle's tail thins out evenly, and a sample's specks or corners 
 _ROOM = 1.2  # the twist's median is sure to a tenth
 _MAIN = 0.35  # speckle that explains less of the fine structure may be a rough sample's own spikes
 _INCOHERENT = 0.4  # rad^2 in the widest band: 1 to 1.5 in pure noise, and 0.2 at 0 dB
-_ENLARGEMENTS = 2, 3, 4
 _FEW_RESIDUES = 0.05  # for each rad^2 of the checker
 _SPARE = 2.5  # by which the gain may fall short, for slight decorrelation of coarse speckle
 _F = np.float32
@@ -86,24 +85,6 @@ def speckle_ceiling(wrapped: Float, bands: Float) -> float:
     cells = Cells.of(wrapped, bands)
     gain = _speckle_gain(float(cells.residues.sum() / (cells.checker.sum() + LEAST)))
     return _SPARE * gain * float(cells.checker.sum() / max(cells.present.sum(), 1))
-
-
-def enlargement(wrapped: Float) -> tuple[int, int]:
-    """Return how often each row and each column stands in a phase whose pixels were repeated."""
-    return _repeats(wrapped), _repeats(wrapped.T)
-
-
-def _repeats(image: Float) -> int:
-    if len(image) < SIDE or (image[0] - image[1] > 0).any():
-        return 1
-    for count in _ENLARGEMENTS:
-        first = image[::count]
-        if all(np.array_equal(first, image[k::count], equal_nan=True) for k in range(1, count)):
-            # Noise differs from each row to the next, where a pattern of blocks does so at edges.
-            steps = np.abs(np.diff(first, axis=0))
-            if np.count_nonzero(steps > 0) > 2 * np.count_nonzero(steps == 0):
-                return count
-    return 1
 
 
 def _coherent(present: Float, widest: Float) -> Float:
