@@ -195,3 +195,22 @@ def test_any_frame_gives_a_finite_result_wherever_it_has_a_value(
     result = run(scan)
     assert not result.flags
     np.testing.assert_array_equal(np.isfinite(result["denoised"]), np.isfinite(result["bscan"]))
+
+
+def test_columns_of_beads_that_nearly_merge_are_no_streaks(rng):
+    beads = ndimage.distance_transform_edt((Y % 20 != 9) | (X % 20 != 9)) <= 1.5
+    noisy = image(rng, np.where(beads, 18, EMPTY_DB), (9, 2.5), looks=4)[0]
+    assert not run(noisy, denoise="none").info["streak_columns"]
+
+
+def test_an_intensity_that_is_never_negative_has_its_zero_at_0(rng):
+    beads = ndimage.distance_transform_edt(rng.random(SHAPE) > 1e-3) <= 2
+    noisy = image(rng, np.where(beads, 27, EMPTY_DB), (2, 4), display=shown("intensity"))[0]
+    form = run(noisy, denoise="none").info["scan"]
+    assert form["scale"] == "intensity"
+    assert abs(form["zero"]) < 0.05 * np.median(noisy)
+
+
+def test_detector_noise_in_a_dim_sample_does_not_hide_its_coarse_grain(rng):
+    noisy = image(rng, np.where(Y > 110, 17 - (Y - 110) / 15, EMPTY_DB), (10, 6), looks=2)[0]
+    assert run(noisy, denoise="none").info["scan"]["grain_px"][0] > 7

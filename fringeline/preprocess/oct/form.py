@@ -152,7 +152,7 @@ def _with_speckle(form: ScanForm, tiles: Tiles) -> ScanForm:
         wholes.append(empty := air.growth(1, black).speckle)
     if down.clear and down.lag <= _FINER_THAN_LAYERS:
         speckle = max(speckle, min(down.speckle, across.speckles.max(), 2 * speckle))
-    elif wholes and max(wholes) < _MIXED * speckle:
+    elif wholes and (max(wholes) < _MIXED * speckle or not across.clear):
         speckle = max(speckle, min(*wholes, across.speckles.max()))
     speckle = min(speckle, _ROUGHER * empty, _ROUGHER * (down.speckle if down.clear else np.inf))
     speckle = min(speckle, down.most, across.most)

@@ -25,6 +25,8 @@ _REACH = 3  # rows on each side of a line that may come back with it
 _MOST = 1024  # lines in each strip
 # In standard deviations: chance reaches the first now and then, and the second hardly ever.
 _STRAIGHT, _TRACED = (4.9, 5.6), (3.7, 4.8)
+_LACKING = 1.5, 3.5  # an edge that lacks less would gain little but speckle
+_TALL = 2.0, 3.0  # speckles; a surface's slope is worth that speckle
 _TRACE = 20  # columns on each side, along which an edge is followed
 _FAINT, _STRONG = 0.12, 0.4  # steps in speckles a row: one that is followed, and one that is sure
 _PER_STEP = 7  # standard deviations of proof that an edge's own step stands for
@@ -199,8 +201,10 @@ def _follow_edges(noisy: Float, denoised: Float, spreads: Float, noise: np.float
                 spread = spreads[middle * len(spreads) // columns, y]
                 size = _measure(noisy, denoised, first, line, True, means) / spread
                 strong = _F(1) - _F(1) / (_F(1) + (step / _F(_STRONG)) ** 4)
-                shown = _ramp(size + _PER_STEP * step, _TRACED)
-                _paint(denoised, first, line, True, means, max(strong, shown))
+                shown = max(strong, _ramp(size + _PER_STEP * step, _TRACED))
+                near = guide[max(y - 2 * _REACH, 0) : y + 2 * _REACH + 1, middle]
+                wanted = max(_ramp(size, _LACKING), _ramp(np.ptp(near) / noise, _TALL))
+                _paint(denoised, first, line, True, means, shown * wanted)
 
 
 @inner_loop

@@ -5,6 +5,7 @@ A saturated detector adds power, which hardly shows where the sample is bright.
 """
 
 import numpy as np
+from scipy import fft
 
 from fringeline.common.arrays import Float, Mask
 from fringeline.common.compiled import inner_loop
@@ -21,6 +22,7 @@ _FEWEST = 32  # rows, of the air or of the sample, that say anything
 _STRETCHES = 6  # of the air from top to bottom, each with its own share of a streak
 _WEAKEST = 0.25  # of the mean, that the top one and all but one other must have
 _EVEN = 0.3  # of what it adds to an A-scan's brighter half, that a streak adds to the darker
+_ONE_PITCH = 0.25  # of the power down an A-scan; coarse speckle has half as much in one wave
 _F = np.float32
 
 
@@ -56,7 +58,8 @@ def find_streaks(level: Float, form: ScanForm, survey: Survey) -> tuple[np.ndarr
     heights = _by_stretch(excess := own - beside, dark, place)
     height = heights.mean(0)
     shares = heights / np.where(height, height, np.inf)
-    even, uneven = _is_even(own, beside, spread, dark, grain), np.zeros(level.shape[1] + 2)
+    uneven = np.zeros(level.shape[1] + 2)
+    even = _is_even(own, beside, spread, dark, grain) & ~_is_periodic((excess - height) * dark)
     # The faint flank of a row of beads can pass for even.
     uneven[columns + 1] = np.abs(height) * ~even
     flank = np.maximum(uneven[columns], uneven[columns + 2]) > np.abs(height)
@@ -117,6 +120,12 @@ def _is_even(own: Float, beside: Float, spread: Float, dark: Mask, grain: float)
     error = 1.7 * usual * np.sqrt(grain / np.maximum(dark.sum(0), 1))
     low, high = np.sign(lift) * (lift - wider), np.abs(lift + wider)
     return np.asarray(low - _SHOWS * error > _EVEN * high)
+
+
+def _is_periodic(ripple: Float) -> Mask:
+    """Return whether each A-scan rises and falls at one pitch, as beads do that nearly merge."""
+    power = np.square(np.abs(fft.rfft(ripple, 2 * len(ripple), axis=0)))
+    return np.asarray(2 * power[2 * _STRETCHES :].max(0, initial=0) > _ONE_PITCH * power.sum(0))
 
 
 @inner_loop

@@ -61,7 +61,9 @@ def _distance(
     # Layers add to the steps between rows, and a coarse grain takes from those between A-scans.
     lag = min(max(bands[-1].growth(1, black).lag, _BEYOND), bands[0].scan.shape[1] // 3)
     speckles = np.array([[b.speckle(0, 1, black), b.speckle(1, lag, black)] for b in bands]).T
-    distances = np.geomspace(nearest, 30 * max(heights.max(), nearest), 60)
+    # Light is not negative, so only a floor's subtraction puts the zero under 0, and that shows.
+    furthest = max(lowest, nearest) if lowest > 0 else 30 * max(heights.max(), nearest)
+    distances = np.geomspace(nearest, furthest, 60)
     distances[0] = max(lowest, nearest)
     misfit = np.log((speckles[:, None] + 1e-30) / (heights + distances[:, None]))
     misfit = np.abs(misfit - np.median(misfit, 2, keepdims=True)).sum(2)
