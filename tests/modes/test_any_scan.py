@@ -198,8 +198,8 @@ def test_any_frame_gives_a_finite_result_wherever_it_has_a_value(
 
 
 def test_columns_of_beads_that_nearly_merge_are_no_streaks(rng):
-    beads = ndimage.distance_transform_edt((Y % 20 != 9) | (X % 20 != 9)) <= 1.5
-    noisy = image(rng, np.where(beads, 18, EMPTY_DB), (9, 2.5), looks=4)[0]
+    beads = ndimage.distance_transform_edt((Y % 20 != 9) | (X % 20 != 9)) <= 1.2
+    noisy = image(rng, np.where(beads, 27, EMPTY_DB), (9, 2.5), looks=4)[0]
     assert not run(noisy, denoise="none").info["streak_columns"]
 
 
