@@ -1,0 +1,1 @@
+"""Plain array functions that turn maps into numbers: regions, surface figure and focus."""
