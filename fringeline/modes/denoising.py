@@ -7,9 +7,17 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from fringeline.common.arrays import Float, Shape
+from fringeline.common.errors import FringelineError
 from fringeline.common.layout import Output
 from fringeline.engine.families import WpdNet
-from fringeline.modes.evidence import FRESH, ROUNDING, light_of, measured_noise, optics_of
+from fringeline.modes.evidence import (
+    FRESH,
+    ROUNDING,
+    leave_noise,
+    light_of,
+    measured_noise,
+    optics_of,
+)
 from fringeline.modes.shared import NON_FINITE
 from fringeline.modes.wrapped import AMPLITUDE
 from fringeline.pipeline.settings import NetworkSettings, Settings, setting
@@ -62,6 +70,11 @@ class UnwrapSettings(Settings):
         "The unwrapper. pix2pix is for dosimeter frames, and denoises too. none stops at denoised.",
     )
 
+    def need_unwrapping(self, name: str, asked: object) -> None:
+        """Refuse a setting that is asked for, if the phase is not to be unwrapped."""
+        if asked and self.unwrap == "none":
+            raise FringelineError(f"{name} needs an unwrapped phase, so not unwrap='none'.")
+
 
 class DenoiseSettings(UnwrapSettings, NetworkSettings):
     sincos_sigma_px: float = setting(1.5, "Width of the sincos denoiser's Gaussian.", gt=0, le=50)
@@ -110,6 +123,7 @@ class DenoisePhase(Stage):
         if (optics := optics_of(work)) and noise.light is not None and not noise.spiky:
             _add_faults(denoised, noise.light, work.scratch[AMPLITUDE], optics)
         work.result.arrays.update(denoised=denoised.phase, uncertainty=denoised.uncertainty)
+        leave_noise(work, noise, (down, across), weighed=self.network is not None)
         work.result.info["noise_rad"] = noise.typical_rad(wrapped)
 
     def _noise(self, work: Work, wrapped: Float) -> tuple[PhaseNoise, Float | None]:

@@ -7,13 +7,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fringeline.common.arrays import Complex, Float
+from fringeline.common.arrays import Complex, Float, Shape
+from fringeline.measure.regions import Errors
 from fringeline.modes.wrapped import AMPLITUDE
 from fringeline.pipeline.stage import Work
 from fringeline.preprocess.holography.phase_noise import (
     PhaseNoise,
     bounded,
     camera_variance,
+    grain_area,
     relative,
     speckle_variance,
 )
@@ -72,6 +74,24 @@ def measured_noise(work: Work) -> PhaseNoise | None:
     if "zero_variance" in scratch:
         variance = bounded(variance + scratch["zero_variance"])
     return PhaseNoise(variance, max(optics.resolution, 1), False, light_of(work))
+
+
+def leave_noise(work: Work, noise: PhaseNoise, enlarged: Shape, weighed: bool) -> None:
+    """Leave what it takes to tell how sure a mean is. `enlarged` is each pixel's copies."""
+    variance, (down, across) = noise.variance, enlarged
+    if down * across > 1:
+        variance = variance.repeat(down, 0).repeat(across, 1)
+    law = grain_area(noise.grain) * down * across, noise.spiky and weighed
+    work.scratch.update(noise_variance=variance, noise_law=np.array(law))
+
+
+def errors_of(work: Work) -> Errors:
+    """Return what is known of the errors of the frame's denoised phase."""
+    sigma = work.result["uncertainty"]
+    if "noise_law" not in work.scratch:
+        return Errors(sigma, sigma)
+    area, weighed = work.scratch["noise_law"].tolist()
+    return Errors(sigma, work.scratch["noise_variance"], area, bool(weighed))
 
 
 def gather(work: Work, phase: Float) -> Evidence | None:

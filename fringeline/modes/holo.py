@@ -1,71 +1,62 @@
 """The mode `holo`: turn off-axis holograms into fields, less the field of their zero."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import ClassVar
 
 import numpy as np
 
-from fringeline.common.angles import phasor, polar, wrap
-from fringeline.common.arrays import Complex, Mask, Shape
+from fringeline.common.arrays import Mask, Shape
 from fringeline.common.errors import FringelineError
-from fringeline.common.layout import Command, Flag, Output
+from fringeline.common.layout import Command, Flag
 from fringeline.common.smoothing import enlarge
-from fringeline.modes import evidence, unwrapping
-from fringeline.modes.evidence import NOISE, ZeroField
-from fringeline.modes.locking import MOVED, WIDENED, Follower, HoloState, within_reach
-from fringeline.modes.shared import SATURATED, Frequency, SaturationSettings
-from fringeline.modes.turns import Anchor
-from fringeline.modes.unwrapping import FlattenSettings
-from fringeline.modes.wrapped import (
-    AMPLITUDE,
-    NO_ZERO,
-    REFERENCE_COMMANDS,
-    REFERENCE_FLAGS,
-    WRAPPED,
-    WrappedSettings,
-    WrappedStage,
+from fringeline.modes import following, unwrapping
+from fringeline.modes.field import (
+    CAMERAS,
+    FIELD_COMMANDS,
+    FIELD_FLAGS,
+    FIELD_OUTPUTS,
+    NO_FRINGES,
+    FieldSettings,
+    FieldStage,
+    RestoreDrift,
 )
+from fringeline.modes.locking import MOVED, WIDENED, Follower, HoloState, within_reach
+from fringeline.modes.sensed import Sensed
+from fringeline.modes.shared import SATURATED, Frequency, SaturationSettings
+from fringeline.modes.wrapped import NO_ZERO
 from fringeline.pipeline.mode import Mode, register
 from fringeline.pipeline.settings import setting
-from fringeline.pipeline.stage import Change, Setup, Stage, Work
+from fringeline.pipeline.stage import Change, Setup, Work
 from fringeline.preprocess.holography import tilt
 from fringeline.preprocess.holography.aperture import Sideband
-from fringeline.preprocess.holography.demodulate import Demodulator
-from fringeline.preprocess.holography.hologram import MIN_SIDE, Hologram, compile_hologram_loops
+from fringeline.preprocess.holography.demodulate import Demodulated, Demodulator
+from fringeline.preprocess.holography.hologram import Hologram, compile_hologram_loops
 from fringeline.preprocess.holography.lock import Sighting, search
-from fringeline.preprocess.holography.phase_noise import camera_variance, speckle_grain
 from fringeline.preprocess.holography.power import signed
-from fringeline.preprocess.holography.refocus import refocus
 from fringeline.preprocess.holography.spectrum import spectrum_picture
 from fringeline.simulate import streams
-from fringeline.unwrap.light import Light, Optics
+from fringeline.unwrap.light import Optics
 
-NO_FRINGES = Flag(name="no_fringes", text="No fringes: a beam may be blocked", blank=True)
 MISMATCH = Flag(
     name="background_mismatch", text="The background has another carrier and is not subtracted"
 )
 FIND_CARRIER = Command(name="find_carrier", label="Find carrier", key="C")
-_CAMERAS = 4  # that may take turns without their demodulators being built anew each time
 _WARM_UP_PX = 128  # the smallest frame whose noise is mapped
 _SATURATED_SHARE = 1e-3
 _NOWHERE = Sideband((0, 0), 0)  # of a reference without fringes at a carrier that was given later
-_DRIFT = "drift"  # in a frame's scratch: the tilt that its phase still lacks, in rad per result px
 
 
-class HoloSettings(SaturationSettings, WrappedSettings):
+class HoloSettings(SaturationSettings, FieldSettings):
     carrier: tuple[Frequency, Frequency] | None = setting(
         None, "Row and column frequency in cycles per pixel. Found by itself if not given."
     )
     sideband_radius: float | None = setting(
         None, "The aperture around the carrier, in cycles per pixel.", gt=0, le=0.5
     )
-    refocus_um: float = setting(0.0, "Propagate the field by this distance.")
 
     def check(self) -> None:
-        if self.refocus_um and not (self.wavelength_nm and self.pixel_um):
-            raise FringelineError("refocus_um needs wavelength_nm and pixel_um.")
+        super().check()
         if self.carrier == (0, 0):
             raise FringelineError("A carrier of (0, 0) has no fringes; leave it out to search.")
 
@@ -84,22 +75,17 @@ class _Zero:
         return id(self.pixels)
 
 
-class Demodulate(WrappedStage[HoloState]):
+class Demodulate(FieldStage[HoloState]):
     name = "demodulate"
     settings: HoloSettings
-    outputs = Output(name="amplitude", unit="grey", fill=0), WRAPPED
-    flags = NO_FRINGES, SATURATED, MOVED, WIDENED, *REFERENCE_FLAGS, MISMATCH
-    commands = *REFERENCE_COMMANDS, FIND_CARRIER
-    steerable: ClassVar[Mapping[str, tuple[str, ...]]] = {
-        "refocus_um": (),
-        **WrappedStage.steerable,
-    }
+    outputs = FIELD_OUTPUTS
+    flags = *FIELD_FLAGS, SATURATED, MOVED, WIDENED, MISMATCH
+    commands = *FIELD_COMMANDS, FIND_CARRIER
     reads_by: ClassVar[set[str]] = set()  # the reference is a hologram, which any carrier can read
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        self._demodulator = lru_cache(_CAMERAS)(Demodulator)
-        self._zero_field = lru_cache(_CAMERAS)(self._demodulate_zero)
+        self._demodulator = lru_cache(CAMERAS)(Demodulator)
         self._background = None
         if setup.background is not None:
             pixels = Hologram(setup.background, None).pixels
@@ -115,6 +101,7 @@ class Demodulate(WrappedStage[HoloState]):
             state.lock = state.sighting = state.drifted_to = None
             state.new_zero = True
         if change.changed & {"carrier", "sideband_radius"}:
+            state.far_shape = None
             state.resize, state.reference_band = state.lock is not None, None
         if "background" in change.changed:
             state.resize, state.drifted_to = state.lock is not None, None
@@ -137,7 +124,7 @@ class Demodulate(WrappedStage[HoloState]):
             frame = np.zeros((_WARM_UP_PX, _WARM_UP_PX), dtype)
             Hologram(frame, None).through(Demodulator(frame.shape, Sideband((0, 0.25), 0.1)))
         enlarge(np.ones((2, 2), np.float32), shape)
-        self._focused(np.ones((MIN_SIDE, MIN_SIDE), np.complex64), (1, 1))
+        super().warm_up(shape)
 
     def anticipate(self, work: Work, state: HoloState) -> Hologram:
         hologram = Hologram(work.frame, self.settings.saturation_level)
@@ -182,33 +169,20 @@ class Demodulate(WrappedStage[HoloState]):
         demodulator: Demodulator,
         zero: _Zero | None,
     ) -> None:
-        """Give the result the field's amplitude, and its phase less the zero's.
-
-        Each field is taken about its own carrier, so the tilt between the two never meets the
-        denoiser or the unwrapper, however steep it is. `RestoreDrift` puts it back.
-        """
-        settings, band, pitch = self.settings, demodulator.sideband, demodulator.pitch
-        seen, empty = hologram.through(demodulator), None
-        field = self._focused(seen.field, pitch)
-        if zero:
-            empty = self._zero_field(zero, replace(band, carrier=zero.sideband.carrier))
-            if (drift := signed(np.subtract(band.carrier, zero.sideband.carrier))).any():
-                work.scratch[_DRIFT] = 2 * np.pi * settings.sign * drift * pitch
-        amplitude, wrapped = polar(field * empty.conjugate if empty else field)
-        if hologram.missing is not None:
-            lost = _on_grid(hologram.missing, demodulator)
-            amplitude[lost] = wrapped[lost] = np.nan
+        """Each field is taken about its own carrier, so the tilt between them is a drift."""
+        band, pitch = demodulator.sideband, demodulator.pitch
+        seen, drift = hologram.through(demodulator), None
         clutter = state.sighting.clutter * (2 * seen.variance) ** 0.5 if state.sighting else 0
-        radii = 2 * np.pi * (band if settings.sign > 0 else band.mirrored()).radii
-        optics = Optics(seen.noise, demodulator.resolution, clutter)
-        evidence.leave(work, field, optics, np.array([*pitch, *radii], np.float32), empty)
-        work.scratch.update(
-            {AMPLITUDE: amplitude, NOISE: np.asarray(seen.local_noise(), np.float32)}
-        )
-        work.result.arrays.update(amplitude=amplitude, wrapped=wrapped)
-        rule = "reference" if zero else "given carrier" if settings.carrier else tilt.RULE
+        sensed = _sensed(seen, demodulator, clutter)
+        if hologram.missing is not None:
+            sensed = replace(sensed, missing=_on_grid(hologram.missing, demodulator))
+        if zero and (moved := signed(np.subtract(band.carrier, zero.sideband.carrier))).any():
+            drift = 2 * np.pi * moved * pitch
+        through = zero and (zero, replace(band, carrier=zero.sideband.carrier))
+        self.give(work, state, sensed, through, drift)
+        rule = "reference" if zero else "given carrier" if self.settings.carrier else tilt.RULE
         info = work.result.info
-        info.update(carrier=band.carrier, tilt=rule, sideband_radius=band.radius, pitch_px=pitch)
+        info.update(carrier=band.carrier, tilt=rule, sideband_radius=band.radius)
         if band.outline:
             info["aperture"] = band.outline
 
@@ -239,46 +213,16 @@ class Demodulate(WrappedStage[HoloState]):
             self.lose_reference(work, state)
         return False
 
-    def _demodulate_zero(self, zero: _Zero, band: Sideband) -> ZeroField:
-        demodulator = Demodulator((zero.pixels.shape[0], zero.pixels.shape[1]), band)
-        seen = demodulator(zero.pixels)
-        amplitude, phase = polar(self._focused(seen.field, demodulator.pitch))
-        light = Light.of(amplitude, Optics(seen.noise, demodulator.resolution))
-        variance = camera_variance(amplitude, seen.local_noise())
-        grain = max(speckle_grain(amplitude), demodulator.resolution, 1) if light.is_speckle else 0
-        return ZeroField(phasor(-phase), light.darkness(), variance, amplitude, grain)
-
-    def _focused(self, field: Complex, pitch: tuple[float, float]) -> Complex:
-        """Return the field with the user's sign, in the plane that the user chose."""
-        settings = self.settings
-        if settings.sign < 0:
-            field = field.conj()
-        if not (settings.refocus_um and settings.wavelength_nm and settings.pixel_um):
-            return field
-        pitch_um = pitch[0] * settings.pixel_um, pitch[1] * settings.pixel_um
-        return refocus(field, settings.refocus_um, settings.wavelength_nm / 1000, pitch_um)
+    def sense_zero(self, zero: tuple[_Zero, Sideband]) -> Sensed:
+        pixels = zero[0].pixels
+        demodulator = self._demodulator((pixels.shape[0], pixels.shape[1]), zero[1])
+        return _sensed(demodulator(pixels), demodulator)
 
 
-class RestoreDrift(Stage):
-    """Adds the tilt between a frame and its zero. A beam that turns tilts the phase for real."""
-
-    name = "demodulate"
-    settings: FlattenSettings
-
-    @classmethod
-    def runs(cls, settings: FlattenSettings) -> bool:
-        return settings.flatten == "none"
-
-    def __call__(self, work: Work) -> None:
-        if (drift := work.scratch.get(_DRIFT)) is None:
-            return
-        arrays = work.result.arrays
-        rows, columns = arrays["wrapped"].shape
-        plane = np.add.outer(drift[0] * np.arange(rows), drift[1] * np.arange(columns))
-        plane = plane.astype(np.float32)
-        arrays.update({name: wrap(arrays[name] + plane) for name in ("wrapped", "denoised")})
-        if "unwrapped" in arrays:
-            arrays["unwrapped"] = arrays["unwrapped"] + plane
+def _sensed(seen: Demodulated, demodulator: Demodulator, clutter: float = 0) -> Sensed:
+    optics = Optics(seen.noise, demodulator.resolution, clutter)
+    radii = 2 * np.pi * demodulator.sideband.radii
+    return Sensed(seen.field, optics, seen.local_noise(), demodulator.pitch, radii)
 
 
 def _on_grid(missing: Mask, demodulator: Demodulator) -> tuple[np.ndarray, ...]:
@@ -290,6 +234,6 @@ def _on_grid(missing: Mask, demodulator: Demodulator) -> tuple[np.ndarray, ...]:
     )
 
 
-_STAGES = Demodulate, *unwrapping.STAGES, RestoreDrift, Anchor
+_STAGES = Demodulate, *following.UNWRAPPING, RestoreDrift, *following.MEASURING
 _PICTURES = {"spectrum": spectrum_picture}
 register(Mode("holo", _STAGES, unwrapping.MEASURED, streams.holograms, "phase", _PICTURES))

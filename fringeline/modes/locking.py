@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from fringeline.common.layout import Flag
-from fringeline.modes.wrapped import ReferenceState
+from fringeline.modes.field import FieldState
 from fringeline.preprocess.holography.aperture import Sideband
 from fringeline.preprocess.holography.demodulate import Demodulated
 from fringeline.preprocess.holography.lock import Sighting, apart
@@ -37,7 +37,7 @@ class Lock:
         return Sideband(self.carrier, self.radius, self.outline)
 
 
-class HoloState(ReferenceState):
+class HoloState(FieldState):
     lock: Lock | None = None
     sighting: Sighting | None = None  # the search that found these fringes at their brightest
     search_again: bool = False

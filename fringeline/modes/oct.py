@@ -1,5 +1,6 @@
 """The mode `oct`: B-scans as a device shows them."""
 
+from fringeline.modes.alarms import RaiseAlarms
 from fringeline.modes.cleaning import Notch, Stripes, StripeSettings
 from fringeline.modes.scans import (
     DenoiseScan,
@@ -43,5 +44,5 @@ class KnownStripes(Stripes):
         check_fits(work.frame, self.blocked)
 
 
-_STAGES = ReadScan, ExamineAnyScale, Notch, KnownStripes, DenoiseScan
+_STAGES = ReadScan, ExamineAnyScale, Notch, KnownStripes, DenoiseScan, RaiseAlarms
 register(Mode("oct", _STAGES, ("denoised",), streams.bscans, "scan"))

@@ -9,9 +9,8 @@ from scipy import ndimage
 from fringeline.common.angles import PI, phasor, polar, wrap
 from fringeline.common.arrays import Float, Shape
 from fringeline.common.errors import FringelineError
-from fringeline.modes import unwrapping
+from fringeline.modes import following, unwrapping
 from fringeline.modes.evidence import FRESH, ROUNDING
-from fringeline.modes.turns import Anchor
 from fringeline.modes.wrapped import (
     AMPLITUDE,
     REFERENCE_COMMANDS,
@@ -100,7 +99,7 @@ class ReadPhase(WrappedStage[PhaseState]):
         reference = self._background if state.reference is None else state.reference
         if reference is not None:
             wrapped = _angle(phasor(wrapped) * reference)[0]
-        work.result.arrays["wrapped"] = -wrapped if self.settings.sign < 0 else wrapped
+        work.result.arrays["wrapped"] = -wrapped if self.settings.sign == -1 else wrapped
         if reference is None:  # what stays in a difference is the reference's noise
             self._compare_with_the_last(work, state, finest_detail(wrapped)[None])
         else:
@@ -249,5 +248,5 @@ def _integer_range(frame: np.ndarray, state: PhaseState) -> tuple[float, float]:
     return limits.min, limits.max
 
 
-_STAGES = ReadPhase, *unwrapping.STAGES, Anchor
+_STAGES = ReadPhase, *following.STAGES
 register(Mode("phase", _STAGES, unwrapping.MEASURED, streams.noisy_phase, "phase"))

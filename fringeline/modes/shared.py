@@ -20,6 +20,7 @@ def _sign_as_number(value: Any) -> Any:
 
 Frequency = Annotated[float, Field(ge=-0.5, le=0.5)]
 Sign = Annotated[Literal[1, -1], BeforeValidator(_sign_as_number)]
+AnySign = Annotated[Literal[1, -1, "auto"], BeforeValidator(_sign_as_number)]
 
 
 class PixelSettings(Settings):
@@ -35,11 +36,11 @@ class SaturationSettings(Settings):
 
 
 def note_scale(work: Work, size_um: tuple[float, float] | None, of_raw: bool = True) -> None:
-    """Give the result its pixel size, from that of a pixel before any resampling."""
+    """Give the result its pixel size, unless it has one, from that before any resampling."""
     if size_um:
         info = work.result.info
         down, across = info.get("pitch_px", (1, 1))
-        info["pixel_um"] = size_um[0] * down, size_um[1] * across
+        info.setdefault("pixel_um", (size_um[0] * down, size_um[1] * across))
         if of_raw:
             info["raw_pixel_um"] = size_um
 

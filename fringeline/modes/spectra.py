@@ -9,6 +9,7 @@ import numpy as np
 
 from fringeline.common.arrays import Float, Mask
 from fringeline.common.errors import FrameError
+from fringeline.modes.alarms import RaiseAlarms
 from fringeline.modes.cleaning import Notch, Stripes, StripeSettings, as_ranges
 from fringeline.modes.scans import DenoiseScan, Examine, ScanScale, finite, real, scan_outputs
 from fringeline.modes.shared import SATURATED, SaturationSettings, Sign, check_fits, note_scale
@@ -112,5 +113,5 @@ def _is_new(scan: Float, scene: Float | None) -> bool:
     return scene is None or bool(np.abs(_scene(scan) - scene).max() > _NEW_SCENE_DB)
 
 
-_STAGES = Reconstruct, Examine, Notch, Stripes, DenoiseScan
+_STAGES = Reconstruct, Examine, Notch, Stripes, DenoiseScan, RaiseAlarms
 register(Mode("spectra", _STAGES, ("denoised",), streams.raw_spectra, "scan", takes_lines=True))

@@ -7,6 +7,7 @@ import numpy as np
 from fringeline.common.arrays import Shape
 from fringeline.common.layout import Flag
 from fringeline.modes.denoising import UnwrapSettings
+from fringeline.modes.regions import ZeroSettings
 from fringeline.modes.unwrapping import FlattenSettings, Unwrap
 from fringeline.modes.wrapped import NEW_ZERO, ZERO_FOUND
 from fringeline.pipeline.stage import Change, OrderedStage, State, Work
@@ -18,7 +19,7 @@ TURNS_UNCERTAIN = Flag(
 )
 
 
-class AnchorSettings(FlattenSettings, UnwrapSettings):
+class AnchorSettings(FlattenSettings, UnwrapSettings, ZeroSettings):
     pass
 
 
@@ -77,7 +78,8 @@ class Anchor(OrderedStage[Turns]):
             return level_background(unwrapped, confidence)
         self.pass_over(work, state)
         history, uncertain = anchor(unwrapped, confidence, state.history, state.pace)
-        if uncertain or state.interrupted:
+        levelled = self.settings.zero and history and len(history.banks) == 1  # turns and all
+        if (uncertain or state.interrupted) and not levelled:
             work.result.flags.add(TURNS_UNCERTAIN.name)
         state.interrupted &= history is state.history  # until a frame has been learnt from
         state.history = history

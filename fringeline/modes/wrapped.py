@@ -7,8 +7,9 @@ import numpy as np
 
 from fringeline.common.errors import FringelineError
 from fringeline.common.layout import Command, Flag, Output
-from fringeline.modes.shared import PixelSettings, Sign, check_fits, note_scale
-from fringeline.pipeline.settings import BackgroundSettings, setting
+from fringeline.modes.shared import AnySign, PixelSettings, check_fits, note_scale
+from fringeline.modes.units import WavelengthSettings
+from fringeline.pipeline.settings import BackgroundSettings, Settings, setting
 from fringeline.pipeline.stage import Change, OrderedStage, Setup, State, Work
 
 WRAPPED = Output(name="wrapped", unit="rad", cyclic=True)
@@ -27,12 +28,18 @@ AMPLITUDE, NEW_ZERO = "amplitude", "new_zero"
 NO_ZERO, ZERO_FOUND = "no_zero", "zero_found"
 
 
-class WrappedSettings(PixelSettings, BackgroundSettings):
-    sign: Sign = setting(1, "-1 negates the phase.")
+class SignSettings(Settings):
+    sign: AnySign = setting(1, "-1 negates the phase. auto makes a sample stand up, and is held.")
+
+    @property
+    def given_sign(self) -> int:
+        return -1 if self.sign == -1 else 1
+
+
+class WrappedSettings(SignSettings, WavelengthSettings, PixelSettings, BackgroundSettings):
     reference: Literal["none", "first"] = setting(
         "none", "first subtracts the phase of the stream's first good frame."
     )
-    wavelength_nm: float | None = setting(None, "The light's wavelength.", gt=0)
 
 
 class ReferenceState(State):

@@ -35,7 +35,7 @@ class Pipeline:
     Parameters
     ----------
     mode
-        What the frames are: "holo", "phase", "oct" or "spectra".
+        What the frames are: "holo", "phase", "steps", "oct" or "spectra".
     stages
         Your own functions. Each is given every result in order, read-only, and returns a dict of
         further 1-D or 2-D arrays and numbers, by name.
@@ -69,10 +69,13 @@ class Pipeline:
         if not isinstance(stages, list | tuple) or not all(map(callable, stages)):
             raise FringelineError("stages is a list of functions, each of which takes a result.")
         self.mode, self._own = mode, UserStages(stages)
-        self.plan = Plan.first(mode_named(mode), reading, settings)
+        self.plan = self._checked(Plan.first(mode_named(mode), reading, settings))
         self._streams, self._executors, self._feeders = Streams(), list[Executor](), list[Feeder]()
         # Freeing one large block makes glibc keep such blocks; frames then cost no page faults.
         np.empty(30 << 20, np.uint8)
+
+    def _checked(self, plan: Plan) -> Plan:
+        return plan if self._own.names else plan.self_contained()
 
     @property
     def settings(self) -> Settings:
@@ -202,12 +205,12 @@ class Pipeline:
             If the settings are wrong. Nothing has changed then.
         """
         self._settle()
-        self.adopt(self.plan.changed(changes))
+        self.adopt(self._checked(self.plan.changed(changes)))
 
     def prepare(self, changes: dict[str, Any], shape: Shape | None) -> Plan:
         """Return a plan to `adopt`, warm for results of this shape. Frames may flow meanwhile."""
         old = self.plan
-        plan = old.changed(changes)
+        plan = self._checked(old.changed(changes))
         with sharing(plan.threads):
             for stage in set(plan.stages) - set(old.stages):
                 stage.warm_up(shape or _SMALL)
@@ -262,6 +265,10 @@ class Pipeline:
     def find_carrier(self) -> None:
         """Search the next frame afresh. A reference that was taken is taken again."""
         self.command("find_carrier")
+
+    def find_focus(self) -> None:
+        """Search the next frame for its sharpest plane, and stay there."""
+        self.command("find_focus")
 
     def reset(self) -> None:
         """Start a new stream: forget the carrier, the reference and the last phase."""

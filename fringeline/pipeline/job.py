@@ -1,5 +1,6 @@
 """One frame's passage through a plan, and what it does to its stream's state."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -136,9 +137,17 @@ class Job:
         self._before, self._states_before = None, {}
 
     def finish(self) -> None:
-        """Run the user's stages. They may remember things, so this is done in frame order."""
-        if self._user_stages and not (self.error or self.work.withheld):
+        """Run the user's stages, and any after them. They may remember, so frames go in order."""
+        if self.error or self.work.withheld:
+            return
+        if self.work.finished:
+            numbers = self.work.result.numbers
+            numbers.update({name: math.nan for name in self.plan.numbers if name not in numbers})
+        if self._user_stages:
             self.stage_error = self._user_stages.run(self.work)
+        for stage in self.plan.stages:
+            if stage.comes_last:
+                self._commit(stage, self._advance(stage))
 
     def outcome(self) -> Result | None:
         """Return the result, or None if the frame gives none; or raise what went wrong."""

@@ -1,5 +1,6 @@
 """A mode's stages, built for one choice of settings. Making a new plan disturbs no running one."""
 
+import difflib
 import io
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -103,8 +104,11 @@ class Plan:
 
     @cached_property
     def steps(self) -> tuple[Step, ...]:
-        steps = [Step(self.stages[:1], True)]
-        for ordered, some in groupby(self.stages[1:], lambda s: isinstance(s, OrderedStage)):
+        steps, later = (
+            [Step(self.stages[:1], True)],
+            (s for s in self.stages[1:] if not s.comes_last),
+        )
+        for ordered, some in groupby(later, lambda s: isinstance(s, OrderedStage)):
             run = tuple(some)
             steps += [Step((stage,), True) for stage in run] if ordered else [Step(run, False)]
         return tuple(steps)
@@ -115,7 +119,22 @@ class Plan:
 
     @cached_property
     def outputs(self) -> tuple[Output, ...]:
-        return distinct(stage.outputs for stage in self.stages)
+        return distinct(stage.given() for stage in self.stages)
+
+    @cached_property
+    def numbers(self) -> tuple[str, ...]:
+        return tuple(name for stage in self.stages for name in stage.numbers())
+
+    def self_contained(self) -> "Plan":
+        """Return this plan, unless a stage needs a number that only a user's stage could give."""
+        for name in (name for stage in self.stages for name in stage.reads()):
+            if name not in self.numbers:
+                close = difflib.get_close_matches(name, self.numbers, 1)
+                raise FringelineError(
+                    f"These settings give no number {name!r}."
+                    + (f" Did you mean {close[0]!r}?" if close else "")
+                )
+        return self
 
     def describe(self) -> dict[str, Any]:
         network, settings = self.setup.network, self.setup.settings.chosen()

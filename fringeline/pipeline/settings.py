@@ -4,12 +4,16 @@ import difflib
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
+from textwrap import shorten
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from fringeline.common.errors import FringelineError
 from fringeline.common.parallel import MOST_THREADS
+from fringeline.pipeline.tables import FOLDER, MAY_NAME_FILES
+
+_QUOTED = 200  # characters of a wrong value, in a message
 
 
 def setting(default: Any, text: str, **limits: Any) -> Any:
@@ -26,9 +30,10 @@ class Settings(BaseModel):
         """Raise `FringelineError` for values that do not go together."""
 
     @classmethod
-    def parse(cls, values: dict[str, Any]) -> Self:
+    def parse(cls, values: dict[str, Any], folder: Path | None = Path()) -> Self:
+        """Check some settings. Tables may name files in `folder`, and none without one."""
         try:
-            return cls(**values)
+            return cls.model_validate(values, context={FOLDER: folder})
         except ValidationError as error:
             raise FringelineError(explain(error, cls.model_fields)) from error
 
@@ -100,7 +105,8 @@ def explain(error: ValidationError, known: Iterable[str]) -> str:
 def _explain(problem: Any, known: Iterable[str]) -> str:
     name = str(problem["loc"][0])
     if problem["type"] != "extra_forbidden":
-        return f"Setting {name} = {problem['input']!r}: {problem['msg']}."
+        reason = problem["msg"].removeprefix("Value error, ").rstrip(".")
+        return f"Setting {name} = {shorten(repr(problem['input']), _QUOTED)}: {reason}."
     close = difflib.get_close_matches(name, known, 1)
     return f"Unknown setting {name!r}." + (f" Did you mean {close[0]!r}?" if close else "")
 
@@ -119,4 +125,6 @@ def read_config(path: Path, kind: type[Settings]) -> dict[str, Any]:
             beside = path.parent / Path(values[key]).expanduser()
             if key != "denoise" or beside.is_file():
                 values[key] = str(beside)
-    return values
+    tables = {name for name, field in kind.model_fields.items() if MAY_NAME_FILES in field.metadata}
+    reading = {name: value for name, value in values.items() if name in tables}
+    return values | kind.parse(reading, path.parent).model_dump(include=set(reading))

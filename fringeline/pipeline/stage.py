@@ -83,6 +83,7 @@ class Stage:
     commands: ClassVar[tuple[Command, ...]] = ()
     files: ClassVar[Mapping[str, FileSetting]] = {}
     steerable: ClassVar[Mapping[str, tuple[str, ...]]] = {}  # with any choices; never a path
+    comes_last: ClassVar[bool] = False  # for an ordered stage: it runs after the user's own
 
     def __init__(self, setup: Setup) -> None:
         self.settings = self.depends_on().out_of(setup.settings)
@@ -102,6 +103,18 @@ class Stage:
     def model(cls, settings: Any) -> tuple[str, str] | None:
         """Return the family, and the name or path, of the network that it needs."""
         return None
+
+    def given(self) -> tuple[Output, ...]:
+        """Return those of its outputs that its settings call for."""
+        return self.outputs
+
+    def numbers(self) -> tuple[str, ...]:
+        """Return the names of its numbers. They are NaN in a frame that it did not get to."""
+        return ()
+
+    def reads(self) -> tuple[str, ...]:
+        """Return the names of the numbers that it needs of other stages."""
+        return ()
 
     def admit(self, work: Work) -> None:
         """Raise `FrameError` for a frame, fresh from the first stage, that this one cannot take."""

@@ -71,19 +71,19 @@ class UserStages:
 
     def run(self, work: Work) -> StageError | None:
         """Add each stage's values to the result. Return the first failure; the others still run."""
-        failure = None
+        failure, room = None, MOST_VALUES + len(work.result) + len(work.result.numbers)
         for name, stage in zip(self.names, self._stages, strict=True):
             try:
                 with work.timing(name):
-                    self._add(name, _call(name, stage, work.result), work.result)
+                    self._add(name, _call(name, stage, work.result), work.result, room)
             except StageError as error:
                 failure = failure or error
                 work.result.flags.add(STAGE_FAILED.name)
         return failure
 
-    def _add(self, stage: str, values: Any, result: Result) -> None:
+    def _add(self, stage: str, values: Any, result: Result, room: int) -> None:
         try:
-            arrays = self._checked({} if values is None else values, result)
+            arrays = self._checked({} if values is None else values, result, room)
         except (ValueError, TypeError) as error:
             raise StageError(f"The stage {stage} {error}") from error
         for name, array in arrays.items():
@@ -93,11 +93,11 @@ class UserStages:
             else:
                 result.numbers[name] = float(array) if array.dtype.kind == "f" else int(array)
 
-    def _checked(self, values: Any, result: Result) -> dict[str, np.ndarray]:
+    def _checked(self, values: Any, result: Result, room: int) -> dict[str, np.ndarray]:
         if not isinstance(values, Mapping):
             raise TypeError(f"returned a {type(values).__name__}, and no dict of values by name.")
-        if len(values) + len(result) + len(result.numbers) > MOST_VALUES:
-            raise ValueError(f"returned too many values; a result may have {MOST_VALUES}.")
+        if len(values) + len(result) + len(result.numbers) > room:
+            raise ValueError(f"returned too many values; your stages may add {MOST_VALUES}.")
         arrays = {
             name: _as_array(name, value) for name, value in values.items() if value is not None
         }

@@ -9,6 +9,7 @@ from fringeline.acquire.stream import control
 from fringeline.common.arrays import Shape
 from fringeline.common.errors import FringelineError
 from fringeline.pipeline.core import Pipeline
+from fringeline.pipeline.mode import all_settings
 from fringeline.pipeline.plan import Plan
 from fringeline.run.recording_session import RecordingSession
 
@@ -74,6 +75,7 @@ class Steering:
                 )
             if steerable[name] and value not in (None, *steerable[name]):
                 raise FringelineError(f"{name} is one of {', '.join(steerable[name])}.")
+        all_settings().parse(changes, folder=None)  # or in a table
 
         def prepare() -> None:
             try:

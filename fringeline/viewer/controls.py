@@ -64,7 +64,7 @@ class Controls(QToolBar):
             choice.setFocusPolicy(Qt.FocusPolicy.NoFocus)
             choice.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
         self.sigma = number_box("", 2.5, 20, 0.5)
-        self.refocus = number_box(" um", -1e6, 1e6, 50)
+        self.refocus = number_box(" um", -1e9, 1e9, 50)
         self.pixel = number_box(" um", 0, 1e3, 0.1, "not set")
         self.pixel.setDecimals(4)
         self._by_setting = {
@@ -77,8 +77,9 @@ class Controls(QToolBar):
         self.denoise.textActivated.connect(self._choose_denoiser)
         self.unwrap.textActivated.connect(self._choose_unwrapper)
         self.sigma.valueChanged.connect(self._set_sigma)
-        for box in (self.refocus, self.pixel, wavelength):
-            box.valueChanged.connect(self._set_optics)
+        self.refocus.valueChanged.connect(lambda um: self._set_optics(refocus_um=um))
+        for box in (self.pixel, wavelength):
+            box.valueChanged.connect(lambda _: self._set_optics())
         self._shown: Any = None
         self._layout = Layout()
         self.setEnabled(False)
@@ -95,12 +96,10 @@ class Controls(QToolBar):
         if self.unwrap.currentText() == "pix2pix":
             self._choose_unwrapper("pix2pix")
 
-    def _set_optics(self) -> None:
+    def _set_optics(self, **others: float) -> None:
         if "refocus_um" in self._layout.steerable:
             wavelength, pixel = self._wavelength.value() or None, self.pixel.value() or None
-            self._send(
-                CONFIGURE, refocus_um=self.refocus.value(), wavelength_nm=wavelength, pixel_um=pixel
-            )
+            self._send(CONFIGURE, wavelength_nm=wavelength, pixel_um=pixel, **others)
 
     def forget(self) -> None:
         self._shown = None
@@ -120,11 +119,14 @@ class Controls(QToolBar):
     def follow(self, result: Result) -> None:
         info, layout = result.info, result.layout
         self.setEnabled(bool(info.get("control")))
-        if self._shown == (now := (layout, info.get("settings"), info.get("recording"))):
+        now = layout, info.get("settings"), info.get("recording"), info.get("refocus_um")
+        if self._shown == now:
             return
         if layout != self._layout:
             self._lay_out(layout)
-        self._shown, settings = now, info.get("settings") or {}
+        # The distance in use, which autofocus may have found. A blank frame has none.
+        focus = {"refocus_um": info.get("refocus_um", self.refocus.value() * result.blank)}
+        self._shown, settings = now, (info.get("settings") or {}) | focus
         self.record.setChecked(bool(info.get("recording")))
         self.record.setText("Stop recording" if info.get("recording") else "Record")
         for name, actions in self._by_setting.items():

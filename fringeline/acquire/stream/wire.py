@@ -20,7 +20,7 @@ VERSION = 1
 BEAT = b"\0fringeline beat"  # the first part of a beat; no header begins like this
 MAX_PART_BYTES = 512 << 20
 MAX_MESSAGE_BYTES = 2 << 30
-_MAX_HEADER_BYTES = 1 << 16
+_MAX_HEADER_BYTES = 1 << 18
 _Count = Annotated[StrictInt, Field(ge=0, lt=2**63)]
 
 

@@ -15,7 +15,7 @@ from fringeline.common.parallel import split_if_large
 from fringeline.common.smoothing import local_mean
 from fringeline.preprocess.holography.cells import CELL, add_up, blend, rows_about, stretch
 from fringeline.preprocess.holography.filter_bank import PIXELS, soft_sine
-from fringeline.preprocess.holography.phase_noise import RANDOM, PhaseNoise
+from fringeline.preprocess.holography.phase_noise import RANDOM, PhaseNoise, grain_area
 
 # What was removed, over the noise's variance, from which it is more than chance: as a mean over
 # 5 x 5 grains, and over 11 x 11. At twice as far over 1, it is certain.
@@ -95,7 +95,7 @@ def _weigh(
         wide = local_mean(near, 3 * step)
     weight, sine, slope, power = (local_mean(plane, *_WIDE) for plane in sums)
     slope = np.maximum(slope, _F(_LEAST_SLOPE) * weight) + _F(1e-20)
-    grains = _WIDE_PX / (1 + 4 / np.pi * (noise.grain**2 - 1))
+    grains = _WIDE_PX / grain_area(noise.grain)
     means = np.stack([sine / slope, power / slope * (_F(PIXELS / grains) / slope)])
     caution = _F(_SPIKES if noise.spiky else 1)
 

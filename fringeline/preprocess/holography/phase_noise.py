@@ -132,6 +132,11 @@ def speckle_variance(amplitude: Float, other: Float, grain: float) -> Float:
         return bounded(apart * power / product)
 
 
+def grain_area(grain: float) -> float:
+    """Return how many pixels share their noise in effect, behind a round aperture."""
+    return 1 + 4 / np.pi * (grain**2 - 1)
+
+
 def _over_speckle(grain: float) -> tuple[int, ...]:
     """Return the spacings of a local mean over about 15 grains."""
     step = max(round(grain / 1.5), 1)

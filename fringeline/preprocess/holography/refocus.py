@@ -66,7 +66,7 @@ def refocus(
     plan = _plan(shape, distance_um, wavelength_um, pitch_um)
     size = plan.transfer.shape[0], plan.transfer.shape[1]
     top, left = _corner(shape, size)
-    spectrum = fft.fft2(_continued(field, size, plan.rim), overwrite_x=True)
+    spectrum = fft.fft2(continued(field, size, plan.rim), overwrite_x=True)
     spectrum *= plan.transfer
     columns = fft.ifft(spectrum, overwrite_x=True)[:, left : left + shape[1]]
     return np.array(fft.ifft(columns, axis=0)[top : top + shape[0]])
@@ -99,17 +99,18 @@ def _plan(
         margins.append(margin)
     down, across = sines[0][:, None], sines[1]
     cosine = np.sqrt(np.maximum(1 - down**2 - across**2, 0))
-    transfer = np.exp(2j * np.pi * distance_um / wavelength_um * (cosine - 1)) * (cosine > 0)
-    path_um = abs(distance_um) / np.where(cosine > 0, cosine, 1)
+    waves = distance_um / wavelength_um * (cosine - 1)
+    transfer = phasor(2 * np.pi * (waves - np.rint(waves))) * (cosine > 0)
+    path_um = (abs(distance_um) / np.where(cosine > 0, cosine, 1)).astype(np.float32)
     for axis, tilt in enumerate((down, across)):
-        travel = path_um * np.abs(tilt) / pitch_um[axis]
-        transfer *= _fade((travel - reaches[axis]) / (margins[axis] - _SEAM_PX))
+        travel = path_um * (np.abs(tilt) / pitch_um[axis]).astype(np.float32)
+        transfer *= _fade((travel - float(reaches[axis])) / float(margins[axis] - _SEAM_PX))
     # The rim spoils only what its light reaches, and a tiny field has none to spare.
     rim = min(_RIM_PX, int(max(reaches)), max(min(shape) // 2 - _STRIP_PX, 0))
-    return _Plan(transfer.astype(np.complex64), rim)
+    return _Plan(transfer, rim)
 
 
-def _continued(field: Complex, size: Shape, rim: int) -> Complex:
+def continued(field: Complex, size: Shape, rim: int = _RIM_PX) -> Complex:
     """Return the field in the middle of an array of `size`, continued to be smooth and periodic."""
     rows, columns = shape = field.shape[0], field.shape[1]
     top, left = _corner(shape, size)

@@ -49,4 +49,4 @@ def _repeats(image: Float) -> int:
 
 def _is_noisy(steps: Float) -> bool:
     """Noise differs from each pixel to the next, where a pattern of blocks does so at edges."""
-    return np.count_nonzero(np.abs(steps) > 0) > 2 * np.count_nonzero(steps == 0)
+    return bool(np.count_nonzero(np.abs(steps) > 0) > 2 * np.count_nonzero(steps == 0))

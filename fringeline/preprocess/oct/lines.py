@@ -203,7 +203,7 @@ def _follow_edges(noisy: Float, denoised: Float, spreads: Float, noise: np.float
                 strong = _F(1) - _F(1) / (_F(1) + (step / _F(_STRONG)) ** 4)
                 shown = max(strong, _ramp(size + _PER_STEP * step, _TRACED))
                 near = guide[max(y - 2 * _REACH, 0) : y + 2 * _REACH + 1, middle]
-                wanted = max(_ramp(size, _LACKING), _ramp(np.ptp(near) / noise, _TALL))
+                wanted = max(_ramp(size, _LACKING), _ramp(float(np.ptp(near) / noise), _TALL))
                 _paint(denoised, first, line, True, means, shown * wanted)
 
 

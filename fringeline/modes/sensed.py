@@ -1,0 +1,124 @@
+"""A complex field with what is known of its noise, on the sensor or in another plane."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fringeline.common.angles import phasor, polar
+from fringeline.common.arrays import Complex, Float, Shape
+from fringeline.measure.focus import Scene, has_beam
+from fringeline.modes.evidence import ZeroField
+from fringeline.preprocess.holography.fresnel import Pitch, critical_um, fresnel, fresnel_pitch
+from fringeline.preprocess.holography.phase_noise import camera_variance, speckle_grain
+from fringeline.preprocess.holography.refocus import refocus
+from fringeline.unwrap.light import Light, Optics
+
+ANY_SLOPE = np.array([2 * np.pi], np.float32)  # as `radii`, where no aperture limits the phase
+
+
+@dataclass(frozen=True)
+class Plane:
+    """Where a field is wanted. `pixel_um` is a camera pixel's size."""
+
+    distance_um: float
+    wavelength_um: float
+    pixel_um: float
+
+
+@dataclass(frozen=True, eq=False)
+class Sensed:
+    """A field, and how it was measured.
+
+    Attributes
+    ----------
+    field : (rows, columns) complex64 array
+        It is finite, also where pixels are missing.
+    optics
+        Its noise and its resolution.
+    noise
+        The noise's RMS for each pixel, or for all.
+    pitch
+        Its pixels' size in camera pixels, or None if it no longer lies on the camera's frame.
+    radii
+        The steepest phase that its aperture passes, as for `doubt_band_edge`.
+    missing
+        An index of the pixels that have no value.
+    """
+
+    field: Complex
+    optics: Optics
+    noise: float | Float
+    pitch: Pitch | None = (1.0, 1.0)
+    radii: Float | None = None
+    missing: tuple[np.ndarray, ...] | None = None
+
+    @property
+    def shape(self) -> Shape:
+        return self.field.shape[0], self.field.shape[1]
+
+    def band(self) -> Float:
+        """Return its pitch and its aperture, as for `doubt_band_edge`."""
+        radii = ANY_SLOPE if self.radii is None else self.radii
+        return np.array([*(self.pitch or (1, 1)), *radii], np.float32)
+
+    def negated(self) -> "Sensed":
+        """Return it with the opposite phase."""
+        radii = None if self.radii is None else np.roll(self.radii, self.radii.size // 2)
+        return replace(self, field=self.field.conj(), radii=radii)
+
+    def tilted(self, slopes: np.ndarray) -> "Sensed":
+        """Return it with a further tilt, in radians for each row and each column."""
+        down, across = (phasor(s * np.arange(n)) for s, n in zip(slopes, self.shape, strict=True))
+        return replace(self, field=self.field * down[:, None] * across)
+
+    def _pitch_um(self, plane: Plane) -> Pitch:
+        assert self.pitch
+        return self.pitch[0] * plane.pixel_um, self.pitch[1] * plane.pixel_um
+
+    def far_pitch_um(self, plane: Plane | None) -> Pitch | None:
+        """Return its pixels' size in a plane that takes a Fresnel transform, or else None."""
+        if plane is None:
+            return None
+        optics = plane.wavelength_um, self._pitch_um(plane)
+        far = abs(plane.distance_um) > critical_um(self.shape, *optics)
+        return fresnel_pitch(self.shape, plane.distance_um, *optics) if far else None
+
+    def at(self, plane: Plane | None, shape: Shape | None = None) -> "Sensed":
+        """Return it in a plane. After a Fresnel transform it is cut or filled to `shape`."""
+        if plane is None or not plane.distance_um:
+            return self
+        way = plane.distance_um, plane.wavelength_um, self._pitch_um(plane)
+        if not self.far_pitch_um(plane):
+            return replace(self, field=refocus(self.field, *way))
+        # The aperture becomes the picture's outline, and all the noise lies within it.
+        gain = max(self.optics.resolution * math.sqrt(4 / math.pi), 1)
+        optics = Optics(self.optics.noise * gain, 1, self.optics.clutter * gain)
+        return Sensed(_about_middle(fresnel(self.field, *way), shape), optics, optics.noise, None)
+
+    @property
+    def is_rough(self) -> bool:
+        """Whether it is all speckle, as a rough object's is."""
+        speckled = Light.of(np.abs(self.field), self.optics).is_speckle
+        return speckled and not has_beam(self.field, self.optics.resolution)
+
+    def scene(self, plane: Plane, rough: bool) -> Scene:
+        """Return it for a search of its focus."""
+        optics = self.optics.resolution, self.optics.noise
+        return Scene(self.field, plane.wavelength_um, self._pitch_um(plane), *optics, rough)
+
+    def as_zero(self) -> ZeroField:
+        amplitude, phase = polar(self.field)
+        light = Light.of(amplitude, self.optics._replace(clutter=0.0))
+        variance, resolution = camera_variance(amplitude, self.noise), self.optics.resolution
+        grain = max(speckle_grain(amplitude), resolution, 1) if light.is_speckle else 0
+        return ZeroField(phasor(-phase), light.darkness(), variance, amplitude, grain)
+
+
+def _about_middle(field: Complex, shape: Shape | None) -> Complex:
+    if shape in (None, field.shape):
+        return field
+    sides = list(zip(field.shape, shape or (), strict=True))
+    wider = np.pad(field, [(max(want // 2 - has // 2, 0), want) for has, want in sides])
+    (top, rows), (left, columns) = ((max(has // 2 - want // 2, 0), want) for has, want in sides)
+    return wider[top : top + rows, left : left + columns].copy()
