@@ -9,11 +9,13 @@ if TYPE_CHECKING:
     from fringeline.common.errors import FringelineError
     from fringeline.common.messages import Frame, Result, Stamp
     from fringeline.pipeline.core import Pipeline
+    from fringeline.store.log import Log
     from fringeline.store.recording.reader import Recording
 
 __all__ = [
     "Frame",
     "FringelineError",
+    "Log",
     "Pipeline",
     "Receiver",
     "Recording",
@@ -26,6 +28,7 @@ __all__ = [
 _HOMES = {
     "Frame": "common.messages",
     "FringelineError": "common.errors",
+    "Log": "store.log",
     "Pipeline": "pipeline.core",
     "Receiver": "acquire.stream.receiver",
     "Recording": "store.recording.reader",

@@ -1,1 +1,1 @@
-"""Recordings, and results as NPZ and TIFF files."""
+"""Recordings, and results as NPZ and TIFF files, CSV logs, pictures and movies."""

@@ -1,14 +1,14 @@
 """A region's mean over time, and the results' numbers."""
 
-import csv
 from array import array
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from fringeline.common.atomic import saving
 from fringeline.common.messages import Result
-from fringeline.common.text import csv_text
+from fringeline.store.table import BOM, END, Header, flags_cell, number_cells, text_cell
 from fringeline.viewer.state import CONFIDENCE, TRUSTED, Unit, measured, pitch
 
 Region = tuple[float, float, float, float]  # left, top, width, height, in camera pixels
@@ -21,7 +21,7 @@ class Trace:
     def __init__(self) -> None:
         self._values = array("d")
         self._numbers: dict[str, array[float]] = {}  # NaN pads each up to its latest point
-        self._texts: list[tuple[str, str]] = []  # each point's stream and flags
+        self._texts: list[tuple[str, str]] = []  # each point's stream and flags, as cells
 
     def add(self, result: Result, region: Region) -> None:
         (left, top, width, height), (down, across) = region, pitch(result)
@@ -42,7 +42,7 @@ class Trace:
             column.extend([*[np.nan] * (len(self._texts) - len(column)), value])
         time_s = result.stamp.time_ns / 1e9 or (np.nan if self.timed() else 0)
         self._values.extend((result.stamp.sequence, time_s, mean, count, *region))
-        texts = result.stamp.stream, " ".join(sorted(result.flags))
+        texts = text_cell(result.stamp.stream), flags_cell(result.flags)
         # Most points repeat the last one's texts, and share them to save memory.
         self._texts.append(self._texts[-1] if self._texts[-1:] == [texts] else texts)
 
@@ -56,19 +56,25 @@ class Trace:
 
     def export(self, path: Path, unit: Unit) -> None:
         """Write every point as a row of a new CSV file."""
-        header: tuple[str, ...] = "sequence", "unix_time_s", csv_text(f"mean_{unit.name}"), "pixels"
-        header += "left", "top", "width", "height", "stream", "flags", *map(csv_text, self._numbers)
+        fixed = "sequence", "unix_time_s", f"mean_{unit.name}", "pixels"
+        sides = "left", "top", "width", "height"  # likely names for a user's numbers too
+        box = (f"box.{side}" if side in self._numbers else side for side in sides)
+        header = Header((*fixed, *box, "stream", "flags"))
+        for name in self._numbers:
+            header.add(name)
+        texts = *header.cells, *chain.from_iterable(set(self._texts))
         with saving(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
-            table = csv.writer(file)
-            table.writerow(header)
+            file.write(BOM * (not all(map(str.isascii, texts))) + ",".join(header.cells) + END)
             rows = np.array(self._values).reshape(-1, _WIDTH)
             for at, (sequence, time_s, mean, count, *region) in enumerate(rows):
-                numbers = (c[at] if at < len(c) else np.nan for c in self._numbers.values())
-                cells = (
-                    *map(csv_text, self._texts[at]),
-                    *("" if np.isnan(n) else n for n in numbers),
-                )
+                numbers = [c[at] if at < len(c) else np.nan for c in self._numbers.values()]
                 when = "" if np.isnan(time_s) else f"{time_s:.6f}"
                 value = f"{mean * unit.factor:.7g}" if count else ""
-                box = (f"{v:.1f}" for v in region)
-                table.writerow([int(sequence), when, value, int(count), *box, *cells])
+                cells = (
+                    f"{sequence:.0f}",
+                    when,
+                    value,
+                    f"{count:.0f}",
+                    *(f"{v:.1f}" for v in region),
+                )
+                file.write(",".join((*cells, *self._texts[at])) + number_cells(numbers) + END)
