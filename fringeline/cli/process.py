@@ -28,6 +28,8 @@ def process(
     /,
     *inputs: Path,
     output: options.Output,
+    array: str | None = None,
+    limits: tuple[float, float] | None = None,
     workers: options.Count = None,
     scheduler: str | None = None,
     separate: bool = False,
@@ -46,7 +48,12 @@ def process(
     inputs
         Images, stacks, folders or recordings.
     output
-        An .npz file with each array as (frames, rows, columns), a .tif for Fiji, or a .zarr.
+        An .npz file with each array as (frames, rows, columns), a .tif for Fiji, a .zarr, a .csv
+        log of the numbers, .png pictures or an .mp4 movie.
+    array
+        The array that pictures show, such as amplitude. By default it is the measurement.
+    limits
+        LOW HIGH, the colour range of pictures. By default it holds the trusted pixels.
     workers
         Use this many Dask workers on this machine. An interrupted run resumes.
     scheduler
@@ -58,14 +65,17 @@ def process(
     from fringeline.common.scratch import discard, resume_folder
     from fringeline.pipeline.core import Pipeline
     from fringeline.run import batch, cluster, replay
-    from fringeline.store.output import check_output, write_results
+    from fringeline.store.output import PICTURES, check_output, write_results
+    from fringeline.store.pictures import Look, picture_paths
     from fringeline.store.recording.reader import Recording
 
     if not inputs:
         raise FringelineError("Name at least one file or folder to process.")
     if workers and scheduler:
         raise FringelineError("Give --workers or --scheduler, not both.")
-    given = gather(settings, config)
+    if (array or limits) and output.suffix.lower() not in PICTURES:
+        raise FringelineError("--array and --limits are for pictures: a .png or an .mp4 output.")
+    given, look = gather(settings, config), Look(array, limits)
     check_output(output, overwrite, [*inputs, *filter(None, [given.get("background")])])
     # With a key of its own, the background is another array of a file that holds a frame too.
     shared = given.get("background_key") not in (None, reading.key if reading else None)
@@ -73,7 +83,7 @@ def process(
         None if shared else BackgroundSettings.out_of(mode_named(mode).parse(given)).background
     )
     sources = open_sources(inputs, reading, background=background, separate=separate)
-    total, flags = sum(map(len, sources)), Counter[str]()
+    total, results, flags = sum(map(len, sources)), 0, Counter[str]()
     first, start = sources[0], {}
     if isinstance(first, Recording) and first.about["mode"] == mode:
         start = replay.recorded_settings(*first.snapshot(0))
@@ -96,16 +106,20 @@ def process(
         entries = batch.process_all(pipeline, sources, given, remote)
 
         def counted() -> Iterator[Any]:
-            nonlocal total  # a damaged recording gives fewer frames than it has places
-            expected, total = total, 0
+            nonlocal total, results
+            expected, total = total, 0  # a damaged recording gives fewer frames than it has places
             with options.progress_bar() as bar:
                 for entry in bar.track(entries, expected, description="Processing"):
                     total += 1
+                    results += bool(entry.result)
                     flags.update(entry.result.flags)
                     yield entry
 
-        write_results(output, counted(), pipeline.describe(), pipeline.plan.mode.layout, overwrite)
+        layout = pipeline.plan.mode.layout
+        write_results(output, counted(), pipeline.describe(), layout, overwrite, look)
     discard(resume)
     for flag, count in sorted(flags.items()):
         log.warning("%d of %d frames flagged %s.", count, total, flag)
-    print(f"Wrote {total} {'frame' if total == 1 else 'frames'} to {output}.")
+    paths = picture_paths(output, results)
+    where = f"{paths[0]} ... {paths[-1].name}" if len(paths) > 1 else output
+    print(f"Wrote {total} {'frame' if total == 1 else 'frames'} to {where}.")

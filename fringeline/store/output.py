@@ -18,6 +18,14 @@ from fringeline.common.messages import Result
 from fringeline.common.scratch import in_use
 from fringeline.common.text import storable
 from fringeline.store.exports import OWN_FILE, write_npz, write_tiff
+from fringeline.store.log import Log
+from fringeline.store.pictures import (
+    NUMBERED,
+    Look,
+    no_such_array,
+    write_pictures,
+    written_pictures,
+)
 from fringeline.store.recording.format import Entry
 from fringeline.store.recording.reader import is_recording
 from fringeline.store.recording.writer import Writer
@@ -25,6 +33,7 @@ from fringeline.store.spool import Spool
 
 log = logging.getLogger(__name__)
 FORMAT = 1
+PICTURES = ".png", ".mp4"
 _SIZES_NAMED = 6  # in one message, which should stay a line or two
 
 
@@ -33,6 +42,8 @@ def _later_parts(path: Path) -> Iterator[Path]:
 
 
 def _written_parts(path: Path) -> list[Path]:
+    if path.suffix.lower() == ".png":
+        return written_pictures(path)
     if path.suffix.lower() not in (".tif", ".tiff"):
         return []
     parts = list(takewhile(Path.exists, _later_parts(path)))
@@ -45,12 +56,14 @@ def check_output(path: Path, overwrite: bool, inputs: Iterable[str | Path]) -> N
     target = path.resolve()
     for source in (Path(each).resolve() for each in inputs):
         part = source.parent == target.parent and source.name.startswith(
-            (f"{target.stem}.part", target.stem + OWN_FILE)
+            (f"{target.stem}.part", target.stem + OWN_FILE, target.stem + NUMBERED)
         )
         if source.is_relative_to(target) or target.parent == source or part:
             raise FringelineError(f"{path} would get mixed up with the input {source.name}.")
-    if path.suffix.lower() not in (".npz", ".tif", ".tiff", ".zarr"):
-        raise FringelineError(f"The output must be .npz, .tif or .zarr, not {path.name}.")
+    if path.suffix.lower() not in (".npz", ".tif", ".tiff", ".zarr", ".csv", *PICTURES):
+        raise FringelineError(
+            f"The output must be .npz, .tif, .zarr, .csv, .png or .mp4, not {path.name}."
+        )
     for each in (path, *_written_parts(path)):
         check_writable(each, overwrite)
     if refusal := _why_kept(path):
@@ -69,9 +82,14 @@ def _why_kept(path: Path) -> str | None:
 
 
 def write_results(
-    path: Path, entries: Iterable[Entry], about: dict[str, Any], layout: Layout, overwrite: bool
+    path: Path,
+    entries: Iterable[Entry],
+    about: dict[str, Any],
+    layout: Layout,
+    overwrite: bool,
+    look: Look | None = None,
 ) -> None:
-    """Write results as .npz, .tif or .zarr, whole or not at all.
+    """Write results as .npz, .tif, .zarr, .png or .mp4, whole or not at all; or row by row as .csv.
 
     After a change of size, arrays end in _2, _3 and so on, and TIFF files in .part2.tif.
 
@@ -85,21 +103,46 @@ def write_results(
         The pipeline's description, and what its mode declares.
     overwrite
         Whether to replace an earlier output.
+    look
+        What pictures show.
 
     Raises
     ------
     NameTaken
         If something that may not be replaced has taken the name. The output then has another.
     """
+    if path.suffix.lower() == ".csv":
+        return _write_log(path, _results(entries), overwrite)
     with drafting(path) as draft:
         if path.suffix.lower() == ".zarr":
             with closing(Writer(draft, about, layout)) as writer:
                 for entry in entries:
                     writer.write(entry)
             overwrite = overwrite and path.exists() and not _why_kept(path)
+        elif path.suffix.lower() in PICTURES:
+            look, declared = look or Look(), [output.name for output in layout.outputs]
+            if look.array and look.array not in declared and not about.get("stages"):
+                raise no_such_array(look.array, declared)  # now, and not after all the work
+            write_pictures(draft, _results(entries), layout, look)
         else:
             _export(draft, entries, about, layout)
         publish(draft, path, overwrite, _written_parts)
+
+
+def _results(entries: Iterable[Entry]) -> Iterator[Result]:
+    """Yield the results, of which there must be one. A frame of an incomplete set has none."""
+    results = (entry.result for entry in entries if entry.result)
+    if (first := next(results, None)) is None:
+        raise FringelineError("The frames gave no result: there are too few for one set.")
+    yield first
+    yield from results
+
+
+def _write_log(path: Path, results: Iterator[Result], overwrite: bool) -> None:
+    first = next(results)  # a run that cannot even start leaves an earlier log alone
+    with Log(path, overwrite=overwrite, lossless=True, origins=True) as rows:
+        for result in chain([first], results):
+            rows.write(result)
 
 
 def _export(path: Path, entries: Iterable[Entry], about: dict[str, Any], layout: Layout) -> None:
@@ -109,10 +152,8 @@ def _export(path: Path, entries: Iterable[Entry], about: dict[str, Any], layout:
             open_files.enter_context(TemporaryFile(dir=path.parent)), layout, one_scale=not npz
         )
         changes: dict[int, dict[str, Any]] = {}
-        for result in _noting_changes(entries, about, changes):
+        for result in _results(_noting_changes(entries, about, changes)):
             spool.add(result)
-        if not spool.frames:
-            raise FringelineError("The frames gave no result: there are too few for one set.")
         for place in changes.keys() - {len(spool.frames)}:
             spool.frames[place]["from_here"] = changes[place]
         if len(spool.parts) > 1:
@@ -141,12 +182,11 @@ def _export(path: Path, entries: Iterable[Entry], about: dict[str, Any], layout:
 
 def _noting_changes(
     entries: Iterable[Entry], about: dict[str, Any], changes: dict[int, dict[str, Any]]
-) -> Iterator[Result]:
-    """Yield the results. A recording brings its own settings, and may change them on its way."""
+) -> Iterator[Entry]:
+    """Yield the entries. A recording brings its own settings, and may change them on its way."""
     place = 0
     for entry in entries:
         if entry.snapshot and entry.snapshot.about != about:
             changes[place] = about = entry.snapshot.about
-        if entry.result:
-            place += 1
-            yield entry.result
+        place += bool(entry.result)
+        yield entry
