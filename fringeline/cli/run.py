@@ -35,6 +35,7 @@ def run(
     control: str | None = None,
     record: Path | None = None,
     record_folder: Path = Path(),
+    log_path: Annotated[Path | None, Parameter(name="--log")] = None,
     lossless: options.Lossless = False,
     hub: bool = False,
     channel: Literal[0, 1, 2] | None = None,
@@ -63,6 +64,8 @@ def run(
         Record raw frames and results to this new .zarr folder.
     record_folder
         Where recordings go that are started from the viewer.
+    log_path
+        Write each result's time, flags, alarms and numbers to this .csv file.
     hub
         Bind --from and answer each frame, as an imagezmq REQ/REP sender expects.
     channel
@@ -78,10 +81,16 @@ def run(
     from fringeline.acquire.stream.sender import Publisher
     from fringeline.pipeline.core import Pipeline
     from fringeline.run.live import LiveRun
+    from fringeline.store.log import Log
 
     if record and record.exists():
         raise FringelineError(f"{record} exists, and a live recording never replaces anything.")
-    for path in filter(None, (report, record)):
+    if log_path and log_path.suffix.lower() != ".csv":
+        raise FringelineError(f"--log names a .csv file, not {log_path.name}.")
+    outputs = list(filter(None, (report, record, log_path)))
+    if len({path.resolve() for path in outputs}) < len(outputs):
+        raise FringelineError("--log, --record and --report each need a name of their own.")
+    for path in outputs:
         check_writable(path, overwrite)
     access = Access.of(keys, insecure)
     with ExitStack() as stack:
@@ -99,7 +108,9 @@ def run(
         receiver = Receiver(
             source, lossless=lossless, hub=hub, channel=channel, keys=keys, insecure=insecure
         )
-        live = LiveRun(pipeline, stack.enter_context(receiver), publisher, server, record_folder)
+        stack.enter_context(receiver)
+        rows = Log(log_path, overwrite=overwrite, lossless=lossless) if log_path else None
+        live = LiveRun(pipeline, receiver, publisher, server, record_folder, rows)
         stack.callback(live.close)
         with suppress(KeyboardInterrupt):
             if record:
@@ -140,6 +151,9 @@ def conclude(
         if recording["failure"] or recording["missed"]:
             slow = "The disk was too slow: {path} lacks {missed} processed frames."
             faults.append(recording["failure"] or slow.format(**recording))
+    if logged := report.get("log"):
+        print("Logged {rows} rows to {path}.".format(**logged))
+        faults += filter(None, [logged["failure"]])
     if failures := report["flags"].get(STAGE_FAILED.name):
         faults.append(f"Your own stage failed on {failures} frames, which lack its values.")
     try:

@@ -17,6 +17,7 @@ from fringeline.common.arrays import Float
 from fringeline.common.clock import now_ns
 from fringeline.common.errors import FrameError, FringelineError
 from fringeline.common.messages import Frame, Result, Stamp
+from fringeline.common.stream_names import may_succeed
 from fringeline.engine.base import Unavailable
 from fringeline.pipeline import flags
 from fringeline.pipeline.core import Pipeline
@@ -26,14 +27,38 @@ from fringeline.pipeline.plan import Plan
 from fringeline.run.recording_session import Booking, RecordingSession
 from fringeline.run.report import RunLog
 from fringeline.run.steering import Steering
+from fringeline.store.log import Log
 
 log = logging.getLogger(__name__)
 _PATIENCE_S = 2.0
 _PICTURE_RIDES = 16  # a viewer shows only the newest result, so one picture rides on several
+_ALARM = "alarm"  # the flag of a result that names alarms in its info
+_MOST_STREAMS = 32  # whose alarms are remembered
+
+
+class AlarmWatch:
+    """Tells the terminal once when an alarm is raised, and once when it clears."""
+
+    def __init__(self) -> None:
+        self._raised: dict[str, tuple[str, ...]] = {}  # by stream, since cameras may take turns
+
+    def tell(self, result: Result) -> None:
+        stamp, now = result.stamp, tuple(result.info.get("alarms", ()))
+        if (before := self._raised.pop(stamp.stream, None)) is None:  # a restart changes no alarm
+            earlier = (name for name in reversed(self._raised) if may_succeed(stamp.stream, name))
+            before = next((self._raised[name] for name in earlier), ())
+        self._raised[stamp.stream] = now
+        if len(self._raised) > _MOST_STREAMS:
+            del self._raised[next(iter(self._raised))]
+        for name in dict.fromkeys(before + now):
+            if (name in now) != (name in before):
+                change = "is raised" if name in now else "has cleared"
+                clock = time.strftime("%H:%M:%S")
+                log.warning("%s The alarm %s %s, at frame %d.", clock, name, change, stamp.sequence)
 
 
 class LiveRun:
-    """Takes frames, has them processed, publishes and records the results, and obeys commands."""
+    """Has frames processed, and publishes, records and logs the results. It obeys commands."""
 
     def __init__(
         self,
@@ -42,14 +67,16 @@ class LiveRun:
         publisher: Publisher | None = None,
         control: ControlServer | None = None,
         record_folder: Path = Path(),
+        rows: Log | None = None,
     ) -> None:
         self._pipeline, self._receiver = pipeline, receiver
-        self._publisher, self._control = publisher, control
+        self._publisher, self._control, self._rows = publisher, control, rows
         self.recordings = RecordingSession(pipeline, record_folder, receiver)
         self._steering, self._log = Steering(control, pipeline, self.recordings), RunLog()
         self._first: Stamp | None = None
         self._in_flight: deque[tuple[Booking, int]] = deque()  # with the frames dropped before
         self._told_at: dict[str, float] = {}
+        self._alarms = AlarmWatch()
         self._pictures: dict[str, Float] = {}
         self._shown: tuple[Plan | None, dict[str, Any]] = None, {}
 
@@ -61,6 +88,8 @@ class LiveRun:
             with closing(self._pipeline.run(self._jobs(until), supply)) as jobs:
                 for job in jobs:
                     self._deliver(job)
+                    if self._receiver.lossless and self._rows and self._rows.failure:
+                        break
         finally:
             while self._in_flight:
                 self._in_flight.pop()
@@ -112,12 +141,26 @@ class LiveRun:
         else:
             result.info["latency_ms"] = _age_ms(result.stamp)
             self._publish(job, result)
+            self._alarms.tell(result)
+            if not self._write_row(result):
+                return None  # it is not acknowledged, so its sender keeps it for the next run
         self._log.add(result, None if job.work.withheld else _age_ms(result.stamp))
         self._in_flight.popleft()
         self.recordings.store(booking, job.frame, result)
-        for flag in result.flags:
+        for flag in result.flags - {_ALARM}:
             failed = flag == flags.STAGE_FAILED.name
             self._tell(flag, str(job.stage_error) if failed else f"{result.layout.explain(flag)}.")
+
+    def _write_row(self, result: Result) -> bool:
+        """Log a result. Return False if a lossless log has failed; the report then says why."""
+        try:
+            if self._rows:
+                self._rows.write(result)
+        except FringelineError:
+            if not (self._rows and self._rows.failure):
+                raise
+            return False
+        return True
 
     def _reject(self, message: Frame | Result, reason: str) -> None:
         self._receiver.reject(reason)
@@ -162,8 +205,10 @@ class LiveRun:
         self._told_at[flag] = now
 
     def close(self) -> None:
-        """Finish the recordings. Call it while the receiver can still acknowledge them."""
+        """Finish the recordings and the log, while the receiver can still acknowledge frames."""
         self.recordings.close()
+        if self._rows:
+            self._rows.finish()
 
     def report(self) -> dict[str, Any]:
         figures = vars(replace(self._receiver.counts)) | self._log.summary()
@@ -171,7 +216,7 @@ class LiveRun:
             {"format": 1}
             | figures
             | {"first_sequence": self._first and self._first.sequence}
-            | {"recordings": self.recordings.close()}
+            | {"recordings": self.recordings.close(), "log": self._rows and self._rows.finish()}
             | self._pipeline.describe()
         )
 
