@@ -16,6 +16,24 @@ def holograms(shape: Shape | None, count: int) -> list[np.ndarray]:
     return [(1200 * light + 300).clip(0, 4095).astype(np.uint16) for light in lights]
 
 
+def stepped(shape: Shape | None, count: int) -> list[np.ndarray]:
+    """Return sets of four phase steps, of about a quarter turn each, on a slowly tilting mirror."""
+    rng, shape = np.random.default_rng(0), shape or (512, 512)
+    y, x = ((np.arange(n) - (n - 1) / 2) / (0.45 * min(shape)) for n in shape)
+    y = y[:, None]
+    squared = x**2 + y**2
+    figure = 14 * squared + 5 * squared**2 + 1.5 * (x**2 - y**2) + 2 * y * squared
+    beam = 1600 * np.exp(-0.4 * squared) * (squared <= 1)
+    steps, sets, frames = np.radians([0, 84, 187, 266]), -(-count // 4), []
+    for index in range(count):
+        sway = 2 * np.pi * (index // 4) / sets
+        phase = figure + 1.5 * (np.cos(sway) * x + np.sin(sway) * y) + steps[index % 4]
+        light = beam * (1 + 0.8 * np.cos(phase)) + 100
+        light += np.sqrt(light) * rng.standard_normal(shape)  # shot noise, at an electron a count
+        frames.append(light.clip(0, 4095).astype(np.uint16))
+    return frames
+
+
 def noisy_phase(shape: Shape | None, count: int) -> list[np.ndarray]:
     rng = np.random.default_rng(0)
     return [noise.gaussian(rng, phase, 0.6) for phase in drifting_cells(shape or (256, 256), count)]
