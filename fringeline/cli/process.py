@@ -108,4 +108,5 @@ def process(
     discard(resume)
     for flag, count in sorted(flags.items()):
         log.warning("%d of %d frames flagged %s.", count, total, flag)
+    total = batch.frames_kept(pipeline, output, total)
     print(f"Wrote {total} {'frame' if total == 1 else 'frames'} to {output}.")

@@ -14,7 +14,7 @@ from fringeline.common.arrays import Float, Shape
 from fringeline.common.errors import FringelineError
 from fringeline.common.layout import Command, Flag, Layout, Output
 from fringeline.pipeline import flags
-from fringeline.pipeline.settings import RunSettings, Settings
+from fringeline.pipeline.settings import RecordSettings, RunSettings, Settings
 from fringeline.pipeline.stage import Stage
 
 _Named = TypeVar("_Named", Output, Flag, Command)
@@ -68,7 +68,8 @@ class Mode:
             flags=distinct([*(stage.flags for stage in stages), flags.ALL]),
             commands=distinct(stage.commands for stage in stages),
             pictures=tuple(self.pictures),
-            steerable={name: each for stage in stages for name, each in stage.steerable.items()},
+            steerable={name: each for stage in stages for name, each in stage.steerable.items()}
+            | dict.fromkeys(RecordSettings.model_fields, ()),
         )
 
     def parse(self, values: dict[str, Any]) -> Settings:

@@ -16,7 +16,13 @@ from fringeline.common.parallel import usable_cores
 from fringeline.engine.model import load_model, shipped_models
 from fringeline.engine.network import Network
 from fringeline.pipeline.mode import Mode, distinct
-from fringeline.pipeline.settings import BackgroundSettings, NetworkSettings, RunSettings, Settings
+from fringeline.pipeline.settings import (
+    BackgroundSettings,
+    NetworkSettings,
+    RecordSettings,
+    RunSettings,
+    Settings,
+)
 from fringeline.pipeline.stage import Change, OrderedStage, Setup, Stage
 
 
@@ -120,7 +126,11 @@ class Plan:
     def describe(self) -> dict[str, Any]:
         network, settings = self.setup.network, self.setup.settings.chosen()
         settings.pop("threads", None)
+        # Apart from the settings, so that a replay does not inherit them.
+        chosen = [name for name in RecordSettings.model_fields if name in settings]
+        record = {name.removeprefix("record_"): settings.pop(name) for name in chosen}
         return {
+            **({"record": record} if record else {}),
             "mode": self.mode.name,
             "settings": settings,
             "backend": network.engine.backend if network else "cpu",

@@ -10,6 +10,9 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from fringeline.common.errors import FringelineError
 from fringeline.common.parallel import MOST_THREADS
+from fringeline.store.recording.format import Compression
+
+_LONGEST_WINDOW_S = 86400  # anything longer is a mistake of units
 
 
 def setting(default: Any, text: str, **limits: Any) -> Any:
@@ -52,7 +55,33 @@ class Settings(BaseModel):
         return {name for name, value in self if value != getattr(other, name)}
 
 
-class RunSettings(Settings):
+def _split_names(value: Any) -> Any:
+    """Let names be given in one text, as in "raw,unwrapped"."""
+    texts = [value] if isinstance(value, str) else value
+    if not (isinstance(texts, list | tuple) and all(isinstance(text, str) for text in texts)):
+        return value
+    return tuple(name.strip() for text in texts for name in text.split(",") if name.strip())
+
+
+class RecordSettings(Settings):
+    """What a recording keeps, which is settled when it starts. Results do not depend on it."""
+
+    record_arrays: Annotated[tuple[str, ...] | None, BeforeValidator(_split_names)] = setting(
+        None, "The arrays to record, such as raw,unwrapped; by default all. A replay needs raw."
+    )
+    record_every: int = setting(1, "Record every Nth frame, or set of frames, of a stream.", ge=1)
+    record_compression: Compression = setting(
+        "none", "Compress recordings without loss. lz4 is faster, and zstd a little smaller."
+    )
+    record_around_alarm_s: float | None = setting(
+        None,
+        "Record only this many seconds before and after each alarm.",
+        ge=0,
+        le=_LONGEST_WINDOW_S,
+    )
+
+
+class RunSettings(RecordSettings):
     """What every mode has."""
 
     threads: int | None = setting(

@@ -1,8 +1,10 @@
 """Run a pipeline over files and recordings."""
 
+import logging
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from fringeline.acquire.files import Stack
@@ -12,8 +14,11 @@ from fringeline.engine.base import Unavailable
 from fringeline.pipeline.core import Pipeline
 from fringeline.pipeline.job import Job, Remote
 from fringeline.run.replay import Feed, Replay, go_over_to
-from fringeline.store.recording.format import Entry, Snapshot
-from fringeline.store.recording.reader import Recording
+from fringeline.run.snapshotter import Snapshotter
+from fringeline.store.recording.format import Choices, Entry, Snapshot
+from fringeline.store.recording.reader import Recording, is_recording
+
+log = logging.getLogger(__name__)
 
 
 def process_all(
@@ -22,7 +27,7 @@ def process_all(
     given: dict[str, Any],
     remote: Remote | None = None,
 ) -> Iterator[Entry]:
-    """Yield every frame with its result, in order.
+    """Yield every frame with its result, in order, and the snapshots that a recording would need.
 
     Parameters
     ----------
@@ -35,7 +40,11 @@ def process_all(
     remote
         Where to run the stages that have no state; by default here.
     """
-    begun: deque[tuple[str, Snapshot | None]] = deque()
+    for source in sources:
+        if isinstance(source, Recording):
+            source.need_raw()
+    begun: deque[tuple[str, Snapshot | None, int]] = deque()
+    snapshotter = Snapshotter(pipeline, Choices.of(pipeline.describe()))
 
     def jobs() -> Iterator[Job]:
         for source in sources:
@@ -46,8 +55,9 @@ def process_all(
             ):
                 file, index = feed.origin.file, feed.origin.index
                 where = f"{file}, frame {index}" if len(source) > 1 else file
-                begun.append((where, pipeline.snapshot() if feed.altered else None))
-                job = pipeline.job(feed.frame)
+                snapshot = snapshotter.before(feed.frame.stamp, feed.altered)
+                begun.append((where, snapshot, feed.skipped))
+                snapshotter.follow(job := pipeline.job(feed.frame))
                 job.work.pixel_um = feed.origin.pixel_um
                 job.work.result.flags |= feed.flags
                 job.work.result.info.update(file=file, file_frame=index)
@@ -56,14 +66,24 @@ def process_all(
                 yield job
 
     for job in pipeline.run(jobs(), "archive", remote):
-        where, snapshot = begun.popleft()
+        where, snapshot, skipped = begun.popleft()
         try:
             result = job.outcome()
         except Unavailable:
             raise
         except FringelineError as error:
             raise FringelineError(f"{where}: {error}") from error
-        yield Entry(job.frame, result or replace(job.work.result, arrays={}), snapshot)
+        yield Entry(job.frame, result or replace(job.work.result, arrays={}), snapshot, skipped)
+
+
+def frames_kept(pipeline: Pipeline, output: Path, processed: int) -> int:
+    """Return how many of the processed frames a finished output has."""
+    if "record" not in pipeline.describe():
+        return processed
+    if is_recording(output):
+        return len(Recording(output))
+    log.warning("%s has every result, since the record settings are only for a .zarr.", output)
+    return processed
 
 
 def _read(pipeline: Pipeline, stack: Stack, given: dict[str, Any]) -> Iterator[Feed]:

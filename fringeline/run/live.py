@@ -88,8 +88,8 @@ class LiveRun:
             return None
         self._first = self._first or frame.stamp
         self.recordings.altered |= self._pipeline.turn_to(frame.stamp.stream)
-        self._in_flight.append((self.recordings.book(), self._receiver.dropped_before))
-        job = self._pipeline.job(frame)
+        self._in_flight.append((self.recordings.book(frame.stamp), self._receiver.dropped_before))
+        self.recordings.follow(job := self._pipeline.job(frame))
         job.work.result.timings_ms["receive"] = _age_ms(frame.stamp)
         return job
 

@@ -7,28 +7,33 @@ from typing import Any
 
 from fringeline.acquire.stream.receiver import Receiver
 from fringeline.common.atomic import unused_name
-from fringeline.common.messages import Frame, Result
+from fringeline.common.messages import Frame, Result, Stamp
 from fringeline.pipeline import flags
 from fringeline.pipeline.core import Pipeline
+from fringeline.pipeline.job import Job
+from fringeline.pipeline.plan import Plan
+from fringeline.run.snapshotter import Snapshotter
 from fringeline.store.recording.format import Entry, Snapshot
 from fringeline.store.recording.recorder import Recorder
+from fringeline.store.recording.selection import check_arrays
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Booking:
-    """Whether a frame will be recorded, which is settled before it is processed."""
+    """Whether a frame can be recorded, which is settled before it is processed."""
 
     room: bool
     snapshot: Snapshot | None
 
 
 class RecordingSession:
-    """For each frame in order: `book` it; later `mark` its result and `store` it, or `cancel` it.
+    """For each frame in order: `book` it and `follow` its job; later `mark` and `store` its result,
+    or `cancel` it.
 
     Recordings start and stop only while no frame is booked. A frame is acknowledged once it is on
-    the disk or, while nothing is recorded, at `store`.
+    the disk or, if it is not written now, at `store`.
     """
 
     def __init__(self, pipeline: Pipeline, folder: Path, receiver: Receiver) -> None:
@@ -38,6 +43,13 @@ class RecordingSession:
         self._made: list[Recorder] = []
         self.altered = True  # the recorded frames no longer lead to the pipeline's state
         self._unused: Snapshot | None = None  # that of a refused frame, which changed nothing
+        self._snapshotter: Snapshotter | None = None
+        self.check(pipeline.plan)
+
+    def check(self, plan: Plan) -> None:
+        """Refuse a plan whose choice of arrays is wrong, before any recording needs it."""
+        about = self._pipeline.describe() | {"record": plan.describe().get("record", {})}
+        check_arrays(about, plan.mode.layout)
 
     def start(self, path: Path | None = None) -> None:
         if self.recorder and not self.recorder.failure:
@@ -47,6 +59,7 @@ class RecordingSession:
         on_stored = self._acknowledge if self._lossless else None
         self.recorder = Recorder(path, pipeline.describe(), pipeline.plan.mode.layout, on_stored)
         self._made.append(self.recorder)
+        self._snapshotter = Snapshotter(pipeline, self.recorder.selector.choices)
         self.altered = True
         log.info("Recording to %s.", path)
 
@@ -54,7 +67,7 @@ class RecordingSession:
         """End the present recording. It goes on writing what is waiting until `settled`."""
         if self.recorder:
             self.recorder.stop()
-        self.recorder = None
+        self.recorder = self._snapshotter = None
 
     def settled(self) -> bool:
         return all(made.closed or made is self.recorder for made in self._made)
@@ -69,11 +82,16 @@ class RecordingSession:
         """Whether a lossless run has failed to store frames, and so cannot go on."""
         return self._lossless and any(made.failure for made in self._made)
 
-    def book(self) -> Booking:
+    def book(self, stamp: Stamp) -> Booking:
         room = bool(self.recorder and self.recorder.has_room(wait=self._lossless))
-        snapshot = self._pipeline.snapshot() if room and self.altered else None
+        snapshotter = self._snapshotter if room else None
+        snapshot = snapshotter.before(stamp, self.altered) if snapshotter else None
         self.altered = not room
         return Booking(room, snapshot)
+
+    def follow(self, job: Job) -> None:
+        if self._snapshotter:
+            self._snapshotter.follow(job)
 
     def cancel(self, booking: Booking) -> None:
         self._unused = booking.snapshot or self._unused
@@ -83,14 +101,15 @@ class RecordingSession:
         unfinished = self.recorder or next((made for made in self._made if not made.closed), None)
         result.info["recording"] = unfinished.folder.name if unfinished else None
         if self.recorder and not booking.room:
-            flag = flags.RECORDING_FAILED if self.recorder.failure else flags.RECORDING_GAP
-            result.flags.add(flag.name)
+            if self.recorder.failure:
+                result.flags.add(flags.RECORDING_FAILED.name)
+            elif self.recorder.selector.wants(result):
+                result.flags.add(flags.RECORDING_GAP.name)
 
     def store(self, booking: Booking, frame: Frame, result: Result) -> None:
-        if self.recorder and booking.room:
-            self.recorder.add(Entry(frame, replace(result), booking.snapshot or self._unused))
-        elif self.recorder:
-            self.recorder.missed += 1
+        if self.recorder:
+            entry = Entry(frame, replace(result), booking.snapshot or self._unused)
+            self.recorder.add(entry, booking.room)
         else:
             self._acknowledge(frame)
         self._unused = None

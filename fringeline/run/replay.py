@@ -15,11 +15,17 @@ from fringeline.engine.model import shipped_models
 from fringeline.pipeline import flags
 from fringeline.pipeline.core import Pipeline
 from fringeline.pipeline.mode import all_settings
+from fringeline.pipeline.settings import RecordSettings
 from fringeline.store.recording.format import Line, Snapshot
 from fringeline.store.recording.reader import Recording
 
 log = logging.getLogger(__name__)
 _UNSURE = "Something before this frame is lost, so its zero or its settings may not be as recorded."
+_UNSURE_AFTER_GAP = (
+    "Frames before this one were not recorded, and the state that they left cannot be restored,"
+    " so its zero and its whole turns may not be those of the live run."
+)
+_STAGES_AFTER_GAP = "Frames were left out, so stages of your own that remember earlier ones differ."
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,7 @@ class Feed:
     altered: bool  # the pipeline's settings or state were set just before it
     flags: frozenset[str] = frozenset()
     warnings: tuple[str, ...] = ()
+    skipped: int = 0  # frames just before it that its recording left out
 
 
 def go_over_to(pipeline: Pipeline, values: dict[str, Any]) -> None:
@@ -70,10 +77,12 @@ class Replay:
             )
         self._pipeline, self._recording, self._given = pipeline, recording, given
         self._difference: str | None = None
+        self._told: set[str] = set()
 
     def __iter__(self) -> Iterator[Feed]:
         recording, expected, told, unsure, processed = self._recording, 0, 0, False, None
         self._pipeline.reset()
+        has_stages, gaps = "stages" in self._pipeline.describe(), False
         # One frame is read ahead, so that the last intact one can tell of losses after it.
         for current, _ in pairwise(chain(recording.intact_frames(), [None])):
             assert current is not None
@@ -83,6 +92,7 @@ class Replay:
                 line = recording.line(passed)
                 unsure |= recording.follows_gap(passed)
                 before, processed = processed, line.info.get("processed")
+                gaps, unsure = gaps or line.skipped > 0, unsure or line.skipped > 0
                 if line.snapshot is not None or passed == 0:
                     unrecorded = bool(before and processed and processed != before + 1)
                     unsure = self._restore(line, unsure or unrecorded) or line.snapshot is None
@@ -92,10 +102,22 @@ class Replay:
             warnings = [
                 f"{recording.folder} is damaged. {loss}" for loss in recording.damage[told:]
             ]
-            warnings += filter(None, [self._difference, _UNSURE if unsure else None])
+            warnings += filter(None, [self._difference])
+            if unsure:
+                by_choice = gaps and not recording.damage
+                warnings.append(self._tell(_UNSURE_AFTER_GAP, place) if by_choice else _UNSURE)
+            if gaps and has_stages:
+                warnings.append(self._tell(_STAGES_AFTER_GAP, place))
             expected, told, scale = place + 1, len(recording.damage), line.info.get("raw_pixel_um")
             origin = Origin(storable(str(recording.folder)), place, scale and (scale[0], scale[1]))
-            yield Feed(frame, origin, altered, frozenset(raised), tuple(warnings))
+            yield Feed(frame, origin, altered, frozenset(raised), tuple(warnings), line.skipped)
+
+    def _tell(self, warning: str, place: int) -> str:
+        """Log a warning at the first frame that has it, and return it."""
+        if warning not in self._told:
+            self._told.add(warning)
+            log.warning("%s, frame %d: %s", self._recording.folder, place, warning)
+        return warning
 
     def _restore(self, line: Line, after_loss: bool) -> bool:
         """Go on from a line's snapshot, and return whether the state may now be wrong."""
@@ -108,6 +130,7 @@ class Replay:
             log.warning("%s: %s", recording.folder, difference)
         self._difference = difference
         overridden = pipeline.settings.differing(all_settings().parse(recorded))
+        overridden -= {"threads", *RecordSettings.model_fields}  # these change no result
         try:
             taken = pipeline.restore(line.stream, snapshot.state, overridden)
         except FringelineError as error:

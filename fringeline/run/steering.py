@@ -85,6 +85,7 @@ class Steering:
         return plan
 
     def _adopt(self, plan: Plan) -> None:
+        self._session.check(plan)
         self._pipeline.adopt(plan)
         self._session.altered = True
 

@@ -5,7 +5,7 @@ import json
 import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from itertools import chain, count, takewhile
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -20,7 +20,7 @@ from fringeline.common.text import storable
 from fringeline.store.exports import OWN_FILE, write_npz, write_tiff
 from fringeline.store.recording.format import Entry
 from fringeline.store.recording.reader import is_recording
-from fringeline.store.recording.writer import Writer
+from fringeline.store.recording.whole import write_recording
 from fringeline.store.spool import Spool
 
 log = logging.getLogger(__name__)
@@ -93,9 +93,7 @@ def write_results(
     """
     with drafting(path) as draft:
         if path.suffix.lower() == ".zarr":
-            with closing(Writer(draft, about, layout)) as writer:
-                for entry in entries:
-                    writer.write(entry)
+            write_recording(draft, entries, about, layout)
             overwrite = overwrite and path.exists() and not _why_kept(path)
         else:
             _export(draft, entries, about, layout)

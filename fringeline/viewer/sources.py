@@ -1,6 +1,7 @@
 """Where the window's results come from: a running pipeline, or a recording."""
 
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -74,8 +75,7 @@ class RecordedSource:
 
     def gives_result(self, place: int) -> bool:
         """Return whether a frame had a result, which one of an incomplete set has not."""
-        line = self.recording.line(place)
-        return bool(line.crc32.keys() != {RAW} or line.fillers)
+        return not self.recording.line(place).withheld
 
     def _with_result(self, start: int, step: int) -> int:
         """Return the nearest such place from `start` in one direction, or the present one."""
@@ -94,7 +94,11 @@ class RecordedSource:
         expected = declared if line.lost or not self.gives_result(place) else line.arrays(mode)
         for name in (lost := [name for name in expected if name != RAW and name not in result]):
             result.arrays[name] = result.layout.output(name).filled(self._shape)
-        result.arrays = result.arrays or {"lost": np.full(self._shape, np.nan, np.float32)}
+        if not result and self.recording.has_raw:  # only raw frames were chosen
+            result.info.pop("pitch_px", None)
+            with suppress(FringelineError):
+                result.arrays = {RAW: self.recording.frame(place).pixels}
+        result.arrays = result.arrays or {"no arrays": np.full(self._shape, np.nan, np.float32)}
         if lost or line.lost or self.recording.follows_gap(place):
             result.flags.add(DAMAGED)
         return result

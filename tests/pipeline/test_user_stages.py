@@ -70,7 +70,7 @@ def test_they_reach_messages_and_recordings(folder, start):
             assert_same(viewer.receive(10), wanted)
             assert_same(Recording(folder / "a.zarr").result(place), wanted)
     part = Recording(folder / "a.zarr").line(6).part
-    stored = zarr.open_array(folder / f"a.zarr/mask{f'_{part}' * (part > 1)}/0", mode="r")
+    stored = zarr.open_array(folder / f"a.zarr/mask{f'_{part}' * (part > 1)}", mode="r")
     np.testing.assert_array_equal(stored[-1], wanted["mask"], strict=True)
     replay = inline("process", "holo", "a.zarr", "-o", "a.npz", cwd=folder)
     assert "had stages of its own (height)" in replay.stderr

@@ -104,9 +104,9 @@ def test_a_whole_recording_has_no_damage_and_its_replay_keeps_the_streams_flags(
 @pytest.mark.parametrize(
     ("harm", "name", "share", "left", "told"),
     [
-        (cut, "raw_2/0/c.0.0.0", 0.99, COUNT - 1, "raw is lost for frame 79"),
-        (zero, "raw_2/0/c.0.0.0", 0.99, COUNT - 1, "raw is lost for frame 79"),
-        (remove, "raw/0/c.1.0.0", 0, COUNT - 8, "raw is lost for frames 64 to 71"),
+        (cut, "raw_2/c.0.0.0", 0.99, COUNT - 1, "raw is lost for frame 79"),
+        (zero, "raw_2/c.0.0.0", 0.99, COUNT - 1, "raw is lost for frame 79"),
+        (remove, "raw/c.1.0.0", 0, COUNT - 8, "raw is lost for frames 64 to 71"),
         (remove, "unwrapped", 0, COUNT, "unwrapped is lost for frames 0 to 71"),
         (cut, "frames.jsonl", 0.5, COUNT, "frames.jsonl lacks frames"),
         (cut, "frames.jsonl", 0.999, COUNT, "frames.jsonl lacks frame 79"),
@@ -162,7 +162,7 @@ def test_random_damage_never_changes_or_drops_anything_in_silence(whole, tmp_pat
 
 
 def test_commands_give_what_is_left_and_exit_with_3(copy, start):
-    cut(copy / "raw_2/0/c.0.0.0", 0.99)
+    cut(copy / "raw_2/c.0.0.0", 0.99)
     cut(copy / "frames.jsonl", 0.5)
     sender = start("send", copy, "--lossless", "--to", endpoint := free_endpoint())
     done = cli("process", "phase", "a.zarr", "-o", "out.npz", cwd=copy.parent)
@@ -223,8 +223,8 @@ def test_a_writer_killed_in_any_part_of_a_frame_leaves_no_damage(tmp_path):
             writer.write(entry)
             if before:
                 for name in ("raw", "wrapped") if number < RESIZE else ("raw_2", "wrapped_2"):
-                    announced = before / name / "0/zarr.json"
-                    metadata = json.loads((folder / name / "0/zarr.json").read_text())
+                    announced = before / name / "zarr.json"
+                    metadata = json.loads((folder / name / "zarr.json").read_text())
                     shutil.copytree(folder / name, before / name, dirs_exist_ok=True)
                     metadata["shape"][0] = number % RESIZE
                     announced.write_text(json.dumps(metadata))
@@ -264,7 +264,7 @@ def test_a_reader_on_windows_does_not_end_a_recording(reader_leaves, tmp_path, m
         else:
             monkeypatch.setattr(durable, "_PATIENCE_S", 0.01)
     assert (len(list(recording := Recording(writer.folder))), recording.damage) == (5, [])
-    assert zarr.open_array(writer.folder / "raw/0").shape[0] == 5 * reader_leaves
+    assert zarr.open_array(writer.folder / "raw").shape[0] == 5 * reader_leaves
     assert ("held open" in caplog.text) != reader_leaves
     assert not list(writer.folder.rglob("*.partial"))
 

@@ -110,15 +110,16 @@ def test_lossless_recording_is_valid_ome_zarr_and_exports_to_a_scaled_tiff(start
     )
     assert sender.wait(10) == 0
     root = zarr.open_group(tmp_path / "a.zarr", mode="r")
-    np.testing.assert_array_equal(root["raw/0"][:], FRAMES)
-    scale = Image.from_zarr(root["unwrapped"]).ome_attributes.multiscales[0].datasets[0]
+    np.testing.assert_array_equal(root["raw"][:], FRAMES)
+    scale = Image.from_zarr(root).ome_attributes.multiscales[0].datasets[0]
+    assert scale.path == "unwrapped"
     inline("process", "holo", "a.zarr", "-o", "a.tif", cwd=tmp_path, check=True)
     with tifffile.TiffFile(tmp_path / "a.tif") as tiff:
         channel = tiff.imagej_metadata["Labels"].index("unwrapped")
-        np.testing.assert_array_equal(tiff.asarray()[:, channel], root["unwrapped/0"][:])
+        np.testing.assert_array_equal(tiff.asarray()[:, channel], root["unwrapped"][:])
         assert tiff.imagej_metadata["unit"] == "um"
         pixel_um = [1 / per_um for per_um in tiff.pages[0].resolution[::-1]]
-    assert pixel_um == pytest.approx(2 * np.divide(SHAPE, root["unwrapped/0"].shape[1:]), rel=0.01)
+    assert pixel_um == pytest.approx(2 * np.divide(SHAPE, root["unwrapped"].shape[1:]), rel=0.01)
     assert scale.coordinateTransformations[0].scale[1:] == pytest.approx(pixel_um)
     refused = inline(
         "run", "holo", "--from", endpoint, "--record", "a.zarr", "--overwrite", cwd=tmp_path
@@ -128,7 +129,7 @@ def test_lossless_recording_is_valid_ome_zarr_and_exports_to_a_scaled_tiff(start
 
 def announced(path):
     """How many frames other Zarr readers see."""
-    metadata = path / "confidence/0/zarr.json"
+    metadata = path / "confidence/zarr.json"
     return json.loads(metadata.read_text())["shape"][0] if metadata.exists() else 0
 
 
@@ -140,7 +141,7 @@ def test_after_sigkill_the_recording_opens_with_all_that_was_announced(start, tm
     wait_until(lambda: announced(path) >= 80, 180)
     run.send_signal(signal.SIGKILL)
     assert run.wait(30) == -signal.SIGKILL
-    confidence = zarr.open_array(path / "confidence/0", mode="r")[:]
+    confidence = zarr.open_array(path / "confidence", mode="r")[:]
     assert len(assert_replays_the_same(path)) >= len(confidence) >= 80
     assert confidence.min() > 0.5
 
@@ -210,7 +211,7 @@ def test_blank_frames_keep_their_place_in_one_stack(driven, tmp_path):
     run.recordings.start(tmp_path / "a.zarr")
     run.feed([0 * FRAMES[0]] * 65 + [FRAMES[0], 0 * FRAMES[0], FRAMES[1]])
     run.close()
-    unwrapped = zarr.open_array(tmp_path / "a.zarr/unwrapped/0", mode="r")[:]
+    unwrapped = zarr.open_array(tmp_path / "a.zarr/unwrapped", mode="r")[:]
     assert np.flatnonzero(np.isfinite(unwrapped).all((1, 2))).tolist() == [65, 67]
     assert len(assert_replays_the_same(tmp_path / "a.zarr")) == len(unwrapped)
 
@@ -262,7 +263,7 @@ def test_an_array_whose_metadata_a_power_cut_emptied_is_still_read(driven, tmp_p
     run.recordings.start(tmp_path / "a.zarr")
     run.feed(FRAMES[:3])
     run.close()
-    (tmp_path / "a.zarr/raw/0/zarr.json").write_bytes(b"")
+    (tmp_path / "a.zarr/raw/zarr.json").write_bytes(b"")
     np.testing.assert_array_equal(list(Recording(tmp_path / "a.zarr")), FRAMES[:3])
 
 

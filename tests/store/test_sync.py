@@ -48,7 +48,7 @@ def test_sync_touches_only_what_changed(tmp_path, synced):
     assert not synced
     writer.write(entry(1))
     writer.sync()
-    names = "raw/0/c.0.0.0", "unwrapped/0/c.0.0.0", "frames.jsonl"
+    names = "raw/c.0.0.0", "unwrapped/c.0.0.0", "frames.jsonl"
     assert sorted(synced) == sorted((writer.folder / name).stat().st_ino for name in names)
     writer.close()  # its new metadata must not take the place of synced files unflushed
-    assert (writer.folder / "raw/0/zarr.json").stat().st_ino in synced
+    assert (writer.folder / "raw/zarr.json").stat().st_ino in synced

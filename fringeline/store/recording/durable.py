@@ -56,11 +56,15 @@ class Changes:
     def created(self, path: Path) -> None:
         self._paths |= {path, path.parent}
 
+    def make_folder(self, path: Path) -> None:
+        path.mkdir()
+        self.created(path)
+
     def write_json(self, path: Path, content: Any) -> None:
         """Write or replace a JSON file in one step."""
         partial = path.with_suffix(".partial")
         try:
-            partial.write_text(json.dumps(storable(content), indent=1), encoding="utf-8")
+            partial.write_text(json.dumps(storable(content)), encoding="utf-8")
             if self._promised:  # or a power cut could swap a synced file for an empty one
                 _sync(partial)
             if path.exists():

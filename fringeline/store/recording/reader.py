@@ -14,17 +14,20 @@ import numpy as np
 from fringeline.common.errors import FringelineError
 from fringeline.common.layout import Layout, Output
 from fringeline.common.messages import Frame, Result, Stamp, check_array
+from fringeline.store.recording.durable import patiently
 from fringeline.store.recording.format import (
+    ABOUT,
     DAMAGE_LOGGER,
     EXTRAS,
     FORMAT,
     FORMAT_1_ARRAYS,
     LOG,
     RAW,
+    Choices,
     Line,
     Snapshot,
-    array_name,
     checksum,
+    folder_name,
 )
 from fringeline.store.recording.shards import StoredArray
 from fringeline.store.recording.snapshots import Snapshots, Start
@@ -53,7 +56,10 @@ class Recording:
     Attributes
     ----------
     about : dict
-        The format, mode, settings, back end, precision and model at the recording's start.
+        The format, mode, settings, back end, precision and model at the recording's start. Its
+        key "record" says what was kept, unless that is everything.
+    has_raw : bool
+        Whether raw frames were recorded. Without them it gives only results.
     layout : Layout
         The units of its arrays and the meanings of its flags. It is empty in format 1.
     damage : list of str
@@ -79,7 +85,10 @@ class Recording:
                 f"{folder} has format {self.about['format']}; upgrade Fringeline."
             )
         self._outputs = [output.name for output in self.layout.outputs] or list(FORMAT_1_ARRAYS)
-        self._survey = survey(self.folder, self.about["mode"], self._outputs)
+        choices = Choices.of(self.about)
+        self._outputs = list(filter(choices.keeps, self._outputs))
+        self.has_raw = choices.keeps(RAW)
+        self._survey = survey(self.folder, self.about["mode"], self._outputs, self.has_raw)
         for sentence in self._survey.damage:
             self.report(sentence)
         for number in sorted(self._survey.snapshots):
@@ -87,14 +96,16 @@ class Recording:
 
     def _read_about(self) -> dict[str, Any]:
         self.layout = Layout()
-        with suppress(OSError, ValueError, KeyError, TypeError):
-            root = json.loads((self.folder / "zarr.json").read_bytes())
-            about = {"mode": None} | root["attributes"]["fringeline"]
-            if isinstance(about["format"], int):
-                if about["format"] <= FORMAT:
-                    self.layout = Layout(**root["attributes"].get("layout", {}))
-                return about
-        self.report("Its zarr.json is lost.")
+        for path in (self.folder / "zarr.json", self.folder / EXTRAS / ABOUT):
+            with suppress(OSError, ValueError, KeyError, TypeError):
+                root = json.loads(patiently(path.read_bytes))
+                about = {"mode": None} | root["attributes"]["fringeline"]
+                if isinstance(about["format"], int):
+                    if about["format"] <= FORMAT:
+                        Choices.of(about)
+                        self.layout = Layout(**root["attributes"].get("layout", {}))
+                    return about
+            self.report("Its zarr.json is lost.")
         first = self._snapshots.description(0)
         return {"format": FORMAT, "mode": None} | (first[0] if first else {})
 
@@ -103,6 +114,14 @@ class Recording:
         if sentence not in self.damage:
             self.damage.append(sentence)
             log.warning("%s is damaged. %s", self.folder, sentence)
+
+    def need_raw(self) -> None:
+        """Raise `FringelineError` if the recording was made without raw frames."""
+        if not self.has_raw:
+            raise FringelineError(
+                f"{self.folder} was recorded without raw frames, so it cannot be processed or sent"
+                " again. Its results can be viewed, and read with fringeline.Recording or xarray."
+            )
 
     def __len__(self) -> int:
         return len(self._survey.slots)
@@ -122,6 +141,7 @@ class Recording:
 
     def by_stream(self) -> Iterator[Frame]:
         """Yield every intact raw frame, with streams that took turns one after the other."""
+        self.need_raw()
         first = dict[str, int]()
         order = [first.setdefault(self.line(place).stream, place) for place in range(len(self))]
         return (
@@ -187,11 +207,11 @@ class Recording:
         """Return one array of a frame, or None if it is not there as it was written."""
         if place in self._survey.lost.get(name, ()):
             return None
-        stored = self._stored(self.folder / array_name(name, line.part))
+        stored = self._stored(self.folder / folder_name(name, line.part))
         array = stored.read(line.index)
         if array is None and name != RAW and name not in line.arrays(self.about["mode"]):
             return None
-        if array is not None and name in line.crc32:
+        if array is not None and line.crc32 and name in line.crc32:
             array = array if checksum(array) == line.crc32[name] else None
         # Without a checksum, only zeros in the wrong place tell. Confidence may well be zero.
         elif name != "confidence" and not line.blank and stored.ends_in_odd_zeros(line.index):
@@ -211,8 +231,9 @@ class Recording:
         Raises
         ------
         FringelineError
-            If that frame is lost.
+            If that frame is lost, or raw frames were not recorded.
         """
+        self.need_raw()
         place, line = range(len(self))[place], self.line(place)
         if (pixels := self._array(RAW, place, line)) is None:
             raise _Lost(f"{self.folder} is damaged. {lost_array(RAW, [place])}")
@@ -228,7 +249,8 @@ class Recording:
         for name, filler in line.unstored().items():
             check_array(filler.shape, np.dtype(np.float32))
             arrays[name] = Output(name=name, fill=filler.value).filled(filler.shape, filler.dtype)
-        for name in line.crc32 or ([] if line.blank else self._outputs):
+        unchecked = [] if line.blank else self._outputs
+        for name in unchecked if line.crc32 is None else line.crc32:
             if name != RAW and (array := self._array(name, place, line)) is not None:
                 arrays[name] = array[0] if name in line.flat else array
         numbers = {n: float(v) if isinstance(v, str) else v for n, v in line.numbers.items()}
@@ -239,6 +261,7 @@ class Recording:
 
     def snapshot(self, number: int) -> tuple[Snapshot, dict[str, Path]]:
         """Return a snapshot and, for each setting that named a file, the recording's copy of it."""
+        self.need_raw()  # no state is kept for frames that cannot be replayed
         return self._snapshots.read(number, self.about)
 
 

@@ -11,9 +11,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from fringeline.common.errors import FringelineError
 from fringeline.common.layout import Layout
 from fringeline.common.messages import Frame
 from fringeline.store.recording.format import Entry
+from fringeline.store.recording.selection import Selector
 from fringeline.store.recording.writer import ANNOUNCE_EVERY_S, Writer
 
 log = logging.getLogger(__name__)
@@ -21,12 +23,12 @@ BACKLOG_BYTES = 128 << 20
 _MOST_UNSYNCED = 8  # frames; half a lossless window, so the sender never runs dry
 
 
-def _size(entry: Entry) -> int:
-    return entry.frame.pixels.nbytes + sum(array.nbytes for array in entry.result.values())
-
-
 class Recorder:
-    """Writes entries in order. `on_stored` hears of each frame once it is safe on the disk."""
+    """Writes the entries that `about` chooses, in order.
+
+    `on_stored` hears of each frame once it is safe on the disk. Of a frame that is left out, or
+    that waits for an alarm, it hears at once.
+    """
 
     def __init__(
         self,
@@ -35,6 +37,7 @@ class Recorder:
         layout: Layout,
         on_stored: Callable[[Frame], None] | None = None,
     ) -> None:
+        self.selector = Selector(about, layout)
         self._writer, self._on_stored = Writer(folder, about, layout), on_stored
         self._unsynced: list[Frame] = []
         self.folder, self.missed = folder, 0
@@ -46,16 +49,36 @@ class Recorder:
 
     def has_room(self, wait: bool) -> bool:
         with self._changed:
-            self._changed.wait_for(
-                lambda: self._bytes < BACKLOG_BYTES or self.failure, None if wait else 0
-            )
-            return self._bytes < BACKLOG_BYTES and not self.failure
+            # An alarm moves all that waited for it here, which must not crowd out what follows.
+            most = BACKLOG_BYTES + self.selector.spare_bytes
+            self._changed.wait_for(lambda: self._bytes < most or self.failure, None if wait else 0)
+            return self._bytes < most and not self.failure
 
-    def add(self, entry: Entry) -> None:
-        with self._changed:
-            self._backlog.append(entry)
-            self._bytes += _size(entry)
-            self._changed.notify_all()
+    def add(self, entry: Entry, room: bool = True) -> None:
+        """Take the next processed frame. Without `room`, one that was wanted is missed."""
+        if self.failure:
+            self.missed += 1
+            return
+        missed = not room and self.selector.wants(entry.result)
+        self.missed += missed
+        try:
+            kept = self.selector.offer(entry, room)
+        except FringelineError as error:
+            self._refuse(error)
+            return self.stop()
+        if kept:
+            with self._changed:
+                self._backlog += kept
+                self._bytes += sum(each.nbytes for each in kept)
+                self._changed.notify_all()
+        written = any(each.frame.stamp is entry.frame.stamp for each in kept)
+        if self._on_stored and not (written or missed):
+            self._on_stored(entry.frame)
+
+    def _refuse(self, error: FringelineError) -> None:
+        if not self.failure:
+            self.failure = str(error)
+            log.error("%s", self.failure)
 
     def _drain(self) -> None:
         # On Linux priority belongs to a thread. It stays up where a sender waits for this one.
@@ -70,7 +93,7 @@ class Recorder:
                     continue
                 self._writer.write(self._backlog[0])
                 with self._changed:
-                    self._bytes -= _size(entry := self._backlog.popleft())
+                    self._bytes -= (entry := self._backlog.popleft()).nbytes
                     self._changed.notify_all()
                 self._confirm(entry.frame)
             self._writer.close()
@@ -85,7 +108,7 @@ class Recorder:
                 )
                 self._changed.notify_all()
             log.error("%s", self.failure)
-        if not self._writer.count:
+        if not self._writer.count and (self.failure or not self.selector.left_out):
             shutil.rmtree(self.folder, ignore_errors=True)  # or its name would stay taken
 
     def _confirm(self, frame: Frame) -> None:
@@ -99,6 +122,10 @@ class Recorder:
 
     def stop(self) -> None:
         """Have what is waiting written and the recording closed, without waiting for that."""
+        try:
+            self.selector.finish()
+        except FringelineError as error:
+            self._refuse(error)
         with self._changed:
             self._closing = True
             self._changed.notify_all()
@@ -115,6 +142,7 @@ class Recorder:
         return {
             "path": str(self.folder),
             "frames": self._writer.count,
+            "left_out": self.selector.left_out,
             "missed": missed,
             "failure": self.failure,
         }

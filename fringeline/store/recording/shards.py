@@ -1,8 +1,9 @@
 """A Zarr v3 array of frames that only grows, and is whole at every instant.
 
-A shard is its index followed by uncompressed frames. A frame's bytes go in before its index entry,
-so a kill or a full disk can lose the frame in hand, but spoil no other. Writing this directly takes
-two system calls a frame, with the GIL released, where the zarr package would take milliseconds.
+A shard is its index followed by the frames, each compressed by itself or not at all. A frame's
+bytes go in before its index entry, so a kill or a full disk can lose the frame in hand, but spoil
+no other. Writing this directly takes two system calls a frame, with the GIL released, where the
+zarr package would take milliseconds.
 """
 
 import json
@@ -18,13 +19,17 @@ from typing import IO
 import numpy as np
 
 from fringeline.common.messages import check_array
+from fringeline.store.recording.compression import codec_metadata, compress, decompress
 from fringeline.store.recording.durable import Changes, patiently
+from fringeline.store.recording.format import ABOUT, Compression
+from fringeline.store.recording.metadata import BYTES, Labels, array_metadata
 
 FRAMES_IN_SHARD = 64
 _ENTRY = struct.Struct("<QQ")  # offset and length
 _INDEX_BYTES = _ENTRY.size * FRAMES_IN_SHARD
 _SECTOR_BYTES = 512  # the least that a disk loses in a power cut
-_BYTES = [{"name": "bytes", "configuration": {"endian": "little"}}]
+# Where an array's layout is: its own file, then the copy. In format 1 it is the "0" of a group.
+_PLACES = ("zarr.json", ()), (ABOUT, ()), ("../zarr.json", ("attributes", "fringeline"))
 
 
 def _shard_path(folder: Path, index: int) -> Path:
@@ -32,17 +37,30 @@ def _shard_path(folder: Path, index: int) -> Path:
 
 
 class GrowingArray:
+    """Writes the frames of one array. `absent` is its value where a frame lacks it."""
+
     def __init__(
-        self, folder: Path, example: np.ndarray, absent: float | None, changes: Changes
+        self,
+        folder: Path,
+        example: np.ndarray,
+        absent: float | None,
+        labels: Labels,
+        compression: Compression,
+        changes: Changes,
     ) -> None:
-        self._folder, self._shape, self._changes = folder, example.shape, changes
+        self._folder, self._changes, self._compression = folder, changes, compression
         self._dtype = example.dtype.newbyteorder("<")
-        real, whole = ("NaN", 0) if absent is None else (absent, int(absent))
-        self._absent = {"c": [real, real], "f": real, "b": False}.get(example.dtype.kind, whole)
+        codecs = BYTES + codec_metadata(compression, self._dtype)
+        inner = {"chunk_shape": [1, *example.shape], "codecs": codecs, "index_codecs": BYTES}
+        sharding = {
+            "name": "sharding_indexed",
+            "configuration": inner | {"index_location": "start"},
+        }
+        chunk = FRAMES_IN_SHARD, *example.shape
+        self.metadata = array_metadata(chunk, self._dtype, absent, labels, [sharding])
         self._shard: IO[bytes] | None = None
-        for level in (folder.parent, folder):
-            level.mkdir()
-            changes.created(level)
+        changes.make_folder(folder)
+        changes.write_json(folder / ABOUT, self.metadata)
         self.announce(0)
 
     def write(self, index: int, frame: np.ndarray) -> None:
@@ -53,8 +71,9 @@ class GrowingArray:
             self._shard = path.open("xb")
             self._changes.created(path)
             self._shard.write(b"\xff" * _INDEX_BYTES)  # every frame is absent
-        data, start = np.ascontiguousarray(frame, self._dtype), self._shard.seek(0, 2)
-        self._shard.write(data.data)
+        data = compress(np.ascontiguousarray(frame, self._dtype), self._compression)
+        start = self._shard.seek(0, os.SEEK_END)
+        self._shard.write(data)
         self._shard.seek(_ENTRY.size * (index % FRAMES_IN_SHARD))
         self._shard.write(_ENTRY.pack(start, data.nbytes))
         self._shard.flush()
@@ -65,24 +84,8 @@ class GrowingArray:
 
     def announce(self, count: int) -> None:
         """Tell Zarr readers how many frames there are."""
-        inner = {"chunk_shape": [1, *self._shape], "codecs": _BYTES, "index_codecs": _BYTES}
-        metadata = {
-            "zarr_format": 3,
-            "node_type": "array",
-            "shape": [count, *self._shape],
-            "data_type": self._dtype.name,
-            "dimension_names": ["t", "y", "x"],
-            "fill_value": self._absent,
-            "chunk_grid": {
-                "name": "regular",
-                "configuration": {"chunk_shape": [FRAMES_IN_SHARD, *self._shape]},
-            },
-            "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
-            "codecs": [
-                {"name": "sharding_indexed", "configuration": inner | {"index_location": "start"}}
-            ],
-        }
-        self._changes.write_json(self._folder / "zarr.json", metadata)
+        self.metadata["shape"][0] = count
+        self._changes.write_json(self._folder / "zarr.json", self.metadata)
 
     def close(self) -> None:
         shard, self._shard = self._shard, None
@@ -91,31 +94,33 @@ class GrowingArray:
 
 
 class StoredArray:
-    """The frames that can be read from the image group in `folder`, which may be damaged."""
+    """The frames that can be read from the array in `folder`, which may be damaged."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder / "0"
+        self._folder = folder / "0" if (folder / "0").is_dir() else folder
         self.announced = self._nbytes = 0
-        # The array's own file is rewritten all the time, so its group keeps a copy of the layout.
-        for place, keys in ((self._folder, ()), (folder, ("attributes", "fringeline"))):
+        self._compressed = False
+        for place, keys in _PLACES:
             with suppress(OSError, ValueError, KeyError, TypeError, SyntaxError):
-                text = patiently((place / "zarr.json").read_bytes)
+                text = patiently((self._folder / place).read_bytes)
                 metadata = reduce(operator.getitem, keys, json.loads(text))
                 count, *shape = map(operator.index, metadata["shape"])
                 self._shape, self._dtype = shape, np.dtype(metadata["data_type"]).newbyteorder("<")
                 check_array(tuple(shape), self._dtype)
+                self._compressed = "blosc" in str(metadata.get("codecs"))
                 self.announced, self._nbytes = count, math.prod(shape) * self._dtype.itemsize
                 break
 
-    def _starts(self, shard: IO[bytes]) -> dict[int, int]:
-        """Return the offsets of the frames that a shard holds whole, by their place in it."""
+    def _spans(self, shard: IO[bytes]) -> dict[int, tuple[int, int]]:
+        """Return the offset and length of each frame that a shard holds whole, by its place."""
         table = shard.read(_INDEX_BYTES)
         size = shard.seek(0, os.SEEK_END)
         entries = _ENTRY.iter_unpack(table) if len(table) == _INDEX_BYTES else ()
         return {
-            place: start
+            place: (start, length)
             for place, (start, length) in enumerate(entries)
-            if 0 < length == self._nbytes and _INDEX_BYTES <= start <= size - length
+            if (0 < length == self._nbytes or self._compressed)
+            and _INDEX_BYTES <= start <= size - length
         }
 
     def indexes(self) -> set[int]:
@@ -124,15 +129,18 @@ class StoredArray:
         for path in self._folder.glob("c.*.0.0"):
             with suppress(OSError, ValueError), path.open("rb") as shard:
                 first = FRAMES_IN_SHARD * int(path.name.split(".")[1])
-                found.update(first + place for place in self._starts(shard))
+                found.update(first + place for place in self._spans(shard))
         return found
 
     def read(self, index: int) -> np.ndarray | None:
         """Return a frame, or None if it is not there."""
         try:
             with _shard_path(self._folder, index).open("rb") as shard:
-                shard.seek(self._starts(shard)[index % FRAMES_IN_SHARD])
-                return np.fromfile(shard, self._dtype, math.prod(self._shape)).reshape(self._shape)
+                start, length = self._spans(shard)[index % FRAMES_IN_SHARD]
+                shard.seek(start)
+                data = np.fromfile(shard, np.uint8, length)
+            data = decompress(data.tobytes(), self._nbytes) if self._compressed else data
+            return data.view(self._dtype).reshape(self._shape)
         except (OSError, ValueError, KeyError):
             return None
 
@@ -147,7 +155,7 @@ class StoredArray:
 
     def _zeros_at_end(self, index: int) -> bool:
         with suppress(OSError, KeyError), _shard_path(self._folder, index).open("rb") as shard:
-            tail = min(self._nbytes, _SECTOR_BYTES)
-            shard.seek(self._starts(shard)[index % FRAMES_IN_SHARD] + self._nbytes - tail)
+            start, length = self._spans(shard)[index % FRAMES_IN_SHARD]
+            shard.seek(start + length - (tail := min(length, _SECTOR_BYTES)))
             return not any(shard.read(tail))
         return False

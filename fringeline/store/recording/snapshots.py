@@ -1,8 +1,6 @@
 """Read a recording's snapshots, and the copies of files that they name."""
 
-import io
 import json
-import zipfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,6 +8,7 @@ from typing import Any
 from pydantic import BaseModel, TypeAdapter
 
 from fringeline.store.recording.format import EXTRAS, SUFFIXES, Snapshot, copy_name
+from fringeline.store.recording.shared_state import unpack
 
 
 class _Model(BaseModel):
@@ -75,6 +74,7 @@ class Snapshots:
             earlier = (self.description(n) for n in reversed(self.numbers()) if n < number)
             described = next(filter(None, earlier), None)
         about, names, _ = described or self._guess(root)
+        whole &= bool(about.pop("whole", True))
         files = {setting: self._copy(setting, name) for setting, name in names.items()}
         state = self._state(number)
         snapshot = Snapshot(about, state, {}, whole and bool(state) and all(files.values()))
@@ -92,14 +92,10 @@ class Snapshots:
 
     def _state(self, number: int) -> bytes:
         try:
-            state = (self._folder / f"{number}.npz").read_bytes()
-            with zipfile.ZipFile(io.BytesIO(state)) as archive:
-                if archive.testzip() is None:
-                    return state
+            return unpack(self._folder, number)
         except Exception:  # zipfile fails in many ways on garbled bytes
-            pass
-        self._lost(f"{number}.npz")
-        return b""
+            self._lost(f"{number}.npz")
+            return b""
 
     def _copy(self, setting: str, name: str) -> Path | None:
         path = self._folder / Path(name).name

@@ -9,7 +9,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
-from fringeline.store.recording.format import LOG, RAW, Line, array_name
+from fringeline.store.recording.format import LOG, RAW, Line, folder_name
 from fringeline.store.recording.shards import StoredArray
 
 _RANGES_NAMED = 6  # in one message, which should stay a line or two
@@ -53,7 +53,7 @@ def lost_array(name: str, places: Iterable[int]) -> str:
     return f"The array {name} is lost for {name_frames(places)}."
 
 
-def survey(folder: Path, mode: str | None, outputs: Iterable[str]) -> Survey:
+def survey(folder: Path, mode: str | None, outputs: Iterable[str], has_raw: bool) -> Survey:
     """Read a recording's log and the indexes of its raw frames and `outputs`, but no pixels."""
     # The arrays come before the log. A live writer is then ahead of the log by at most one frame.
     stored, announced = _scan_arrays(folder, outputs)
@@ -72,7 +72,7 @@ def survey(folder: Path, mode: str | None, outputs: Iterable[str]) -> Survey:
     elif garbled:
         found.damage.append(f"{LOG} is partly unreadable, so frames may be missing.")
     _find_gaps(found, announced)
-    _find_lost_arrays(found, folder, logged)
+    _find_lost_arrays(found, folder, logged, has_raw)
     return found
 
 
@@ -126,13 +126,15 @@ def _find_gaps(found: Survey, announced: dict[int, int]) -> None:
         found.damage.append(f"Its last frames are gone entirely, {missing} or more.")
 
 
-def _find_lost_arrays(found: Survey, folder: Path, logged: dict[Slot, _Logged]) -> None:
+def _find_lost_arrays(
+    found: Survey, folder: Path, logged: dict[Slot, _Logged], has_raw: bool
+) -> None:
     for part, places in groupby(enumerate(found.slots), lambda item: item[1].part):
         held: dict[str, set[int]] = {}
         for place, slot in places:
-            for name in logged[slot].arrays if slot in logged else [RAW]:
+            for name in logged[slot].arrays if slot in logged else [RAW] * has_raw:
                 if name not in held:
-                    held[name] = StoredArray(folder / array_name(name, part)).indexes()
+                    held[name] = StoredArray(folder / folder_name(name, part)).indexes()
                 if slot.number not in held[name]:
                     found.lost.setdefault(name, set()).add(place)
     found.damage += [lost_array(name, places) for name, places in sorted(found.lost.items())]

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
@@ -14,57 +15,53 @@ from fringeline.common.scratch import using
 from fringeline.common.text import storable
 from fringeline.store.recording.durable import Changes, patiently
 from fringeline.store.recording.format import (
+    ABOUT,
     EXTRAS,
     FORMAT,
     LOG,
     RAW,
+    Choices,
     Entry,
     Filler,
     Line,
     Snapshot,
-    array_name,
     checksum,
     copy_name,
 )
-from fringeline.store.recording.shards import GrowingArray
+from fringeline.store.recording.metadata import group_metadata, root_metadata
+from fringeline.store.recording.part import Part
+from fringeline.store.recording.shared_state import StatePacker
 
 log = logging.getLogger(__name__)
 ANNOUNCE_EVERY_S = 0.4
-
-
-def _image(name: str, example: np.ndarray, pixel_um: tuple[float, float] | None) -> dict[str, Any]:
-    space = {"type": "space"} | ({"unit": "micrometer"} if pixel_um else {})
-    scale = {"type": "scale", "scale": [1.0, *(pixel_um or (1.0, 1.0))]}
-    multiscale = {
-        "name": name,
-        "axes": [{"name": "t", "type": "time"}, {"name": "y", **space}, {"name": "x", **space}],
-        "datasets": [{"path": "0", "coordinateTransformations": [scale]}],
-    }
-    layout = {"shape": [0, *example.shape], "data_type": example.dtype.name}
-    return {"ome": {"version": "0.5", "multiscales": [multiscale]}, "fringeline": layout}
+PARTS_LISTED = 32  # in the root, which is rewritten all the time and so must stay small
 
 
 class Writer:
-    """The folder must not exist yet. A frame counts once its line is in the log."""
+    """The folder must not exist yet. A frame counts once its line is in the log.
+
+    It writes every entry that it is given; choosing among them is the `Selector`'s job.
+    """
 
     def __init__(self, folder: Path, about: dict[str, Any], layout: Layout | None = None) -> None:
         self.folder, self.count = folder, 0
-        self._changes, declared = Changes(), (layout or Layout()).as_json
-        folder.mkdir()
+        self._changes, self._choices = Changes(), Choices.of(about)
+        declared = (layout or Layout()).as_json
+        self._attributes = {"fringeline": {"format": FORMAT, **about}, "layout": declared}
+        self._part = Part(folder, self._choices.compression, self._changes)
+        self._listed, self._states = [self._part], StatePacker()
+        self._announced = self._snapshots = 0
+        self._announced_at = 0.0
+        self._changes.make_folder(folder)
         with ExitStack() as stack:
             stack.enter_context(using(folder))  # so that --overwrite leaves it alone
             (folder / EXTRAS).mkdir()
-            self._group(folder / EXTRAS, {})
-            self._group(folder, {"fringeline": {"format": FORMAT, **about}, "layout": declared})
+            self._changes.write_json(folder / EXTRAS / "zarr.json", group_metadata({}))
+            self._changes.write_json(folder / EXTRAS / ABOUT, group_metadata(self._attributes))
+            self._write_root()
             self._log = stack.enter_context((folder / LOG).open("xb"))
             self._open = stack.pop_all()
-        for path in (folder, folder / LOG):
-            self._changes.created(path)
-        self._arrays: dict[str, GrowingArray] = {}
-        self._layouts: dict[str, object] = {}
-        self._part = 1
-        self._index = self._announced = self._snapshots = 0
-        self._announced_at = 0.0
+        self._changes.created(folder / LOG)
 
     def write(self, entry: Entry) -> None:
         result = entry.result
@@ -75,31 +72,24 @@ class Writer:
             if result.is_filler(name)
         }
         stored = {name: array for name, array in result.items() if name not in fillers}
-        images = {name: np.atleast_2d(a) for name, a in {RAW: entry.frame.pixels, **stored}.items()}
-        scales = {
-            name: result.info.get("pixel_um") if image.shape == result.grid else None
-            for name, image in images.items()
-        } | {RAW: result.info.get("raw_pixel_um")}
-        layouts = {name: (image.shape, image.dtype, scales[name]) for name, image in images.items()}
-        if any(self._layouts.get(name, layout) != layout for name, layout in layouts.items()):
+        raw = {RAW: entry.frame.pixels} if self._choices.keeps(RAW) else {}
+        images = {name: np.atleast_2d(array) for name, array in (raw | stored).items()}
+        if not self._part.fits(images, result):
             self._close_part()
-            self._part, self._index, self._layouts = self._part + 1, 0, {}
-        for name in layouts.keys() - self._layouts.keys():
-            folder = self.folder / array_name(name, self._part)
-            absent = 0 if name == RAW else result.layout.output(name).fill
-            self._arrays[name] = GrowingArray(folder / "0", images[name], absent, self._changes)
-            self._group(folder, _image(name, images[name], scales[name]))
-            self._layouts[name], self._announced = layouts[name], 0
-        place = {"part": self._part, "index": self._index, **storable(vars(result.stamp))}
+            self._part = self._part.following()
+            self._listed += [self._part] * (len(self._listed) < PARTS_LISTED)
+        part = self._part
+        place = {"part": part.number, "index": part.count, **storable(vars(result.stamp))}
         snapshot = self._save(entry.snapshot, place) if entry.snapshot else None
-        for name, image in images.items():
-            self._arrays[name].write(self._index, image)
+        part.write(images, result)
         line = Line(
             **place,
             flags=sorted(result.flags),
             info=storable(result.info),
             timings_ms={name: round(ms, 3) for name, ms in result.timings_ms.items()},
             snapshot=snapshot,
+            skipped=entry.skipped,
+            withheld=entry.withheld,
             numbers=json_numbers(result.numbers),
             flat=[name for name, array in stored.items() if array.ndim == 1],
             fillers=fillers,
@@ -108,8 +98,8 @@ class Writer:
         self._log.write(line.encode())
         self._log.flush()
         self._changes.changed(self.folder / LOG)
-        self._index += 1
         self.count += 1
+        part.count_in(line)
         if time.monotonic() - self._announced_at > ANNOUNCE_EVERY_S:
             self.announce()
 
@@ -132,15 +122,17 @@ class Writer:
             self._announce()
 
     def _announce(self) -> None:
-        if self._announced != self._index:
+        if self._announced != self.count:
             self._announced_at = time.monotonic()
-            for array in self._arrays.values():
-                array.announce(self._index)
-            self._announced = self._index
+            self._part.announce()
+            self._write_root()
+            self._announced = self.count
 
-    def _group(self, folder: Path, attributes: dict[str, Any]) -> None:
-        group = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
-        self._changes.write_json(folder / "zarr.json", group)
+    def _write_root(self) -> None:
+        """The root lists all arrays in one file, so a reader never sees them differ in length."""
+        listings = [part.listing() for part in self._listed]
+        root = root_metadata(self._attributes | {"parts": self._part.number}, listings)
+        self._changes.write_json(self.folder / "zarr.json", root)
 
     def _save(self, snapshot: Snapshot, start: dict[str, Any]) -> int:
         extras, names = self.folder / EXTRAS, {}
@@ -150,24 +142,28 @@ class Writer:
                 (extras / names[setting]).write_bytes(content)
                 self._changes.created(extras / names[setting])
         number, self._snapshots = self._snapshots, self._snapshots + 1
-        (extras / f"{number}.npz").write_bytes(snapshot.state)
+        (extras / f"{number}.npz").write_bytes(self._states.pack(snapshot.state, number))
         self._changes.created(extras / f"{number}.npz")
-        description = snapshot.about | {"files": names, "start": start}
+        description = snapshot.about | {"files": names, "start": start, "whole": snapshot.whole}
         self._changes.write_json(extras / f"{number}.json", description)
         return number
 
     def _close_part(self) -> None:
         try:
-            patiently(self._announce)
+            self._insist(lambda: self._part.announce(final=True))
+        finally:
+            self._part.close()
+
+    def _insist(self, announce: Callable[[], None]) -> None:
+        try:
+            patiently(announce)
         except PermissionError as error:
             log.warning(
                 "%s is held open elsewhere, so other Zarr readers will not see the last frames.",
                 error.filename2 or self.folder,
             )
-        finally:
-            while self._arrays:
-                self._arrays.popitem()[1].close()
 
     def close(self) -> None:
         with self._open:
             self._close_part()
+            self._insist(self._write_root)
