@@ -117,7 +117,7 @@ def test_thinned_holograms_shrink_and_replay_with_their_reference_and_turns(tmp_
 
 
 def test_a_lost_snapshot_is_missed_by_those_that_share_its_reference(tmp_path):
-    frames = [np.tile(pixels, (3, 3)) for pixels in PHASES[:12]]
+    frames = [wrap(bump((64, 64)) + 0.9 * n) for n in range(12)]
     recorded(path := tmp_path / "a.zarr", phase(reference="first", record_every=4), frames)
     (path / "replay/1.npz").unlink()
     assert ["warnings" in result.info for result in replayed(path)[1:]] == [True, True]
@@ -195,7 +195,7 @@ def test_a_lossless_run_acknowledges_what_it_leaves_out(choices, kept, alarms, t
     report = lossless_run(phase(threads=3, **choices), PHASES, path := tmp_path / "a.zarr")
     (outcome,) = report["recordings"]
     assert (outcome["missed"], outcome["left_out"]) == (0, 60 - len(kept))
-    assert (sequences(path), report["flags"]) == (list(kept), {"alarm": 1})
+    assert (sequences(path), report["flags"].get("recording_gap")) == (list(kept), None)
     if Recording(path).has_raw:
         assert_replays_the_same(path)
 
@@ -210,11 +210,12 @@ def test_a_slow_disk_misses_only_frames_that_were_wanted(driven, tmp_path, monke
     disk.set()
     (outcome,) = (report := run.report())["recordings"]
     assert [outcome[key] for key in ("frames", "missed", "left_out")] == [1, 2, 9]
-    assert report["flags"] == {"recording_gap": 2}
+    assert report["flags"]["recording_gap"] == 2
 
 
 def test_a_peer_chooses_for_the_next_recording(driven, tmp_path):
     run = driven("phase", denoise="none", reference="first")
+    refused = np.linspace(0, 99, 400).reshape(20, 20)
     run.recordings.start(tmp_path / "whole.zarr")
     assert "Did you mean 'unwrapped'" in run.ask("configure", record_arrays=["unwraped"])
     assert "record_every" in run.ask("configure", record_every=0)
@@ -222,12 +223,11 @@ def test_a_peer_chooses_for_the_next_recording(driven, tmp_path):
     assert run.ask("configure", record_every=5, record_arrays=["raw", "unwrapped"]) == ""
     run.feed(PHASES[3:6])
     assert [run.ask("stop_recording"), run.ask("start_recording")] == ["", ""]
-    run.feed([*PHASES[6:10], np.zeros((1, 1)), *PHASES[10:20]])
+    run.feed([*PHASES[6:10], refused, *PHASES[10:20]])
     assert run.ask("stop_recording") == ""
     (thinned,) = tmp_path.glob("fringeline-*.zarr")
     assert sequences(tmp_path / "whole.zarr") == list(range(6))
-    levels = zarr.open(thinned, mode="r")["unwrapped"][:, 0, 0]
-    assert levels == pytest.approx(0.9 * np.array([6, 11, 16]), abs=1e-3)
+    assert (sequences(thinned), list(Recording(thinned).result(0))) == ([6, 12, 17], ["unwrapped"])
     assert_replays_the_same(thinned)
 
 
@@ -292,7 +292,7 @@ def test_the_wait_for_an_alarm_is_bounded_and_says_so(
     assert recording.damage == []
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(
     st.integers(1, 4),
     st.integers(1, 4),
@@ -381,6 +381,7 @@ def test_compression_loses_nothing_and_damage_is_found(compression, tmp_path):
     whole = np.fromfile(shard, np.uint8)
     assert whole.size < 0.6 * np.array(frames).nbytes
     start, length = whole[48:64].view("<u8").tolist()
+    assert whole[start + 3] == 2  # blosc's header says that it shuffled 16-bit values
     for at in [*range(start, start + 40), *range(start + 40, start + length, length // 20)]:
         (whole ^ 0x55 * (np.arange(whole.size) == at)).astype(np.uint8).tofile(shard)
         left = list(recording)

@@ -17,7 +17,7 @@ from fringeline.acquire.stream.endpoints import free_endpoint
 from fringeline.common.angles import wrap
 from fringeline.run.record import record
 from fringeline.simulate.holograms import hologram
-from fringeline.store.recording import writer
+from fringeline.store.recording import series, writer
 from fringeline.store.recording.format import Entry
 from fringeline.store.recording.writer import Writer
 
@@ -95,7 +95,8 @@ def test_the_root_stays_small_however_often_the_size_changes(tmp_path, monkeypat
 
 def test_a_growing_recording_opens_whole_at_any_moment(tmp_path, monkeypatch):
     monkeypatch.setattr(writer, "ANNOUNCE_EVERY_S", 0.01)
-    entries = [entry(n, **({"late/one": n} if n >= 1030 else {})) for n in range(1100)]
+    monkeypatch.setattr(series, "_VALUES_IN_CHUNK", 16)
+    entries = [entry(n, **({"late/one": n} if n >= 40 else {})) for n in range(90)]
     with closing(Writer(path := tmp_path / "a.zarr", {})) as writing:
         writing.write(entries[0])
         rest = in_background(list, map(writing.write, entries[1:]))
@@ -105,17 +106,18 @@ def test_a_growing_recording_opens_whole_at_any_moment(tmp_path, monkeypatch):
             assert data["sum"][-1, 0, 0] == data.sequence[-1]
         rest.result()
     late = xarray.open_zarr(path).late_one.dropna("t")
-    assert late.values.tolist() == late.sequence.values.tolist() == list(range(1030, 1100))
+    assert late.values.tolist() == late.sequence.values.tolist() == list(range(40, 90))
 
 
 def test_a_running_and_then_killed_recording_opens(start, tmp_path):
     endpoint, path = free_endpoint(), tmp_path / "a.zarr"
     np.save(tmp_path / "in.npy", [wrap(bump((32, 32)) + n * np.pi / 4) for n in range(8)])
-    start("send", tmp_path / "in.npy", "--to", endpoint, "--loop", "--fps", 200)
+    start("send", tmp_path / "in.npy", "--to", endpoint, "--loop", "--fps", 40)
     choices = "--record-every 3 --record-compression lz4 --denoise none --pixel-um 2"
     run = start("run", "phase", "--from", endpoint, "--record", path, *choices.split())
     wait_until(lambda: (path / "frames.jsonl").exists(), 120)
-    wait_until(lambda: xarray.open_zarr(path).sizes.get("t", 0) > 10, 120)
+    wait_until(lambda: (path / "frames.jsonl").read_bytes().count(b"\n") > 10, 120)
+    wait_until(lambda: xarray.open_zarr(path).sizes.get("t", 0) > 1, 120)
     assert first_image(path)[0] == "unwrapped"
     run.send_signal(signal.SIGKILL)
     run.wait(30)

@@ -1,13 +1,13 @@
 """Lossless compression of single frames, with Zarr's standard codec `blosc`."""
 
 import struct
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from fringeline.store.recording.format import Compression
 
-_LEVELS = {"lz4": 5, "zstd": 1}  # higher ones take twice the time, and save 2% on holograms
+_LEVELS = {"lz4": 5, "zstd": 1}  # higher ones take longer, and save only 2% on holograms
 _SHUFFLES = {"shuffle": 1, "bitshuffle": 2}  # blosc's numbers for them
 _HEADER = struct.Struct("<4xI4xI")  # the lengths before and after compression
 
@@ -33,7 +33,7 @@ def compress(frame: np.ndarray, compression: Compression) -> memoryview:
     import imagecodecs  # slow to load, and most recordings do without it
 
     packed = imagecodecs.blosc_encode(
-        frame.tobytes(),
+        cast(bytes, frame),  # real bytes would be shuffled as single ones, whatever `typesize` is
         _LEVELS[compression],
         compressor=compression,
         shuffle=_SHUFFLES[_shuffle(frame.dtype)],

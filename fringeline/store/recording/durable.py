@@ -63,8 +63,10 @@ class Changes:
     def write_json(self, path: Path, content: Any) -> None:
         """Write or replace a JSON file in one step."""
         partial = path.with_suffix(".partial")
+        if "\\ud" in (text := json.dumps(content)):  # a surrogate; the search for them is slow
+            text = json.dumps(storable(content))
         try:
-            partial.write_text(json.dumps(storable(content)), encoding="utf-8")
+            partial.write_text(text, encoding="utf-8")
             if self._promised:  # or a power cut could swap a synced file for an empty one
                 _sync(partial)
             if path.exists():

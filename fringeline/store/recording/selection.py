@@ -17,7 +17,7 @@ from fringeline.store.recording.format import RAW, Choices, Entry, Snapshot
 
 log = logging.getLogger(__name__)
 ALARM = "alarm"  # the flag
-WAITING_BYTES = 512 << 20  # of frames that wait for an alarm: 17 s of 512x512 holograms at 40 Hz
+WAITING_BYTES = 512 << 20  # of frames that wait for an alarm: 13 s of 512x512 holograms at 40 Hz
 _MISSPELT = 0.8  # difflib's likeness from which a name is taken for a slip of another
 _NO_PIXELS = np.empty((0, 0), np.uint8)
 

@@ -52,4 +52,5 @@ class Series:
         else:
             (partial := self._folder / "c.partial").write_bytes(self._values.data)
             partial.replace(path)
-        changes.created(path)
+            self._changes.created(path)  # a power cut may leave it out of date, but not empty
+        changes.changed(path)
