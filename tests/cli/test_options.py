@@ -18,6 +18,8 @@ SETTINGS = {
     **{"phase_unit": "degrees", "threads": 3, "noise_rad": 0.2},
     **{"scan_scale": "gamma", "black_level": -3, "blank_value": 255, "grain_px": [2, 4.5]},
     **{"averaged": "yes", "denoise_strength": 0.5},
+    **{"record_arrays": ["raw"], "record_every": 10, "record_compression": "zstd"},
+    "record_around_alarm_s": 2.5,
 }
 READING = {"key": "a", "channel": 0, "frame_axis": "last", "shape": [3, 4], "dtype": ">u2"}
 

@@ -12,8 +12,10 @@ from PySide6.QtTest import QTest
 from support import bump
 from viewing import until
 
+from fringeline import Pipeline
 from fringeline.acquire.stream.endpoints import free_endpoint
 from fringeline.common.angles import wrap
+from fringeline.run.record import record
 from fringeline.viewer.extras import ArraysWindow
 from fringeline.viewer.sources import LiveSource, RecordedSource
 
@@ -72,3 +74,14 @@ def test_without_unwrapping_the_mean_of_a_region_goes_round_the_circle(live, rng
     window, _ = live("phase", frame, denoise="none", unwrap="none")
     assert window.view.shows == ("wrapped", "uncertainty", "denoised")
     assert float(exported(window, tmp_path)[-1]["mean_rad"]) == pytest.approx(3.1, abs=0.03)
+
+
+@pytest.mark.parametrize("arrays", [["unwrapped"], ["raw"], []])
+def test_a_recording_of_some_arrays_is_shown_and_not_called_damaged(arrays, opened, tmp_path):
+    with record(Pipeline("phase", denoise="none", record_arrays=arrays), "a.zarr") as process:
+        for _ in range(3):
+            process(wrap(bump((40, 50))))
+    window = opened(RecordedSource(tmp_path / "a.zarr"))
+    until(lambda: window.shown)
+    assert (window.view.shows, window.banner.text()) == (tuple(arrays or ["no arrays"]), "")
+    assert len(exported(window, tmp_path)) == 3
