@@ -120,6 +120,7 @@ def process(
     discard(resume)
     for flag, count in sorted(flags.items()):
         log.warning("%d of %d frames flagged %s.", count, total, flag)
+    total = batch.frames_kept(pipeline, output, total)
     paths = picture_paths(output, results)
     where = f"{paths[0]} ... {paths[-1].name}" if len(paths) > 1 else output
     print(f"Wrote {total} {'frame' if total == 1 else 'frames'} to {where}.")

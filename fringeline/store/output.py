@@ -5,7 +5,7 @@ import json
 import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from itertools import chain, count, takewhile
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -28,7 +28,7 @@ from fringeline.store.pictures import (
 )
 from fringeline.store.recording.format import Entry
 from fringeline.store.recording.reader import is_recording
-from fringeline.store.recording.writer import Writer
+from fringeline.store.recording.whole import write_recording
 from fringeline.store.spool import Spool
 
 log = logging.getLogger(__name__)
@@ -115,9 +115,7 @@ def write_results(
         return _write_log(path, _results(entries), overwrite)
     with drafting(path) as draft:
         if path.suffix.lower() == ".zarr":
-            with closing(Writer(draft, about, layout)) as writer:
-                for entry in entries:
-                    writer.write(entry)
+            write_recording(draft, entries, about, layout)
             overwrite = overwrite and path.exists() and not _why_kept(path)
         elif path.suffix.lower() in PICTURES:
             look, declared = look or Look(), [output.name for output in layout.outputs]
