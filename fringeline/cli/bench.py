@@ -47,7 +47,7 @@ def bench(
     mode
         What to time.
     frames
-        How many frames to time.
+        How many frames to time. In a mode that takes sets of frames, all counts are of sets.
     fps
         The rate at which they are sent.
     budget_ms
@@ -74,10 +74,14 @@ def bench(
     if viewer and not has_display():
         raise FringelineError("--viewer needs a display.")
     chosen = mode_named(mode).parse(gather(settings, config))
-    images = _frames(mode, source, size, reading)
+    in_set = mode_named(mode).sets(chosen).size
+    images = _frames(mode, source, size, reading, in_set)
     with (
-        _standalone(chosen, reading) as values,
-        open_session(mode, values, images, viewer, record, stage or ()) as (session, start_s),
+        _standalone(mode, chosen, reading) as values,
+        open_session(mode, values, images, viewer, record, stage or (), in_set) as (
+            session,
+            start_s,
+        ),
     ):
         session.burst(min(frames, 10), fps)
         before, outcomes = session.rejected, session.burst(frames, fps)
@@ -122,7 +126,11 @@ def bench(
 
 
 def _frames(
-    mode: str, source: Path | None, size: tuple[int, int] | None, reading: ReadOptions | None
+    mode: str,
+    source: Path | None,
+    size: tuple[int, int] | None,
+    reading: ReadOptions | None,
+    in_set: int,
 ) -> list[Any]:
     from fringeline.acquire.files import open_stack
     from fringeline.common.messages import MAX_SIDE
@@ -131,26 +139,33 @@ def _frames(
         raise FringelineError("--size is for simulated frames; --source has its own.")
     if size and not 32 <= min(size) <= max(size) <= MAX_SIDE:
         raise FringelineError(f"--size must be from 32 to {MAX_SIDE} a side, not {size}.")
-    return (
-        list(islice(open_stack(source, reading), 32))
+    images = (
+        list(islice(open_stack(source, reading), max(32, in_set)))
         if source
-        else simulated_frames(mode, size, 12)
+        else simulated_frames(mode, size, max(12, in_set))
     )
+    if len(images) < in_set:
+        raise FringelineError(f"{source} has {len(images)} frames, and a set takes {in_set}.")
+    return images[: len(images) // in_set * in_set]
 
 
 @contextmanager
-def _standalone(settings: Settings, reading: ReadOptions | None) -> Iterator[dict[str, Any]]:
+def _standalone(
+    mode: str, settings: Settings, reading: ReadOptions | None
+) -> Iterator[dict[str, Any]]:
     """The settings for a pipeline that works in another folder, and has no reading options."""
     import numpy as np
 
     from fringeline.pipeline.plan import read_background
 
     values = settings.chosen()
+    values.pop("set_start", None)  # the benchmark numbers its own frames
     for key in (*settings.paths(), "denoise"):
         if Path(values.get(key, "")).is_file():
             values[key] = str(Path(values[key]).resolve())
     with TemporaryDirectory() as folder:
-        if (background := read_background(settings, reading or ReadOptions())) is not None:
+        background = read_background(mode_named(mode), settings, reading or ReadOptions())
+        if background is not None:
             values["background"] = str(Path(folder) / "background.npy")
             values.pop("background_key", None)
             np.save(values["background"], background)

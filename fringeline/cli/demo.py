@@ -9,10 +9,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
+import numpy as np
+
 from fringeline.cli import options
 from fringeline.cli.pipeline_options import (
     Config,
-    Mode,
+    DemoName,
     SettingOptions,
     Stages,
     gather,
@@ -29,7 +31,7 @@ _HEADLESS_FRAMES = 200
 
 
 def demo(
-    mode: Mode = DEFAULT,
+    name: DemoName = DEFAULT,
     /,
     *,
     headless: bool = False,
@@ -45,8 +47,8 @@ def demo(
 
     Parameters
     ----------
-    mode
-        What to simulate.
+    name
+        What to simulate: a mode's usual frames, or the deformation of a rough plate.
     headless
         Open no window.
     frames
@@ -62,6 +64,7 @@ def demo(
     from fringeline.acquire.stream.receiver import Receiver
     from fringeline.acquire.stream.sender import Publisher
     from fringeline.pipeline.core import Pipeline
+    from fringeline.pipeline.mode import demos
     from fringeline.run.live import LiveRun
 
     for path in filter(None, (screenshot, report)):
@@ -70,10 +73,10 @@ def demo(
         log.info("No display was found, so the demo runs headless.")
         headless = True
     frames = frames or (_HEADLESS_FRAMES if headless else None)
+    mode, shown = demos()[name]
+    given = dict(shown.settings) | gather(settings, config)
     with ExitStack() as stack:
-        pipeline = stack.enter_context(
-            Pipeline(mode, stages=load_stages(stage), **gather(settings, config))
-        )
+        pipeline = stack.enter_context(Pipeline(mode, stages=load_stages(stage), **given))
         publisher = stack.enter_context(Publisher(ANY_PORT))
         control = stack.enter_context(closing(ControlServer(publisher.endpoint, Access())))
         viewer = None
@@ -82,7 +85,7 @@ def demo(
                 _viewer(publisher.endpoint, screenshot, headless, overwrite)
             )
         pipeline.warm_up()
-        receiver = stack.enter_context(Receiver(stack.enter_context(_simulator(mode))))
+        receiver = stack.enter_context(Receiver(stack.enter_context(_simulator(shown.frames()))))
         live = LiveRun(pipeline, receiver, publisher, control)
         stack.callback(live.close)
 
@@ -99,15 +102,14 @@ def demo(
 
 
 @contextmanager
-def _simulator(mode: str) -> Iterator[str]:
+def _simulator(frames: list[np.ndarray]) -> Iterator[str]:
     from fringeline.acquire.stream.endpoints import ANY_PORT
     from fringeline.acquire.stream.pacing import repeat, send_paced
     from fringeline.acquire.stream.sender import Sender
-    from fringeline.pipeline.mode import simulated_frames
 
     stop = threading.Event()
     with Sender(ANY_PORT) as sender:
-        arguments = sender, repeat(simulated_frames(mode)), 40, stop.is_set
+        arguments = sender, repeat(frames), 40, stop.is_set
         thread = threading.Thread(target=send_paced, args=arguments)
         thread.start()
         try:

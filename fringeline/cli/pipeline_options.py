@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from fringeline.pipeline.mode import all_settings, modes
+from fringeline.pipeline.mode import all_settings, demos, modes
 from fringeline.pipeline.settings import Settings, read_config
 from fringeline.pipeline.user_stages import UserStage, load_stage
 
 if TYPE_CHECKING:
-    Mode = str
+    Mode = DemoName = str
     AllSettings = Settings
 else:
-    Mode, AllSettings = Literal[*modes()], all_settings()
+    Mode, DemoName, AllSettings = Literal[*modes()], Literal[*demos()], all_settings()
 
 SettingOptions = Annotated[AllSettings | None, Parameter(name="*", group="Pipeline settings")]
 Config = Annotated[Path | None, Parameter(help="A TOML file of settings; options override it.")]

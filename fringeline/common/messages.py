@@ -69,6 +69,18 @@ class Stamp:
     time_ns: int = 0
 
 
+@dataclass(frozen=True)
+class Sets:
+    """How a stream's frames fall into sets, of which one begins at the number `start`."""
+
+    size: int = 1
+    start: int = 0
+
+    def place(self, sequence: int) -> tuple[int, int]:
+        """Return a frame's set, and its place in that."""
+        return divmod(int(sequence) - self.start, self.size)
+
+
 @dataclass(frozen=True, eq=False)
 class Frame:
     """One image from a camera or a file. It can stand wherever an array can.

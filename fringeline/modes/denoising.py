@@ -13,6 +13,7 @@ from fringeline.engine.families import WpdNet
 from fringeline.modes.evidence import (
     FRESH,
     ROUNDING,
+    STRAY,
     leave_noise,
     light_of,
     measured_noise,
@@ -61,7 +62,8 @@ def _add_faults(denoised: Denoised, light: Float, amplitude: Float, optics: Opti
     if optics.clutter > optics.noise / 2:  # its own estimate is no surer than that
         stray = camera_variance(amplitude, optics.clutter)
         np.sqrt(np.minimum(sigma * sigma + stray, RANDOM), out=sigma)
-    add_ringing(sigma, denoised.phase, light, optics.resolution)
+    if optics.resolution != 1:  # without an aperture, nothing rings
+        add_ringing(sigma, denoised.phase, light, optics.resolution)
 
 
 class UnwrapSettings(Settings):
@@ -122,6 +124,9 @@ class DenoisePhase(Stage):
             denoised = Denoised(*(a.repeat(down, 0).repeat(across, 1) for a in denoised))
         if (optics := optics_of(work)) and noise.light is not None and not noise.spiky:
             _add_faults(denoised, noise.light, work.scratch[AMPLITUDE], optics)
+        if STRAY in work.scratch:
+            sigma = denoised.uncertainty
+            np.sqrt(np.minimum(sigma * sigma + work.scratch[STRAY], RANDOM), out=sigma)
         work.result.arrays.update(denoised=denoised.phase, uncertainty=denoised.uncertainty)
         leave_noise(work, noise, (down, across), weighed=self.network is not None)
         work.result.info["noise_rad"] = noise.typical_rad(wrapped)

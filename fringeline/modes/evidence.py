@@ -26,6 +26,7 @@ from fringeline.unwrap.light import Light, Optics
 NOISE = "noise"  # in a frame's scratch: the RMS of the camera's in its field, for all or each pixel
 ROUNDING = "rounding"  # there too: the variance that whole numbers give a phase
 FRESH = "fresh"  # there too: the share of its finest detail that the stream shows as noise
+STRAY = "stray"  # there too: the variance of errors in the phase that no denoiser takes out
 
 
 @dataclass(frozen=True)

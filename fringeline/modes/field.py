@@ -1,7 +1,7 @@
 """What the stages that measure a complex field share: its focus, and the phase that it gives."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, ClassVar, Literal, TypeVar
 
@@ -77,6 +77,19 @@ class FieldState(ReferenceState):
 
 
 _State = TypeVar("_State", bound=FieldState)
+
+
+@dataclass(frozen=True, eq=False)
+class Zero:
+    """What a phase is taken against. Two are equal if they hold the very same array."""
+
+    pixels: np.ndarray
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Zero) and other.pixels is self.pixels
+
+    def __hash__(self) -> int:
+        return id(self.pixels)
 
 
 class FieldStage(WrappedStage[_State]):

@@ -20,12 +20,13 @@ from fringeline.modes.field import (
     FieldSettings,
     FieldStage,
     RestoreDrift,
+    Zero,
 )
 from fringeline.modes.locking import MOVED, WIDENED, Follower, HoloState, within_reach
 from fringeline.modes.sensed import Sensed
-from fringeline.modes.shared import SATURATED, Frequency, SaturationSettings
+from fringeline.modes.shared import SATURATED, Frequency, SaturationSettings, note_saturation
 from fringeline.modes.wrapped import NO_ZERO
-from fringeline.pipeline.mode import Mode, register
+from fringeline.pipeline.mode import Demo, Mode, register
 from fringeline.pipeline.settings import setting
 from fringeline.pipeline.stage import Change, Setup, Work
 from fringeline.preprocess.holography import tilt
@@ -35,7 +36,7 @@ from fringeline.preprocess.holography.hologram import Hologram, compile_hologram
 from fringeline.preprocess.holography.lock import Sighting, search
 from fringeline.preprocess.holography.power import signed
 from fringeline.preprocess.holography.spectrum import spectrum_picture
-from fringeline.simulate import streams
+from fringeline.simulate import plate, streams
 from fringeline.unwrap.light import Optics
 
 MISMATCH = Flag(
@@ -43,7 +44,6 @@ MISMATCH = Flag(
 )
 FIND_CARRIER = Command(name="find_carrier", label="Find carrier", key="C")
 _WARM_UP_PX = 128  # the smallest frame whose noise is mapped
-_SATURATED_SHARE = 1e-3
 _NOWHERE = Sideband((0, 0), 0)  # of a reference without fringes at a carrier that was given later
 
 
@@ -61,18 +61,11 @@ class HoloSettings(SaturationSettings, FieldSettings):
             raise FringelineError("A carrier of (0, 0) has no fringes; leave it out to search.")
 
 
-@dataclass(frozen=True)
-class _Zero:
-    """The hologram whose phase is subtracted. Two are equal if they hold the very same array."""
+@dataclass(frozen=True, eq=False)
+class _Zero(Zero):
+    """The hologram whose phase is subtracted."""
 
-    pixels: np.ndarray
     sideband: Sideband
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Zero) and other.pixels is self.pixels
-
-    def __hash__(self) -> int:
-        return id(self.pixels)
 
 
 class Demodulate(FieldStage[HoloState]):
@@ -135,9 +128,7 @@ class Demodulate(FieldStage[HoloState]):
     def measure(self, work: Work, state: HoloState) -> None:
         hologram = work.ahead or Hologram(work.frame, self.settings.saturation_level)
         frame, exposure, result = hologram.pixels, hologram.exposure, work.result
-        result.info["saturated_fraction"] = exposure.saturated
-        if exposure.saturated >= _SATURATED_SHARE:
-            result.flags.add(SATURATED.name)
+        note_saturation(work, exposure.saturated)
         on, zero = partial(self._demodulator, frame.shape), self._zero(state)
         follow = Follower(
             state,
@@ -236,4 +227,24 @@ def _on_grid(missing: Mask, demodulator: Demodulator) -> tuple[np.ndarray, ...]:
 
 _STAGES = Demodulate, *following.UNWRAPPING, RestoreDrift, *following.MEASURING
 _PICTURES = {"spectrum": spectrum_picture}
-register(Mode("holo", _STAGES, unwrapping.MEASURED, streams.holograms, "phase", _PICTURES))
+_DEFORMATION = Demo(
+    partial(plate.deformation, None, 96),
+    {
+        "wavelength_nm": plate.WAVELENGTH_NM,
+        "pixel_um": plate.PIXEL_UM,
+        "refocus_um": -plate.DISTANCE_UM,
+        "reference": "first",
+        "geometry": "reflection",
+    },
+)
+register(
+    Mode(
+        "holo",
+        _STAGES,
+        unwrapping.MEASURED,
+        streams.holograms,
+        "phase",
+        _PICTURES,
+        demos={"deformation": _DEFORMATION},
+    )
+)

@@ -12,6 +12,7 @@ from fringeline.pipeline.stage import Work
 
 NON_FINITE = Flag(name="non_finite", text="The network's output was not finite and is withheld")
 SATURATED = Flag(name="saturated", text="Saturated: lower the exposure")
+_SATURATED_SHARE = 1e-3  # of a camera's pixels
 
 
 def _sign_as_number(value: Any) -> Any:
@@ -33,6 +34,13 @@ class SaturationSettings(Settings):
     saturation_level: float | None = setting(
         None, "The camera's or digitiser's highest value, if it is no usual full scale.", gt=0
     )
+
+
+def note_saturation(work: Work, share: float) -> None:
+    """Give the result the share of its frame that is saturated, and flag it if that matters."""
+    work.result.info["saturated_fraction"] = share
+    if share >= _SATURATED_SHARE:
+        work.result.flags.add(SATURATED.name)
 
 
 def note_scale(work: Work, size_um: tuple[float, float] | None, of_raw: bool = True) -> None:

@@ -324,8 +324,9 @@ class Pipeline:
         self._settle()
         # The user's own stages would refuse made-up frames, which fit no background or calibration.
         plain = Plan.plain(self.plan.mode)
-        for pixels in plain.mode.simulate((128, 128), 1):
-            run_alone(job := Job(plain, Streams(), Frame(pixels)))
+        streams = Streams()
+        for pixels in plain.mode.simulate((128, 128), plain.sets.size):
+            run_alone(job := Job(plain, streams, Frame(pixels)))
             job.outcome()
         with sharing(self.plan.threads):
             for stage in self.plan.stages:

@@ -91,11 +91,14 @@ class Job:
         if not work.finished:
             for stage in self.plan.stages[1:]:
                 stage.admit(work)
+        raised = set(stream.untold)
         if self._resized:
-            work.result.flags.add(flags.SIZE_CHANGED.name)
+            raised.add(flags.SIZE_CHANGED.name)
         if streams.heard and stream.shape is None:
-            work.result.flags.add(flags.RESTARTED.name)
+            raised.add(flags.RESTARTED.name)
         self._before = replace(stream), streams.heard
+        stream.untold = frozenset(raised if work.withheld else ())
+        work.result.flags |= raised - stream.untold
         stream.shape, stream.predecessor = work.frame.shape, None
         stream.forebears = self._handover.forebears
         streams.hear(self._name)
@@ -132,7 +135,7 @@ class Job:
         if self._before:
             stream, (old, self._streams.heard) = self._stream, self._before
             stream.shape, stream.predecessor = old.shape, old.predecessor
-            stream.forebears = old.forebears
+            stream.forebears, stream.untold = old.forebears, old.untold
         self._turn_back()
         self._before, self._states_before = None, {}
 

@@ -3,7 +3,7 @@
 import pkgutil
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from importlib import import_module
 from typing import Any, TypeVar
 
@@ -13,12 +13,21 @@ from pydantic import create_model
 from fringeline.common.arrays import Float, Shape
 from fringeline.common.errors import FringelineError
 from fringeline.common.layout import Command, Flag, Layout, Output
+from fringeline.common.messages import Sets
 from fringeline.pipeline import flags
 from fringeline.pipeline.settings import RecordSettings, RunSettings, Settings
 from fringeline.pipeline.stage import Stage
 
 _Named = TypeVar("_Named", Output, Flag, Command)
 _registry: dict[str, "Mode"] = {}
+
+
+@dataclass(frozen=True)
+class Demo:
+    """Simulated frames that loop, and the settings that they call for."""
+
+    frames: Callable[[], list[np.ndarray]]
+    settings: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +50,10 @@ class Mode:
         By name, what a viewer may ask a live run to draw from a raw frame.
     takes_lines
         Whether a 1-D array is a frame of one row.
+    most_in_set
+        If over 1, the mode takes sets of up to this many frames, and its background is a set.
+    demos
+        By name, further things that `fringeline demo` can show.
     """
 
     name: str
@@ -50,6 +63,8 @@ class Mode:
     view: str = ""
     pictures: Mapping[str, Callable[[np.ndarray], Float]] = field(default_factory=dict)
     takes_lines: bool = False
+    most_in_set: int = 1
+    demos: Mapping[str, Demo] = field(default_factory=dict)
 
     @cached_property
     def fields(self) -> dict[str, Any]:
@@ -71,6 +86,11 @@ class Mode:
             steerable={name: each for stage in stages for name, each in stage.steerable.items()}
             | dict.fromkeys(RecordSettings.model_fields, ()),
         )
+
+    def sets(self, settings: Settings) -> Sets:
+        """Return how its frames fall into sets, under these settings."""
+        each = (stage.sets(stage.depends_on().out_of(settings)) for stage in self.stages)
+        return max(each, key=lambda sets: sets.size)
 
     def parse(self, values: dict[str, Any]) -> Settings:
         """Return these settings, or raise `FringelineError` if they are not right for this mode."""
@@ -122,6 +142,12 @@ def mode_named(name: str) -> Mode:
 def simulated_frames(mode: str, shape: Shape | None = None, count: int = 32) -> list[np.ndarray]:
     """Return a loop of frames for a mode."""
     return mode_named(mode).simulate(shape, count)
+
+
+def demos() -> dict[str, tuple[str, Demo]]:
+    """Return every demo with its mode's name. Each mode has one of its own name."""
+    own = {name: (name, Demo(partial(simulated_frames, name))) for name in modes()}
+    return own | {k: (name, v) for name, mode in modes().items() for k, v in mode.demos.items()}
 
 
 def all_settings() -> type[Settings]:

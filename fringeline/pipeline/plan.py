@@ -12,7 +12,7 @@ import numpy as np
 from fringeline.acquire.options import ReadOptions
 from fringeline.common.errors import FringelineError
 from fringeline.common.layout import Output
-from fringeline.common.messages import check_layout, pixels_of
+from fringeline.common.messages import Sets, check_layout, pixels_of
 from fringeline.common.parallel import usable_cores
 from fringeline.engine.model import load_model, shipped_models
 from fringeline.engine.network import Network
@@ -63,9 +63,13 @@ class Plan:
         changed = settings.differing(old.settings) | (given.keys() & settings.paths())
         kinds, background, files = _running(self.mode, settings), old.background, dict(old.files)
         if changed & BackgroundSettings.model_fields.keys() & self.mode.fields.keys():
-            image = given["background"] if as_array else read_background(settings, self.reading)
+            image = (
+                given["background"]
+                if as_array
+                else read_background(self.mode, settings, self.reading)
+            )
             if image is not None or "background" in given:
-                background = None if image is None else self.pixels(image).copy()
+                background = None if image is None else self._background(image)
         elif as_array:
             raise FringelineError(f"The mode {self.mode.name} takes no background.")
         for name, kind in (item for stage in self.mode.stages for item in stage.files.items()):
@@ -97,6 +101,13 @@ class Plan:
             return old
         return Network(model, asked.backend, asked.precision)
 
+    def _background(self, given: Any) -> np.ndarray:
+        if self.mode.most_in_set == 1:
+            return self.pixels(given).copy()
+        if np.ndim(given) != 3:
+            raise FringelineError("A background is a set of frames, as (frames, rows, columns).")
+        return np.stack([self.pixels(frame) for frame in given])
+
     def pixels(self, frame: Any) -> np.ndarray:
         """Return any array-like as a frame, or raise `FrameError`."""
         pixels = pixels_of(frame)
@@ -107,6 +118,10 @@ class Plan:
     @cached_property
     def threads(self) -> int:
         return RunSettings.out_of(self.setup.settings).threads or usable_cores()
+
+    @cached_property
+    def sets(self) -> Sets:
+        return self.mode.sets(self.setup.settings)
 
     @cached_property
     def steps(self) -> tuple[Step, ...]:
@@ -179,15 +194,16 @@ def _running(mode: Mode, settings: Settings) -> list[type[Stage]]:
     return [kind for kind in mode.stages if kind.runs(kind.depends_on().out_of(settings))]
 
 
-def read_background(settings: Settings, reading: ReadOptions) -> np.ndarray | None:
-    """Return the one frame of the file that the setting `background` names."""
-    asked = BackgroundSettings.out_of(settings)
+def read_background(mode: Mode, settings: Settings, reading: ReadOptions) -> np.ndarray | None:
+    """Return the frame, or the set of them, in the file that the setting `background` names."""
+    asked, most = BackgroundSettings.out_of(settings), mode.most_in_set
     if asked.background is None:
         return None
     from fringeline.acquire.files import open_stack  # its decoders are slow to load
 
-    key = asked.background_key or reading.key
-    stack = open_stack(asked.background, reading.model_copy(update={"key": key}), lenient=True)
-    if len(stack) != 1:
-        raise FringelineError(f"A background is one frame; {stack.name} has {len(stack)}.")
-    return next(iter(stack))
+    reading = reading.model_copy(update={"key": asked.background_key or reading.key})
+    stack = open_stack(asked.background, reading, lenient=True)
+    if len(stack) > most:
+        one = "frame" if most == 1 else "set"
+        raise FringelineError(f"A background is one {one}; {stack.name} has {len(stack)}.")
+    return next(iter(stack)) if most == 1 else np.stack(list(stack))

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict
 
 from fringeline.common.arrays import Shape
 from fringeline.common.layout import Command, Flag, Output
-from fringeline.common.messages import Result
+from fringeline.common.messages import Result, Sets
 from fringeline.engine.network import Network
 from fringeline.pipeline.settings import NetworkSettings, Settings
 
@@ -103,6 +103,11 @@ class Stage:
     def model(cls, settings: Any) -> tuple[str, str] | None:
         """Return the family, and the name or path, of the network that it needs."""
         return None
+
+    @classmethod
+    def sets(cls, settings: Any) -> Sets:
+        """Return how many frames it takes for one result."""
+        return Sets()
 
     def given(self) -> tuple[Output, ...]:
         """Return those of its outputs that its settings call for."""

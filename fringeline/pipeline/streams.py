@@ -25,6 +25,7 @@ class Stream:
     fed: bool = False  # a frame has been handed in, and may still be changing the states
     predecessor: "Stream | None" = None  # whose states it has yet to inherit
     forebears: tuple[str, ...] = ()  # the streams that it has inherited from, the nearest last
+    untold: frozenset[str] = frozenset()  # the flags of its frames since its last result
 
 
 @dataclass(frozen=True)

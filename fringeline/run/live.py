@@ -70,6 +70,7 @@ class LiveRun:
         rows: Log | None = None,
     ) -> None:
         self._pipeline, self._receiver = pipeline, receiver
+        receiver.keep_whole(pipeline.plan.sets)
         self._publisher, self._control, self._rows = publisher, control, rows
         self.recordings = RecordingSession(pipeline, record_folder, receiver)
         self._steering, self._log = Steering(control, pipeline, self.recordings), RunLog()

@@ -8,11 +8,12 @@ from dataclasses import dataclass
 
 from fringeline.acquire.stream import wire
 from fringeline.acquire.stream.ledger import Ledger
-from fringeline.common.messages import Frame, Result, Stamp
+from fringeline.common.messages import Frame, Result, Sets, Stamp
 
 log = logging.getLogger(__name__)
 _COMPLAIN_EVERY_S = 5.0
 _MOST_SOURCES = 32
+_SETS_KEPT = 3  # the one that the reader has begun, the newest complete one, and the next
 
 
 @dataclass
@@ -37,21 +38,38 @@ class _Lanes:
     def __init__(self, keep: int | None) -> None:
         self._keep, self._turns = keep, deque[str]()
         self._lanes: dict[str, deque[Frame | Result]] = {}
+        self.sets = Sets()
 
     def __len__(self) -> int:
         return len(self._turns)
 
     def put(self, source: str, message: Frame | Result) -> int:
         """Return how many messages were dropped. One that ousts another takes its turn."""
-        lane = self._lanes.setdefault(source, deque(maxlen=self._keep))
-        ousted = len(lane) == self._keep
+        lane = self._lanes.setdefault(source, deque())
         lane.append(message)
-        if not ousted:
-            self._turns.append(source)
-        if self._keep and len(self) > _MOST_SOURCES * self._keep:
+        self._turns.append(source)
+        if not self._keep:
+            return 0
+        most = self._keep if self.sets.size == 1 else _SETS_KEPT * self.sets.size
+        self._lanes[source] = deque(self._without_stale_sets(lane)[-most:])
+        ousted = len(lane) - len(self._lanes[source])
+        self._turns.reverse()
+        for _ in range(ousted):
+            self._turns.remove(source)
+        self._turns.reverse()
+        if len(self) > _MOST_SOURCES * most:
             self.take()
-            return 1
-        return int(ousted)
+            return ousted + 1
+        return ousted
+
+    def _without_stale_sets(self, lane: deque[Frame | Result]) -> list[Frame | Result]:
+        """A set's last frame ousts the sets before it, but not one that the reader has begun."""
+        places = [self.sets.place(each.stamp.sequence) for each in lane]
+        (oldest, begun), (newest, place) = places[0], places[-1]
+        if not 0 < place == self.sets.size - 1:
+            return list(lane)
+        wanted = (newest, oldest) if begun else (newest,)
+        return [each for each, (index, _) in zip(lane, places, strict=True) if index in wanted]
 
     def take(self) -> Frame | Result:
         source = self._turns.popleft()

@@ -8,7 +8,7 @@ from fringeline.acquire.stream import endpoints
 from fringeline.acquire.stream.access import Access
 from fringeline.acquire.stream.inbox import Inbox
 from fringeline.acquire.stream.links import HubLink, LiveLink, LosslessLink
-from fringeline.common.messages import Frame, Result, Stamp
+from fringeline.common.messages import Frame, Result, Sets, Stamp
 
 
 class Receiver:
@@ -123,6 +123,10 @@ class Receiver:
             self._in_hand = None if hold else message.stamp
             self.dropped_before = self.counts.dropped
             return message
+
+    def keep_whole(self, sets: Sets) -> None:
+        """From now on, skip whole sets of frames when the reader is slow, and no part of one."""
+        self._inbox.waiting.sets = sets
 
     def acknowledge(self, message: Frame | Result) -> None:
         """Tell a lossless sender that a held frame is safe. Any thread may call this."""

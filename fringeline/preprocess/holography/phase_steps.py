@@ -107,6 +107,12 @@ def checked_steps(radians: ArrayLike, count: int) -> np.ndarray:
     return steps
 
 
+def is_stepped(frames: Frames) -> bool:
+    """Return whether three or more frames differ by more than noise and flicker."""
+    sample = draw_sample(_checked_frames(frames))
+    return sample is not None and _is_stepped(sample)
+
+
 def estimate_steps(frames: Frames, guess: ArrayLike | None = None) -> Steps | None:
     """Measure the phase steps, and the source's flicker, from the frames themselves.
 

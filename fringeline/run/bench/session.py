@@ -43,9 +43,10 @@ class Session:
         receiver: Receiver,
         process: psutil.Popen,
         folder: Path,
+        in_set: int = 1,
     ) -> None:
         self._frames, self._sender, self._receiver = frames, sender, receiver
-        self._process, self._folder = process, folder
+        self._process, self._folder, self._in_set = process, folder, in_set
         self.peak_bytes = self.rejected = 0
         self.about: dict[str, Any] = {}
 
@@ -63,9 +64,8 @@ class Session:
 
     def _collect(self, outcomes: list[Outcome], timeout_s: float = 0) -> None:
         while isinstance(result := self._receiver.receive(timeout_s), Result):
-            outcomes.append(
-                Outcome(result.stamp.sequence, result.info["latency_ms"], result.timings_ms)
-            )
+            place = result.stamp.sequence // self._in_set
+            outcomes.append(Outcome(place, result.info["latency_ms"], result.timings_ms))
             self.about, self.rejected, timeout_s = result.info["engine"], result.info["rejected"], 0
 
     def start(self, launched: float) -> float:
@@ -76,21 +76,22 @@ class Session:
             if time.monotonic() - launched > _START_S:
                 raise FringelineError("The pipeline gave no result.")
             if self._sender.wait_for_receiver(0.02):
-                self._send()
+                for _ in range(self._in_set):
+                    self._send()
                 self._collect(outcomes, 0.05)
                 if not outcomes and "Skipped" in (said := self._said()):
                     raise FringelineError(said)
         return time.monotonic() - launched
 
     def burst(self, count: int, fps: float) -> list[Outcome]:
-        """Send `count` frames at `fps`, wait up to 60 s for the last result, and return all.
+        """Send `count` frames or sets at `fps`, wait up to 60 s for the last result, and return all.
 
         Sequence numbers count from the burst's first frame.
         """
         outcomes: list[Outcome] = []
-        first, began_ns = self._sender.sent, now_ns() + 20_000_000
-        for index in range(count):
-            due_ns = began_ns + round(index * 1e9 / fps)
+        first, began_ns = self._sender.sent // self._in_set, now_ns() + 20_000_000
+        for index in range(count * self._in_set):
+            due_ns = began_ns + round(index * 1e9 / fps / self._in_set)
             time.sleep(max(due_ns - now_ns(), 0) / 1e9)
             self._send(due_ns)  # a sender that is itself late is counted too
             self._collect(outcomes)
@@ -118,15 +119,15 @@ def open_session(
     viewer: bool,
     record: bool,
     stages: Sequence[str] = (),
+    in_set: int = 1,
 ) -> Iterator[tuple[Session, float]]:
     """Launch a pipeline, and yield its running session and its start-up time in seconds."""
     results = free_endpoint()
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        lines = (
-            f"{name} = {json.dumps(value, ensure_ascii=False)}\n"
-            for name, value in settings.items()
-        )
+        # TOML reads JSON's values, but for tables. Those settings also take JSON as a text.
+        plain = {name: json.dumps(v) if isinstance(v, dict) else v for name, v in settings.items()}
+        lines = (f"{name} = {json.dumps(v, ensure_ascii=False)}\n" for name, v in plain.items())
         (folder / "settings.toml").write_text("".join(lines), encoding="utf-8")
         sender, receiver = (
             stack.enter_context(Sender(ANY_PORT)),
@@ -152,7 +153,7 @@ def open_session(
         options += ["--record", folder / "timed.zarr"] if record else []
         options += [f"--stage={stage}" for stage in stages]
         launched = time.monotonic()
-        session = Session(frames, sender, receiver, launch("run", mode, *options), folder)
+        session = Session(frames, sender, receiver, launch("run", mode, *options), folder, in_set)
         start_s = session.start(launched)
         if viewer:
             launch("view", results)

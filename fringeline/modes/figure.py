@@ -1,0 +1,158 @@
+"""The stages that give a surface's figure: its pupil, and the Zernike terms over it."""
+
+from collections.abc import Mapping
+from typing import Annotated, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from fringeline.common.arrays import Mask, Shape
+from fringeline.common.errors import FringelineError
+from fringeline.common.layout import Flag, Output
+from fringeline.common.messages import MAX_SIDE
+from fringeline.measure.pupil import Pupil, find_pupil
+from fringeline.measure.regions import TRUSTED
+from fringeline.measure.zernike import MOST_TERMS, fit_zernike
+from fringeline.modes.denoising import UnwrapSettings
+from fringeline.modes.units import UnitSettings
+from fringeline.pipeline.settings import Settings, setting
+from fringeline.pipeline.stage import OrderedStage, Stage, State, Work
+
+FIGURE = Output(name="figure", unit="waves")
+NO_PUPIL = Flag(name="pupil_unknown", text="No round pupil was found: give pupil")
+DOUBTFUL = Flag(name="figure_doubtful", text="Much of the pupil is not trusted, and was not fitted")
+_PUPIL = "pupil"  # in a frame's scratch: the fields of the one that was found
+_WHOLE = 0.9  # the fitted share under which a figure is flagged; vanes and dust take less
+_MOVED = 0.005  # of the pupil's area, by which the light may come to differ from it
+_Pixels = Annotated[float, Field(ge=-10 * MAX_SIDE, le=10 * MAX_SIDE)]
+
+
+class PupilSettings(Settings):
+    zernike: int | None = setting(
+        None, "Fit this many Zernike terms, such as 37, in Noll's order.", ge=1, le=MOST_TERMS
+    )
+    pupil: tuple[_Pixels, ...] | None = setting(
+        None,
+        "Its centre's x and y, its radius and any inner radius. Found by itself if not given.",
+        min_length=3,
+        max_length=4,
+    )
+
+
+class FigureSettings(PupilSettings, UnitSettings, UnwrapSettings):
+    zernike_remove: tuple[int, ...] = setting(
+        (1, 2, 3), "The terms to take out of the figure. 1 is piston, 2 and 3 tilt, and 4 defocus."
+    )
+
+    def check(self) -> None:
+        super().check()
+        self.need_unwrapping("zernike", self.zernike)
+        if self.zernike and not all(1 <= term <= self.zernike for term in self.zernike_remove):
+            raise FringelineError(f"zernike_remove takes fitted terms, from 1 to {self.zernike}.")
+        if self.pupil and not 0 <= sum(self.pupil[3:]) < self.pupil[2]:
+            raise FringelineError("A pupil's radius must be over 0, and over its inner radius.")
+
+
+def _pitch(work: Work) -> tuple[float, float]:
+    """Return the result's pitch in the pixels in which places are given."""
+    return work.result.info.get("pitch_px") or (1, 1)
+
+
+def _aspect(work: Work) -> float:
+    down, across = work.result.info.get("pixel_um") or _pitch(work)
+    return down / across
+
+
+class HeldPupil(State):
+    pupil: Pupil | None = None
+    shape: Shape = 0, 0
+    apart_px: int = 0  # by which the trusted pixels differed from it, when it was found
+
+
+class FindPupil(OrderedStage[HeldPupil]):
+    """A pupil is held until the light has moved, so that its jitter stays out of the terms."""
+
+    name = "pupil"
+    settings: PupilSettings
+    flags = (NO_PUPIL,)
+
+    @classmethod
+    def runs(cls, settings: PupilSettings) -> bool:
+        return bool(settings.zernike and not settings.pupil)
+
+    def new_state(self) -> HeldPupil:
+        return HeldPupil()
+
+    def advance(self, work: Work, state: HeldPupil) -> None:
+        lit = work.result["confidence"] > TRUSTED
+        if not self._holds(state, lit):
+            state.pupil, state.shape = find_pupil(lit, (_aspect(work), 1)), lit.shape
+            state.apart_px = _apart(state.pupil, lit) if state.pupil else 0
+        if found := state.pupil:
+            fields = *found.centre, found.radius, found.inner_radius
+            work.scratch[_PUPIL] = np.array(fields)
+        else:
+            work.result.flags.add(NO_PUPIL.name)
+
+    @staticmethod
+    def _holds(state: HeldPupil, lit: Mask) -> bool:
+        if not state.pupil or state.shape != lit.shape:
+            return False
+        area = np.pi * state.pupil.radius**2 / state.pupil.aspect
+        return abs(_apart(state.pupil, lit) - state.apart_px) < _MOVED * area
+
+
+def _apart(pupil: Pupil, lit: Mask) -> int:
+    return int(np.count_nonzero(pupil.mask(lit.shape) != lit))
+
+
+class FitFigure(Stage):
+    name = "figure"
+    settings: FigureSettings
+    outputs = (FIGURE,)
+    flags = (DOUBTFUL,)
+    steerable: ClassVar[Mapping[str, tuple[str, ...]]] = {
+        "zernike": (),
+        "zernike_remove": (),
+        "pupil": (),
+    }
+
+    @classmethod
+    def runs(cls, settings: FigureSettings) -> bool:
+        return bool(settings.zernike)
+
+    def numbers(self) -> tuple[str, ...]:
+        terms = (f"z{term + 1}_waves" for term in range(self.settings.zernike or 0))
+        return tuple(f"figure.{name}" for name in ("coverage", "pv_waves", "rms_waves", *terms))
+
+    def warm_up(self, shape: Shape) -> None:
+        fit_zernike(np.zeros((16, 16)), Pupil((8, 8), 7), terms=3)
+
+    def _pupil(self, work: Work) -> Pupil | None:
+        """Return the pupil on the result's grid, and say where it lies as the setting would."""
+        down, across = _pitch(work)
+        if given := self.settings.pupil:
+            x, y, radius, inner = *given[:3], sum(given[3:])
+            fields = (y - 0.5) / down, (x - 0.5) / across, radius / across, inner / across
+        elif _PUPIL in work.scratch:
+            fields = work.scratch[_PUPIL].tolist()
+        else:
+            return None
+        row, column, radius, inner = fields
+        place = column * across + 0.5, row * down + 0.5, radius * across, inner * across
+        work.result.info["pupil"] = place
+        return Pupil((row, column), radius, inner, _aspect(work))
+
+    def __call__(self, work: Work) -> None:
+        result, settings, names = work.result, self.settings, self.numbers()
+        assert settings.zernike
+        waves = result["unwrapped"] * np.float32(settings.waves_per_rad)
+        asked = result["confidence"] > TRUSTED, settings.zernike, settings.zernike_remove
+        fit = (pupil := self._pupil(work)) and fit_zernike(waves, pupil, *asked)
+        if pupil and not (fit and fit.coverage >= _WHOLE):
+            result.flags.add(DOUBTFUL.name)
+        values = [np.nan] * len(names)
+        if fit:
+            values = [fit.coverage, fit.peak_to_valley, fit.rms, *fit.coefficients.tolist()]
+        result.numbers.update(zip(names, values, strict=True))
+        result.arrays[FIGURE.name] = fit.figure if fit else FIGURE.filled(waves.shape)
