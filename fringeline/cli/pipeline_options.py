@@ -4,16 +4,29 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
+from pydantic import create_model
 
 from fringeline.pipeline.mode import all_settings, demos, modes
-from fringeline.pipeline.settings import Settings, read_config
+from fringeline.pipeline.settings import SEVERAL, Settings, read_config
 from fringeline.pipeline.user_stages import UserStage, load_stage
 
+
+def _as_options(kind: type[Settings]) -> type[Settings]:
+    several: dict[str, Any] = {
+        name: (Annotated[field.annotation, Parameter(consume_multiple=True)], field)
+        for name, field in kind.model_fields.items()
+        if SEVERAL in field.metadata
+    }
+    return create_model(kind.__name__, __base__=kind, **several)
+
+
 if TYPE_CHECKING:
-    Mode = DemoName = str
+    Mode = str
+    DemoName = str
     AllSettings = Settings
 else:
-    Mode, DemoName, AllSettings = Literal[*modes()], Literal[*demos()], all_settings()
+    Mode, DemoName = Literal[*modes()], Literal[*demos()]
+    AllSettings = _as_options(all_settings())
 
 SettingOptions = Annotated[AllSettings | None, Parameter(name="*", group="Pipeline settings")]
 Config = Annotated[Path | None, Parameter(help="A TOML file of settings; options override it.")]

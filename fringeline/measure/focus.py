@@ -135,8 +135,9 @@ def find_focus(scene: Scene, within_um: tuple[float, float] | None = None) -> fl
         return None
     blur, (low, high) = cache(scene.blur), within_um or (-math.inf, math.inf)
     planes = _planes(scene)
-    first, last = np.searchsorted(planes, (low, high))
-    planes = planes[max(first - _AROUND, 0) : last + _AROUND]
+    if scene.rough:  # a beam's focus is judged against all planes, since its dip is wide
+        first, last = np.searchsorted(planes, (low, high))
+        planes = planes[max(first - _AROUND, 0) : last + _AROUND]
     scores = np.array([blur(plane) for plane in planes])
     # Speckle's grains are finer where its light is gathered, so only the planes nearby compare.
     window = 2 * _AROUND + 1 if scene.rough else 2 * planes.size + 1

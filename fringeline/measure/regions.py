@@ -11,7 +11,7 @@ from fringeline.measure.shapes import Cover
 
 TRUSTED = np.float32(0.5)  # the confidence over which a pixel is right
 _FAR = np.float32(3e38)
-_F = np.float32
+_F, _D = np.float32, np.float64  # in numba, `float` leaves a float32 as it is
 
 
 class Errors(NamedTuple):
@@ -27,12 +27,15 @@ class Errors(NamedTuple):
         The pixels that share their noise, in effect. It is infinite if they all do.
     weighed
         Whether denoising has weighed pixels by their noise, so that the quiet ones count most.
+    tails
+        How much further the denoiser reaches, in area, than a Gaussian that smooths as much.
     """
 
     uncertainty: Float
     variance: Float
     grain_area: float = math.inf
     weighed: bool = False
+    tails: float = 1.0
 
 
 class Summary(NamedTuple):
@@ -44,6 +47,7 @@ class Summary(NamedTuple):
     peak_to_valley: float = math.nan
     variance: float = math.nan  # of the mean
     overall: float = math.nan  # the mean of all the pixels that have a value
+    shared_px: float = 0.0  # the area over which its pixels share their errors
 
 
 class Plane(NamedTuple):
@@ -53,6 +57,14 @@ class Plane(NamedTuple):
     centre: np.ndarray
     slopes: np.ndarray
     leverage: np.ndarray  # (2, 2): the slopes' covariance over the level's variance
+
+    def excess(self, place: np.ndarray, shared_px: float) -> float:
+        """Return the variance that its slopes add at a (row, column), over that of its level.
+
+        Errors that are shared over an area are those of a fit to a region that much wider.
+        """
+        away, wider = place - self.centre, np.eye(2) + shared_px / (2 * np.pi) * self.leverage
+        return float(away @ self.leverage @ np.linalg.solve(wider, away))
 
     def on(self, shape: tuple[int, ...]) -> Float:
         """Return its values, in a shape that broadcasts to the grid's."""
@@ -83,9 +95,14 @@ def summarise(values: Float, confidence: Float, errors: Errors, cover: Cover) ->
     if not weight:
         return Summary(0.0)
     noise = weight / noise if errors.weighed else noise / weight
+    shared = (
+        noise * errors.grain_area / (own / weight + 1e-30) if errors.grain_area < math.inf else 0
+    )
     # A mean over less than the denoiser's reach is no surer than one of its pixels.
     variance = 1 / (weight / (noise * errors.grain_area + 1e-30) + weight / (own + 1e-30))
-    return Summary(weight / area, mean, squares**0.5, span, variance, overall / known)
+    return Summary(
+        weight / area, mean, squares**0.5, span, variance, overall / known, shared * errors.tails
+    )
 
 
 def fit_plane(values: Float, confidence: Float, cover: Cover) -> Plane:
@@ -141,13 +158,13 @@ def _sums(
             good = (trust[x] > TRUSTED) & (cover[x] > 0)
             if good & ((row[x] < low) | (row[x] > high)):
                 low, high = min(low, row[x]), max(high, row[x])
-        area, known, overall = area + float(a), known + float(k), overall + float(o)
-        overall += float(k) * float(pivot)
-        own, noise, more = own + float(u), noise + float(n), float(w)
+        area, known, overall = area + _D(a), known + _D(k), overall + _D(o)
+        overall += _D(k) * _D(pivot)
+        own, noise, more = own + _D(u), noise + _D(n), _D(w)
         if more:
-            apart = float(pivot) + float(m) / more - mean
-            squares += float(s) - float(m) ** 2 / more + apart**2 * more * weight / (weight + more)
+            apart = _D(pivot) + _D(m) / more - mean
+            squares += _D(s) - _D(m) ** 2 / more + apart**2 * more * weight / (weight + more)
             weight += more
             mean += apart * more / weight
     spread = max(squares / weight, 0.0) if weight else 0.0
-    return area, known, overall, weight, mean, spread, float(high) - float(low), own, noise
+    return area, known, overall, weight, mean, spread, _D(high) - _D(low), own, noise

@@ -128,7 +128,7 @@ class DenoisePhase(Stage):
             sigma = denoised.uncertainty
             np.sqrt(np.minimum(sigma * sigma + work.scratch[STRAY], RANDOM), out=sigma)
         work.result.arrays.update(denoised=denoised.phase, uncertainty=denoised.uncertainty)
-        leave_noise(work, noise, (down, across), weighed=self.network is not None)
+        leave_noise(work, noise, (down, across), network=self.network is not None)
         work.result.info["noise_rad"] = noise.typical_rad(wrapped)
 
     def _noise(self, work: Work, wrapped: Float) -> tuple[PhaseNoise, Float | None]:

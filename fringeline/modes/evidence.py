@@ -27,6 +27,7 @@ NOISE = "noise"  # in a frame's scratch: the RMS of the camera's in its field, f
 ROUNDING = "rounding"  # there too: the variance that whole numbers give a phase
 FRESH = "fresh"  # there too: the share of its finest detail that the stream shows as noise
 STRAY = "stray"  # there too: the variance of errors in the phase that no denoiser takes out
+_TAILS = 5  # as `Errors` has them, for WPD-Net: fitted to the scatter of slopes over strips
 
 
 @dataclass(frozen=True)
@@ -77,12 +78,12 @@ def measured_noise(work: Work) -> PhaseNoise | None:
     return PhaseNoise(variance, max(optics.resolution, 1), False, light_of(work))
 
 
-def leave_noise(work: Work, noise: PhaseNoise, enlarged: Shape, weighed: bool) -> None:
+def leave_noise(work: Work, noise: PhaseNoise, enlarged: Shape, network: bool) -> None:
     """Leave what it takes to tell how sure a mean is. `enlarged` is each pixel's copies."""
     variance, (down, across) = noise.variance, enlarged
     if down * across > 1:
         variance = variance.repeat(down, 0).repeat(across, 1)
-    law = grain_area(noise.grain) * down * across, noise.spiky and weighed
+    law = grain_area(noise.grain) * down * across, noise.spiky and network, _TAILS if network else 1
     work.scratch.update(noise_variance=variance, noise_law=np.array(law))
 
 
@@ -91,16 +92,21 @@ def errors_of(work: Work) -> Errors:
     sigma = work.result["uncertainty"]
     if "noise_law" not in work.scratch:
         return Errors(sigma, sigma)
-    area, weighed = work.scratch["noise_law"].tolist()
-    return Errors(sigma, work.scratch["noise_variance"], area, bool(weighed))
+    area, weighed, tails = work.scratch["noise_law"].tolist()
+    return Errors(sigma, work.scratch["noise_variance"], area, bool(weighed), tails)
+
+
+def judge_light(work: Work) -> Light | None:
+    """Return the frame's light, or None if it came without an amplitude."""
+    amplitude = work.scratch.get(AMPLITUDE)
+    return None if amplitude is None else Light.of(amplitude, optics_of(work) or Optics())
 
 
 def gather(work: Work, phase: Float) -> Evidence | None:
     """Return the evidence on a phase, or None if it came without an amplitude."""
     scratch = work.scratch
-    if AMPLITUDE not in scratch:
+    if (light := judge_light(work)) is None:
         return None
-    light = Light.of(scratch[AMPLITUDE], optics_of(work) or Optics())
     if "field" not in scratch:
         return Evidence(light, None if light.is_speckle else joins_in(light, phase))
     # A dense sample looks like speckle too, but only a speckled zero takes the speckle's phase out.

@@ -31,7 +31,7 @@ from fringeline.unwrap.light import Optics
 
 NO_FRINGES = Flag(name="no_fringes", text="No fringes: a beam may be blocked", blank=True)
 NO_FOCUS = Flag(name="focus_unknown", text="No plane was sharper than the rest")
-FIND_FOCUS = Command(name="find_focus", label="Find focus", key="F")
+FIND_FOCUS = Command(name="find_focus", label="Find focus", key="Z")
 # Every `FieldStage` declares these.
 FIELD_OUTPUTS = Output(name="amplitude", unit="grey", fill=0), WRAPPED
 FIELD_FLAGS, FIELD_COMMANDS = (

@@ -5,18 +5,22 @@ from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field
+from scipy import ndimage
 
 from fringeline.common.arrays import Mask, Shape
 from fringeline.common.errors import FringelineError
 from fringeline.common.layout import Flag, Output
 from fringeline.common.messages import MAX_SIDE
+from fringeline.measure.pieces import join_pieces
 from fringeline.measure.pupil import Pupil, find_pupil
 from fringeline.measure.regions import TRUSTED
-from fringeline.measure.zernike import MOST_TERMS, fit_zernike
+from fringeline.measure.zernike import MOST_TERMS, ZernikeFit, fit_zernike
 from fringeline.modes.denoising import UnwrapSettings
+from fringeline.modes.evidence import judge_light
 from fringeline.modes.units import UnitSettings
-from fringeline.pipeline.settings import Settings, setting
+from fringeline.pipeline.settings import SEVERAL, Settings, setting
 from fringeline.pipeline.stage import OrderedStage, Stage, State, Work
+from fringeline.unwrap.parts import CUT_OFF
 
 FIGURE = Output(name="figure", unit="waves")
 NO_PUPIL = Flag(name="pupil_unknown", text="No round pupil was found: give pupil")
@@ -24,6 +28,7 @@ DOUBTFUL = Flag(name="figure_doubtful", text="Much of the pupil is not trusted, 
 _PUPIL = "pupil"  # in a frame's scratch: the fields of the one that was found
 _WHOLE = 0.9  # the fitted share under which a figure is flagged; vanes and dust take less
 _MOVED = 0.005  # of the pupil's area, by which the light may come to differ from it
+_RIM_PX = 3  # trust ends up to this far inside the edge of the light
 _Pixels = Annotated[float, Field(ge=-10 * MAX_SIDE, le=10 * MAX_SIDE)]
 
 
@@ -31,7 +36,7 @@ class PupilSettings(Settings):
     zernike: int | None = setting(
         None, "Fit this many Zernike terms, such as 37, in Noll's order.", ge=1, le=MOST_TERMS
     )
-    pupil: tuple[_Pixels, ...] | None = setting(
+    pupil: Annotated[tuple[_Pixels, ...] | None, SEVERAL] = setting(
         None,
         "Its centre's x and y, its radius and any inner radius. Found by itself if not given.",
         min_length=3,
@@ -40,7 +45,7 @@ class PupilSettings(Settings):
 
 
 class FigureSettings(PupilSettings, UnitSettings, UnwrapSettings):
-    zernike_remove: tuple[int, ...] = setting(
+    zernike_remove: Annotated[tuple[int, ...], SEVERAL] = setting(
         (1, 2, 3), "The terms to take out of the figure. 1 is piston, 2 and 3 tilt, and 4 defocus."
     )
 
@@ -61,6 +66,12 @@ def _pitch(work: Work) -> tuple[float, float]:
 def _aspect(work: Work) -> float:
     down, across = work.result.info.get("pixel_um") or _pitch(work)
     return down / across
+
+
+def _usable(work: Work) -> Mask:
+    """Return the pixels that are trusted, or would be if their whole turns were known."""
+    confidence = work.result["confidence"]
+    return np.asarray((confidence > TRUSTED) | (confidence == CUT_OFF))
 
 
 class HeldPupil(State):
@@ -84,10 +95,12 @@ class FindPupil(OrderedStage[HeldPupil]):
         return HeldPupil()
 
     def advance(self, work: Work, state: HeldPupil) -> None:
-        lit = work.result["confidence"] > TRUSTED
-        if not self._holds(state, lit):
+        lit = usable = _usable(work)
+        if not self._holds(state, usable):
+            if light := judge_light(work):
+                lit = light.lit & ndimage.maximum_filter(usable, 2 * _RIM_PX + 1)
             state.pupil, state.shape = find_pupil(lit, (_aspect(work), 1)), lit.shape
-            state.apart_px = _apart(state.pupil, lit) if state.pupil else 0
+            state.apart_px = _apart(state.pupil, usable) if state.pupil else 0
         if found := state.pupil:
             fields = *found.centre, found.radius, found.inner_radius
             work.scratch[_PUPIL] = np.array(fields)
@@ -143,16 +156,20 @@ class FitFigure(Stage):
         work.result.info["pupil"] = place
         return Pupil((row, column), radius, inner, _aspect(work))
 
-    def __call__(self, work: Work) -> None:
-        result, settings, names = work.result, self.settings, self.numbers()
+    def _fit(self, work: Work, pupil: Pupil) -> ZernikeFit | None:
+        phase, trusted = work.result["unwrapped"], work.result["confidence"] > TRUSTED
+        phase, valid = join_pieces(phase, _usable(work), pupil) or (phase, trusted)
+        settings, waves = self.settings, phase * np.float32(self.settings.waves_per_rad)
         assert settings.zernike
-        waves = result["unwrapped"] * np.float32(settings.waves_per_rad)
-        asked = result["confidence"] > TRUSTED, settings.zernike, settings.zernike_remove
-        fit = (pupil := self._pupil(work)) and fit_zernike(waves, pupil, *asked)
+        return fit_zernike(waves, pupil, valid, settings.zernike, settings.zernike_remove)
+
+    def __call__(self, work: Work) -> None:
+        result, names, pupil = work.result, self.numbers(), self._pupil(work)
+        fit = self._fit(work, pupil) if pupil else None
         if pupil and not (fit and fit.coverage >= _WHOLE):
             result.flags.add(DOUBTFUL.name)
         values = [np.nan] * len(names)
         if fit:
             values = [fit.coverage, fit.peak_to_valley, fit.rms, *fit.coefficients.tolist()]
         result.numbers.update(zip(names, values, strict=True))
-        result.arrays[FIGURE.name] = fit.figure if fit else FIGURE.filled(waves.shape)
+        result.arrays[FIGURE.name] = fit.figure if fit else FIGURE.filled(result["wrapped"].shape)

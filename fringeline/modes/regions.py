@@ -148,8 +148,8 @@ class MeasureRegions(Stage):
 
     def _take_out(
         self, work: Work, errors: Errors, zero: _Region
-    ) -> tuple[float, Plane | None] | None:
-        """Level the phase. Return the variance of the zero's mean, and its plane if that went."""
+    ) -> tuple[Summary, Plane | None] | None:
+        """Level the phase. Return the zero's figures, and its plane if that went."""
         arrays = work.result.arrays
         phase, trust = arrays["unwrapped"], arrays["confidence"]
         if (found := summarise(phase, trust, errors, zero.cover)).trusted < _LEAST_ZERO:
@@ -161,13 +161,13 @@ class MeasureRegions(Stage):
         arrays.update({name: wrap(arrays[name] - level) for name in ("wrapped", "denoised")})
         arrays["unwrapped"] = phase - level
         work.result.info["zero_rad"] = found.mean
-        return found.variance, plane
+        return found, plane
 
 
-def _against(found: Summary, region: _Region, of_zero: float, plane: Plane | None) -> float:
+def _against(found: Summary, region: _Region, zero: Summary, plane: Plane | None) -> float:
     """Return the variance of a region's mean less the zero's. Pixels in both cancel."""
-    variance = max(found.variance + of_zero * (1 - 2 * region.in_zero), 0)
+    variance = max(found.variance + zero.variance * (1 - 2 * region.in_zero), 0)
     if plane:
-        away = region.centre - plane.centre
-        variance += of_zero * float(away @ plane.leverage @ away) * (1 - region.in_zero)
+        excess = plane.excess(region.centre, zero.shared_px)
+        variance += zero.variance * excess * (1 - region.in_zero)
     return variance

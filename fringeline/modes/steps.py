@@ -1,7 +1,8 @@
 """The mode `steps`: turn sets of phase-shifted frames into fields, less the field of their zero."""
 
+import math
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 
@@ -25,11 +26,11 @@ from fringeline.modes.sensed import Sensed
 from fringeline.modes.sets import MOST_IN_SET, SET_DROPPED, Gathering, SetSettings
 from fringeline.modes.shared import SATURATED, SaturationSettings, check_fits, note_saturation
 from fringeline.pipeline.mode import Mode, register
-from fringeline.pipeline.settings import setting
+from fringeline.pipeline.settings import SEVERAL, setting
 from fringeline.pipeline.stage import Change, Setup, Work
 from fringeline.preprocess.clipping import saturated_share
 from fringeline.preprocess.holography import phase_steps
-from fringeline.preprocess.holography.phase_steps import Steps
+from fringeline.preprocess.holography.phase_steps import Solution, Steps
 from fringeline.simulate import streams
 from fringeline.unwrap.light import Optics
 
@@ -49,7 +50,7 @@ class StepsSettings(SetSettings, SaturationSettings, FieldSettings):
         ge=3,
         le=MOST_IN_SET,
     )
-    steps_deg: tuple[float, ...] | None = setting(
+    steps_deg: Annotated[tuple[float, ...] | None, SEVERAL] = setting(
         None,
         "Each frame's phase step. They are measured from the frames if not given.",
         min_length=3,
@@ -77,14 +78,18 @@ class _Solved(Zero):
     """A set's field, which is NaN where a pixel is missing."""
 
     noise: float
-    misfit_rad: float
+    error_rad: float  # beyond the noise
 
-    def sensed(self) -> Sensed:
+    @classmethod
+    def of(cls, found: Solution, steps: Steps) -> "_Solved":
+        return cls(found.field, found.noise, math.hypot(found.misfit_rad, steps.error_rad))
+
+    def sensed(self, clutter: float = 0) -> Sensed:
         field, missing = self.pixels, None
         if not np.isfinite(field.sum()):
             missing = np.nonzero(~np.isfinite(field))
             field = np.nan_to_num(field, posinf=0, neginf=0)
-        return Sensed(field, Optics(self.noise), self.noise, missing=missing)
+        return Sensed(field, Optics(self.noise, 1, clutter), self.noise, missing=missing)
 
 
 class SolveSteps(FieldStage[StepsState]):
@@ -105,9 +110,12 @@ class SolveSteps(FieldStage[StepsState]):
                 raise FringelineError(
                     f"A background is one set of {size} frames, not {len(frames)}."
                 )
-            self._background = self._solve(work := Work(_real(frames)), self.new_state())
-            if self._background is None or UNKNOWN.name in work.result.flags:
-                raise FringelineError("The background has too few fringes to measure its steps.")
+            solved = self._solve(work := Work(_real(frames)), self.new_state())
+            if solved is None or UNKNOWN.name in work.result.flags:
+                raise FringelineError(
+                    "The background has too few fringes. Add tilt, or give steps_deg."
+                )
+            self._background = _Solved.of(*solved)
 
     @classmethod
     def sets(cls, settings: StepsSettings) -> Sets:
@@ -159,19 +167,21 @@ class SolveSteps(FieldStage[StepsState]):
         rows = work.frame.reshape(-1, work.frame.shape[2])
         level = self.settings.saturation_level
         note_saturation(work, saturated_share(rows, float(np.fmax.reduce(rows, None)), level))
-        if (own := self._solve(work, state)) is None:
+        if (solved := self._solve(work, state)) is None:
             return work.give_up(NO_FRINGES, work.frame.shape[1:])
+        own, (found, steps) = _Solved.of(*solved), solved
         if state.take_reference:
             self.keep_reference(work, state, own.pixels)
-            state.reference_errors = own.noise, own.misfit_rad
+            state.reference_errors = own.noise, own.error_rad
         zero = self._background
         if state.reference is not None:
             zero = _Solved(state.reference, *state.reference_errors)
-        self.give(work, state, own.sensed(), zero)
-        stray = np.hypot(own.misfit_rad, zero.misfit_rad if zero else 0)
+        # What the steps leave unexplained is as stray light is: it spoils the dim parts most.
+        self.give(work, state, own.sensed(found.misfit_rad * found.amplitude * 2**0.5), zero)
+        stray = math.hypot(steps.error_rad, zero.error_rad if zero else 0)
         work.scratch[STRAY] = np.array(stray**2, np.float32)
 
-    def _solve(self, work: Work, state: StepsState) -> _Solved | None:
+    def _solve(self, work: Work, state: StepsState) -> tuple[Solution, Steps] | None:
         if (steps := self._steps(work, state)) is None:
             return None
         found = phase_steps.solve(work.frame, steps)
@@ -181,7 +191,7 @@ class SolveSteps(FieldStage[StepsState]):
             work.result.flags.add(MISFIT.name)
         degrees = tuple(np.degrees(steps.radians).tolist())
         work.result.info.update(steps_deg=degrees, misfit_rad=found.misfit_rad)
-        return _Solved(found.field, found.noise, float(np.hypot(found.misfit_rad, steps.error_rad)))
+        return found, steps
 
     def _steps(self, work: Work, state: StepsState) -> Steps | None:
         """Return a set's steps, or None if it has no fringes."""

@@ -70,7 +70,9 @@ class Anchor(OrderedStage[Turns]):
         if NEW_ZERO in work.scratch:
             state.history, state.inherited = None, False
             state.interrupted = ZERO_FOUND in work.scratch
-        state.pace = state.pace.after(work.result.stamp.sequence, work.result.stamp.time_ns)
+        if not work.withheld:  # the pace is that of results, so it counts sets of frames
+            stamp = work.result.stamp
+            state.pace = state.pace.after(work.sets.place(stamp.sequence)[0], stamp.time_ns)
 
     def advance(self, work: Work, state: Turns) -> None:
         unwrapped, confidence = work.result["unwrapped"], work.result["confidence"]

@@ -34,7 +34,7 @@ class Job:
         self._stream, streams.current.fed = streams.current, True
         self._name = self._stream.name  # a later frame may give a nameless stream its name
         result = Result(stamp=frame.stamp, layout=plan.mode.layout)
-        self.work = Work(frame.pixels, result, plan.outputs)
+        self.work = Work(frame.pixels, result, plan.outputs, plan.sets)
         self.error: BaseException | None = None  # the frame was refused, or a stage broke down
         self.stage_error: StageError | None = None  # the result lacks a user's values
         self.passed = 0  # steps

@@ -16,6 +16,7 @@ from fringeline.store.recording.format import Compression
 
 _QUOTED = 200  # characters of a wrong value, in a message
 _LONGEST_WINDOW_S = 86400  # anything longer is a mistake of units
+SEVERAL = "several"  # marks a list, whose option takes all the values that follow it
 
 
 def setting(default: Any, text: str, **limits: Any) -> Any:

@@ -25,6 +25,7 @@ class Work:
     frame: np.ndarray
     result: Result = field(default_factory=Result)
     outputs: tuple[Output, ...] = ()  # of all the stages that run
+    sets: Sets = field(default_factory=Sets)  # into which its stream's frames fall
     pixel_um: tuple[float, float] | None = None  # the spacing that was stored with the frame
     scratch: dict[str, np.ndarray] = field(default_factory=dict)  # for later stages only
     ahead: Any = None  # what the next ordered stage's `anticipate` returned, if it ran

@@ -32,8 +32,8 @@ def write_movie(
     # FFmpeg would take the start of a relative name such as "12:30/a.mp4" for a protocol.
     with av.open(str(path.absolute()), "w", "mp4", options={"movflags": "faststart"}) as movie:
         stream = movie.add_stream("h264", rate, _QUALITY)
-        (stream.width, stream.height), stream.pix_fmt = size, "yuv420p"
-        stream.codec_context.colorspace = _BT601
+        codec = stream.codec_context
+        (codec.width, codec.height), codec.pix_fmt, codec.colorspace = size, "yuv420p", _BT601
         for picture in pictures:
             movie.mux(stream.encode(av.VideoFrame.from_ndarray(np.asarray(picture), "rgb24")))
         movie.mux(stream.encode(None))

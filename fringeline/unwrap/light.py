@@ -70,6 +70,11 @@ class Light:
         return math.hypot(self.optics.noise, self.optics.clutter, _LEAK_FAR * self.bright)
 
     @property
+    def lit(self) -> Mask:
+        """The pixels that have light, out to where it has fallen by half."""
+        return self._lit(self.envelope, self.peaks)
+
+    @property
     def is_speckle(self) -> bool:
         """Whether dips are the rule in its lit parts, so that one says nothing about the phase."""
         amplitude, envelope = _sample(self.amplitude), _sample(self.envelope)
@@ -77,7 +82,7 @@ class Light:
         if np.count_nonzero(dips) <= _SPECKLE * dips.size:
             return False
         # A pupil's hole or its vanes make one dip, and speckle many.
-        lit = self._lit(self.envelope, self.peaks)
+        lit = self.lit
         labels, _ = ndimage.label(lit & (self.amplitude < self.envelope / 3))
         sizes = np.bincount(labels.ravel())[1:]
         return bool(2 * sizes.max(initial=0) < sizes.sum()) and self._varies_beyond_noise(lit)

@@ -18,7 +18,7 @@ _STEPS = 16  # px that a part reaches from its core
 _CONTACT, _CONTACT_SIDES = 16, 1.2
 _CLEAR_STEPS, _CLEAR_CONTACT = 20, 2  # the reach and the contact on clear ground, in px
 _RIM_STEPS = 4  # px that it reaches into a rim
-_CUT_OFF = np.float32(0.3)  # the confidence of what may be whole turns out
+CUT_OFF = np.float32(0.3)  # the confidence of what may be whole turns out
 
 
 def doubt_cut_off_parts(
@@ -197,5 +197,5 @@ def _cap(
             if not main[cores[i, j]]:
                 for y in _span(i, high, rows):
                     for x in _span(j, wide, columns):
-                        most = np.float32(1) if main[parts[y + 1, x + 1]] else _CUT_OFF
+                        most = np.float32(1) if main[parts[y + 1, x + 1]] else CUT_OFF
                         confidence[y, x] = min(confidence[y, x], most)

@@ -20,6 +20,12 @@ SETTINGS = {
     **{"averaged": "yes", "denoise_strength": 0.5},
     **{"record_arrays": ["raw"], "record_every": 10, "record_compression": "zstd"},
     "record_around_alarm_s": 2.5,
+    **{"geometry": "reflection", "index_step": 0.04, "incidence_deg": 10, "zero": "a"},
+    **{"regions": {"a": {"box": [1, 2, 3, 4]}}, "mask": {"ellipse": [0, 0, 9, 9]}},
+    **{"zero_tilt": True, "increment_um3_per_pg": 0.2, "focus_range_um": [-9, -1]},
+    **{"alarms": {"high": {"number": "a.mean_nm", "above": -5}}},
+    **{"steps": 3, "steps_deg": [0, -120, -240], "set_start": 1},
+    **{"zernike": 11, "zernike_remove": [1, 4], "pupil": [50, 60.5, 40]},
 }
 READING = {"key": "a", "channel": 0, "frame_axis": "last", "shape": [3, 4], "dtype": ">u2"}
 
@@ -29,10 +35,9 @@ def test_every_setting_can_be_typed_as_an_option():
     words = ["process", "holo", "in.tif", "-o", "out.npz", "--transpose"]
     for name, value in (SETTINGS | READING).items():
         for each in value if name == "notch_frequencies" else [value]:
-            words += [
-                f"--{name.replace('_', '-')}",
-                *map(str, each if isinstance(each, list) else [each]),
-            ]
+            values = [] if each is True else each if isinstance(each, list) else [each]
+            texts = (json.dumps(v) if isinstance(v, dict) else str(v) for v in values)
+            words += [f"--{name.replace('_', '-')}", *texts]
     given = app.parse_args(words, exit_on_error=False)[1].kwargs
     assert json.loads(given["settings"].model_dump_json()) == SETTINGS
     assert given["reading"] == ReadOptions(transpose=True, **READING)

@@ -98,8 +98,9 @@ def test_a_scene_without_features_says_that_it_has_no_focus(rough, rng):
 
 
 def test_a_range_picks_one_of_two_layers(rng):
-    far = through_lens(np.pad(specimen(rng, "absorbing", 320), 50, "wrap"), 6 * DEPTH_UM, 1, 1)
-    frame = record(rng, through_lens(far * specimen(rng, "absorbing", 320) * 2, 2 * DEPTH_UM, 1))
+    far, near = 1 - 0.9 * ndimage.maximum_filter(rng.random((2, 500, 500)) < 1e-4, (1, 25, 25))
+    behind = through_lens(far, 6 * DEPTH_UM, 1, 1) * near[:400, :400]
+    frame = record(rng, through_lens(0.6 * behind, 2 * DEPTH_UM, 1))
     for layer in (-8, -2):
         span = np.multiply([layer - 2, layer + 2], DEPTH_UM).tolist()
         pipeline = Pipeline("holo", refocus_um="auto", focus_range_um=span, **OPTICS, **QUICK)

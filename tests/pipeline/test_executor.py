@@ -55,7 +55,7 @@ def test_every_way_in_gives_the_same_bytes(mode, start, tmp_path):
     for recording in (Recording(tmp_path / f"{name}.zarr") for name in "abc"):
         assert [content(recording.result(place)) for place in range(12)] == expected
     declared = {output.name for output in modes()[mode].layout.outputs}
-    assert results[0].keys() == declared
+    assert results[0].keys() == declared - {"height_nm", "path_nm", "figure"}  # only on request
 
 
 @given(st.integers(0, 300), st.integers(1, 50), st.integers(1, 9))

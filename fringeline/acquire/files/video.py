@@ -28,9 +28,7 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
 
     with path.open("rb") as file:
         try:
-            container = av.open(
-                file, "r", container_options=dict(_THIS_FILE_ONLY), metadata_errors="replace"
-            )
+            container = av.open(file, "r", container_options=dict(_THIS_FILE_ONLY))
         except (av.FFmpegError, OSError) as error:
             raise FringelineError(
                 "It is no AVI, MP4, MOV or MKV video, or its recording was not finished."
@@ -39,7 +37,9 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
             if not container.streams.video or not container.streams.video[0].codec_context:
                 raise FringelineError("It holds no video in a known codec.")
             stream = container.streams.video[0]
-            check_layout((stream.height, stream.width), np.dtype(np.uint8))
+            check_layout(
+                (stream.codec_context.height, stream.codec_context.width), np.dtype(np.uint8)
+            )
             yield container, stream
 
 

@@ -65,11 +65,14 @@ class Solution:
     misfit_rad : float
         The likely RMS phase error, beyond noise, from what the steps do not explain: wrong steps,
         vibration, a sample that moved, or a camera that is not linear.
+    amplitude : float
+        The typical b where there are fringes, which is where that error holds.
     """
 
     field: Complex
     noise: float
     misfit_rad: float
+    amplitude: float
 
 
 def even_steps(count: int) -> np.ndarray:
@@ -189,20 +192,20 @@ def solve(frames: Frames, steps: Steps | ArrayLike) -> Solution:
     weights = np.linalg.pinv(design(radians, gains))[1:]
     field = _combined(frames, weights)
     if (sample := draw_sample(frames)) is None:
-        return Solution(field, math.inf, math.inf)
-    light = Light(sample)
+        return Solution(field, math.inf, math.inf, 0.0)
+    light, sampled = Light(sample), np.array([1, 1j]) @ weights @ sample.light
     trial = Trial(light, radians, gains)
     error, local = trial.doubt()
     off = trial.phase_error(np.outer(trial.change, trial.change))
     if np.abs(trial.change).max() > _LINEAR_RAD and (best := _settle(light, radians)):
         # Wrong steps swell the residual, so noise and vibration are judged with the right ones.
-        off = _disagreement(sample, np.array([1, 1j]) @ weights @ sample.light, best)
+        off = _disagreement(sample, sampled, best)
         radians, gains = best.radians, best.gains
         error, local = Trial(light, radians, gains).doubt()
     noise, unexplained = _residual(sample, radians, gains)
     wrong = math.sqrt(max(off**2 - error**2, 0))
     misfit = math.hypot(wrong, max(local, unexplained))
-    return Solution(field, noise * float(np.linalg.norm(weights)), misfit)
+    return Solution(field, noise * float(np.linalg.norm(weights)), misfit, typical(np.abs(sampled)))
 
 
 def _checked_frames(frames: Frames) -> list[np.ndarray]:

@@ -84,7 +84,7 @@ class Session:
         return time.monotonic() - launched
 
     def burst(self, count: int, fps: float) -> list[Outcome]:
-        """Send `count` frames or sets at `fps`, wait up to 60 s for the last result, and return all.
+        """Send `count` frames or sets at `fps`, and return their results, waiting up to 60 s.
 
         Sequence numbers count from the burst's first frame.
         """

@@ -22,7 +22,8 @@ def read(path, **options):
 def film(path, frames, codec, stored, given=None, start=0):
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, 25, {"qmax": "2"} if codec == "mpeg4" else {})
-        (stream.height, stream.width), stream.pix_fmt = frames[0].shape[:2], stored
+        coder = stream.codec_context
+        (coder.height, coder.width), coder.pix_fmt = frames[0].shape[:2], stored
         for number, pixels in enumerate(frames, start):
             try:
                 frame = av.VideoFrame.from_ndarray(pixels, given or stored)
@@ -48,6 +49,12 @@ def film(path, frames, codec, stored, given=None, start=0):
 )
 def test_lossless_video_keeps_its_values(name, codec, stored, frames, tmp_path):
     np.testing.assert_array_equal(read(film(tmp_path / name, frames, codec, stored)), frames)
+
+
+def test_a_title_that_is_no_utf_8_does_not_matter(tmp_path):
+    path = film(tmp_path / "a.avi", GREY, "rawvideo", "gray")
+    path.write_bytes(path.read_bytes().replace(b"Lavf", b"L\xb5\xe4f", 1))
+    np.testing.assert_array_equal(read(path), GREY)
 
 
 def test_grey_stored_as_colour_keeps_its_values(tmp_path):
