@@ -38,6 +38,7 @@ def demo(
     frames: options.Count = None,
     screenshot: Path | None = None,
     report: Path | None = None,
+    log_path: options.LogFile = None,
     overwrite: options.Overwrite = False,
     stage: Stages = None,
     config: Config = None,
@@ -66,8 +67,9 @@ def demo(
     from fringeline.pipeline.core import Pipeline
     from fringeline.pipeline.mode import demos
     from fringeline.run.live import LiveRun
+    from fringeline.store.log import Log
 
-    for path in filter(None, (screenshot, report)):
+    for path in filter(None, (screenshot, report, log_path)):
         check_writable(path, overwrite)
     if not headless and not has_display():
         log.info("No display was found, so the demo runs headless.")
@@ -86,7 +88,8 @@ def demo(
             )
         pipeline.warm_up()
         receiver = stack.enter_context(Receiver(stack.enter_context(_simulator(shown.frames()))))
-        live = LiveRun(pipeline, receiver, publisher, control)
+        rows = Log(log_path, overwrite=overwrite, lossless=False) if log_path else None
+        live = LiveRun(pipeline, receiver, publisher, control, rows=rows)
         stack.callback(live.close)
 
         def finished(processed: int) -> bool:

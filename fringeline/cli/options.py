@@ -16,6 +16,12 @@ if TYPE_CHECKING:
 FRAMES = "tcp://127.0.0.1:5555"
 RESULTS = "tcp://127.0.0.1:5556"
 
+
+def _is_csv(kind: object, path: Path | None) -> None:
+    if path and path.suffix.lower() != ".csv":
+        raise FringelineError(f"--log names a .csv file, not {path.name}.")
+
+
 FileOptions = Annotated[ReadOptions | None, Parameter(name="*", group="Reading files")]
 Overwrite = Annotated[bool, Parameter(help="Replace output files that exist.")]
 Insecure = Annotated[bool, Parameter(help="Allow listening beyond this machine, unencrypted.")]
@@ -24,6 +30,14 @@ Positive = Annotated[float | None, Parameter(validator=validators.Number(gt=0))]
 Lossless = Annotated[bool, Parameter(help="Wait rather than skip frames. Give it at both ends.")]
 KeyFile = Annotated[
     Path | None, Parameter(help="A file from `fringeline keys`, the same at both ends.")
+]
+LogFile = Annotated[
+    Path | None,
+    Parameter(
+        name="--log",
+        help="Write each result's time, flags, alarms and numbers to this .csv file.",
+        validator=_is_csv,
+    ),
 ]
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
 

@@ -35,7 +35,7 @@ def run(
     control: str | None = None,
     record: Path | None = None,
     record_folder: Path = Path(),
-    log_path: Annotated[Path | None, Parameter(name="--log")] = None,
+    log_path: options.LogFile = None,
     lossless: options.Lossless = False,
     hub: bool = False,
     channel: Literal[0, 1, 2] | None = None,
@@ -64,8 +64,6 @@ def run(
         Record raw frames and results to this new .zarr folder.
     record_folder
         Where recordings go that are started from the viewer.
-    log_path
-        Write each result's time, flags, alarms and numbers to this .csv file.
     hub
         Bind --from and answer each frame, as an imagezmq REQ/REP sender expects.
     channel
@@ -85,8 +83,6 @@ def run(
 
     if record and record.exists():
         raise FringelineError(f"{record} exists, and a live recording never replaces anything.")
-    if log_path and log_path.suffix.lower() != ".csv":
-        raise FringelineError(f"--log names a .csv file, not {log_path.name}.")
     outputs = list(filter(None, (report, record, log_path)))
     if len({path.resolve() for path in outputs}) < len(outputs):
         raise FringelineError("--log, --record and --report each need a name of their own.")

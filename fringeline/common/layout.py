@@ -10,6 +10,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 from pydantic import BaseModel, ConfigDict
 
+CONFIDENCE = "confidence"  # the output by which any mode says what to trust
+TRUSTED = 0.5  # the confidence over which a pixel is right
+
 
 class _Declared(BaseModel):
     model_config = ConfigDict(frozen=True)

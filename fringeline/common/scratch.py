@@ -89,7 +89,7 @@ def clear_leftovers(parent: Path) -> None:
         with suppress(OSError):
             if (folder / _WORK).exists() or _idle_s(folder) > _MARKING_S:
                 discard(folder)
-    for suffix in ("npz", "tif", "tiff", "zarr"):
+    for suffix in ("npz", "tif", "tiff", "zarr", "csv", "png", "mp4"):
         for folder in parent.glob(resume_folder(Path(f"*.{suffix}")).name):
             with suppress(OSError):
                 if _idle_s(folder) > RESUME_DAYS * 24 * 3600:

@@ -4,7 +4,7 @@ import numpy as np
 
 from fringeline.common.angles import wrap
 from fringeline.common.arrays import Float
-from fringeline.measure.regions import TRUSTED
+from fringeline.common.layout import TRUSTED
 from fringeline.preprocess.holography.flatten import background, fit_background
 
 _LEAST_RAD = 0.1  # under this, the optics leave as much

@@ -7,9 +7,9 @@ import numpy as np
 
 from fringeline.common.arrays import Float
 from fringeline.common.compiled import inner_loop
+from fringeline.common.layout import TRUSTED
 from fringeline.measure.shapes import Cover
 
-TRUSTED = np.float32(0.5)  # the confidence over which a pixel is right
 _FAR = np.float32(3e38)
 _F, _D = np.float32, np.float64  # in numba, `float` leaves a float32 as it is
 

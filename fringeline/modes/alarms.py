@@ -6,9 +6,8 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
-from fringeline.common.layout import Flag
+from fringeline.common.layout import TRUSTED, Flag
 from fringeline.common.messages import Result
-from fringeline.measure.regions import TRUSTED
 from fringeline.pipeline.settings import Settings, setting
 from fringeline.pipeline.stage import Change, OrderedStage, Setup, State, Work
 from fringeline.pipeline.tables import named_tables

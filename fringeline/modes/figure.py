@@ -9,11 +9,10 @@ from scipy import ndimage
 
 from fringeline.common.arrays import Mask, Shape
 from fringeline.common.errors import FringelineError
-from fringeline.common.layout import Flag, Output
+from fringeline.common.layout import TRUSTED, Flag, Output
 from fringeline.common.messages import MAX_SIDE
 from fringeline.measure.pieces import join_pieces
 from fringeline.measure.pupil import Pupil, find_pupil
-from fringeline.measure.regions import TRUSTED
 from fringeline.measure.zernike import MOST_TERMS, ZernikeFit, fit_zernike
 from fringeline.modes.denoising import UnwrapSettings
 from fringeline.modes.evidence import judge_light
@@ -99,7 +98,10 @@ class FindPupil(OrderedStage[HeldPupil]):
         if not self._holds(state, usable):
             if light := judge_light(work):
                 lit = light.lit & ndimage.maximum_filter(usable, 2 * _RIM_PX + 1)
-            state.pupil, state.shape = find_pupil(lit, (_aspect(work), 1)), lit.shape
+            found = find_pupil(lit, (_aspect(work), 1))
+            if not (found and state.pupil and _alike(found, state.pupil, lit.shape)):
+                state.pupil = found
+            state.shape = lit.shape
             state.apart_px = _apart(state.pupil, usable) if state.pupil else 0
         if found := state.pupil:
             fields = *found.centre, found.radius, found.inner_radius
@@ -113,6 +115,11 @@ class FindPupil(OrderedStage[HeldPupil]):
             return False
         area = np.pi * state.pupil.radius**2 / state.pupil.aspect
         return abs(_apart(state.pupil, lit) - state.apart_px) < _MOVED * area
+
+
+def _alike(one: Pupil, other: Pupil, shape: Shape) -> bool:
+    inside = one.mask(shape)
+    return bool(_apart(other, inside) < _MOVED * np.count_nonzero(inside))
 
 
 def _apart(pupil: Pupil, lit: Mask) -> int:

@@ -235,6 +235,11 @@ _DEFORMATION = Demo(
         "refocus_um": -plate.DISTANCE_UM,
         "reference": "first",
         "geometry": "reflection",
+        # A fixed aperture fixes the picture, on which the regions lie.
+        "carrier": plate.CARRIER,
+        "sideband_radius": 0.11,
+        "regions": {"centre": {"ellipse": [116, 116, 9, 9]}, "clamp": {"box": [46, 46, 18, 18]}},
+        "zero": "clamp",
     },
 )
 register(

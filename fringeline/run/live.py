@@ -33,6 +33,7 @@ log = logging.getLogger(__name__)
 _PATIENCE_S = 2.0
 _PICTURE_RIDES = 16  # a viewer shows only the newest result, so one picture rides on several
 _ALARM = "alarm"  # the flag of a result that names alarms in its info
+_LONGEST_TEXT = 256  # characters; no name is longer
 _MOST_STREAMS = 32  # whose alarms are remembered
 
 
@@ -185,7 +186,8 @@ class LiveRun:
         if self._shown[0] is not plan:
             about, network = plan.describe(), plan.setup.network
             values = {
-                name: getattr(plan.setup.settings, name) for name in plan.mode.layout.steerable
+                name: _brief(getattr(plan.setup.settings, name))
+                for name in plan.mode.layout.steerable
             }
             values |= {"denoise": network.model.name} if network else {}
             engine = {key: about[key] for key in ("backend", "device", "precision", "model")}
@@ -220,6 +222,13 @@ class LiveRun:
             | {"recordings": self.recordings.close(), "log": self._rows and self._rows.finish()}
             | self._pipeline.describe()
         )
+
+
+def _brief(value: Any) -> Any:
+    """Return a setting without its masks' pixels, which would ride on every result."""
+    if isinstance(value, dict):
+        return {key: _brief(each) for key, each in value.items()}
+    return None if isinstance(value, str) and len(value) > _LONGEST_TEXT else value
 
 
 def _age_ms(stamp: Stamp) -> float:

@@ -11,7 +11,7 @@ WAVELENGTH_NM, PIXEL_UM, DISTANCE_UM = 632.8, 5.0, 6e5
 PEAK_NM = 750.0  # 15 rad, there and back
 _SHARE = 0.15  # of the width that the sensor can tell apart, which the plate fills
 _FACETS = 2.5  # along each side of a grain of speckle
-_CARRIER = 0.25, 0.25  # cycles per pixel
+CARRIER = 0.25, 0.25  # cycles per pixel
 _ELECTRONS = 1500  # in a pixel, from the reference beam alone
 _OBJECT = 0.35  # the RMS of the plate's wave, beside the reference's 1
 
@@ -34,12 +34,12 @@ class RoughPlate:
             np.exp(1j * np.pi * np.subtract.outer(at * PIXEL_UM, facets) ** 2 / reach).astype("c8")
             for at in pixels
         )
-        tilts = (np.exp(-2j * np.pi * f * at) for f, at in zip(_CARRIER, pixels, strict=True))
+        tilts = (np.exp(-2j * np.pi * f * at) for f, at in zip(CARRIER, pixels, strict=True))
         self._reference = np.outer(*tilts).astype(np.complex64)
         self._depths = rng.uniform(0, 2 * np.pi, (self.side, self.side))
 
     def field(self, moved_nm: Float) -> Complex:
-        """Return the wave on the sensor, once each facet has moved this far towards it."""
+        """Return the wave on the sensor, once each facet has moved this far from it."""
         waves = np.exp(1j * (self._depths + 4 * np.pi / WAVELENGTH_NM * moved_nm)).astype("c8")
         return self._down @ (waves * np.float32(_OBJECT / self.side)) @ self._across.T
 

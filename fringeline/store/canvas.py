@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from fringeline.common.palette import COLOURS, indexes
 from fringeline.common.text import printable
-from fringeline.store.colours import COLOURS, TURN, ColourMap, Limits, indexes, palette
+from fringeline.store.colours import TURN, ColourMap, Limits, table_of
 
 _LEAST_SIDE = 512  # px; a smaller image is enlarged, by a whole factor so that pixels stay even
 _LEAST_VIEW = 480, 200  # px across and down: room for the caption and for the colour bar's ticks
@@ -91,7 +92,7 @@ class Canvas:
         self._em = em = max(_TEXT_PX, round(_TEXT_SHARE * max(width, height)))
         file = Path(get_data_path(), "fonts", "ttf", "DejaVuSans.ttf")
         self._font = ImageFont.truetype(file, em, layout_engine=ImageFont.Layout.BASIC)
-        self._limits, self._palette, labels = limits, palette(colours), ticks(limits)
+        self._limits, self._palette, labels = limits, table_of(colours), ticks(limits)
         self._left, self._top = em, round(2.2 * em)
         label_width = math.ceil(max(map(self._font.getlength, labels.values()), default=0))
         whole = width + 6 * em + label_width, self._top + height + 4 * em

@@ -7,15 +7,11 @@ from typing import Literal
 import numpy as np
 
 from fringeline.common.layout import Layout
+from fringeline.common.palette import palette
 
-CONFIDENCE = "confidence"
-TRUSTED = 0.5  # the confidence up to which a pixel is veiled
 Limits = tuple[float, float]
 ColourMap = Literal["viridis", "gray", "twilight"]
 TURN = -math.pi, math.pi
-# An image is indexes into one table, as in the viewer: the colours, greyed ones, and "no value".
-COLOURS, _VEILED, _MISSING = 224, 28, 255
-_VEIL_SHARE, _VEIL_GREY = 0.25, 85  # a veiled pixel keeps this much colour, on top of this grey
 _BRIGHTNESS = "grey", "dB"  # the units of amplitudes and B-scans
 _PERCENTILES = 0.1, 99.9  # a few wild pixels should not flatten all the others
 _SAMPLES = 1 << 14  # pixels of a frame that its range is taken from
@@ -28,27 +24,11 @@ def colour_map(layout: Layout, name: str) -> ColourMap:
     return "twilight" if output.cyclic else "gray" if output.unit in _BRIGHTNESS else "viridis"
 
 
-def palette(colours: ColourMap) -> np.ndarray:
-    """Return the (256, 3) table that `indexes` points into."""
+def table_of(colours: ColourMap) -> np.ndarray:
+    """Return a colour map's `palette`."""
     from matplotlib import colormaps
 
-    table, shades = np.zeros((256, 3), np.uint8), colormaps[colours]
-    table[:COLOURS] = shades(np.linspace(0, 1, COLOURS), bytes=True)[:, :3]
-    veiled = shades(np.linspace(0, 1, _VEILED), bytes=True)[:, :3]
-    table[COLOURS : COLOURS + _VEILED] = _VEIL_SHARE * veiled + _VEIL_GREY
-    return table
-
-
-def indexes(image: np.ndarray, limits: Limits, veiled: np.ndarray | None) -> np.ndarray:
-    """Return each pixel's place in the `palette`."""
-    low, high = limits
-    with np.errstate(invalid="ignore", over="ignore"):
-        scaled = (image - low) * (COLOURS / (high - low))
-        places = np.clip(scaled, 0, COLOURS - 1, out=scaled).astype(np.uint8)
-    if veiled is not None:
-        places[veiled] = places[veiled] // (COLOURS // _VEILED) + COLOURS
-    places[np.isnan(image)] = _MISSING
-    return places
+    return palette(lambda count: colormaps[colours](np.linspace(0, 1, count), bytes=True)[:, :3])
 
 
 @dataclass

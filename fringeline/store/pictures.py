@@ -15,10 +15,10 @@ import numpy as np
 from PIL.Image import Image
 
 from fringeline.common.errors import FringelineError
-from fringeline.common.layout import Layout
+from fringeline.common.layout import CONFIDENCE, TRUSTED, Layout
 from fringeline.common.messages import Result
 from fringeline.store.canvas import Canvas, Caption, Extent
-from fringeline.store.colours import CONFIDENCE, TRUSTED, TURN, Limits, Range, colour_map
+from fringeline.store.colours import TURN, Limits, Range, colour_map
 from fringeline.store.spool import scale
 
 NUMBERED = ".frame"  # between a PNG's name and the number of each of several frames

@@ -13,11 +13,11 @@ from scipy import ndimage
 from fringeline.common.angles import TURN
 from fringeline.common.arrays import Float, Index, Mask
 from fringeline.common.compiled import kernel
+from fringeline.common.layout import TRUSTED
 from fringeline.unwrap import motion
 from fringeline.unwrap.pace import Pace
 
 _TURN = 2 * math.pi
-_TRUSTED = 0.5  # the confidence over which a pixel is right
 _LEAST_WEIGHT = 1e-3  # added to the confidence, so that an island without any has a level too
 _SAMPLES = 600  # pixels of an island, whose median has a twentieth of one pixel's noise
 _GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples spread evenly, and beat with no row length
@@ -108,10 +108,10 @@ def anchor(
     """
     islands, past = _Islands.of(unwrapped), history and history.on_grid(unwrapped.shape)
     banks, moves, uncertain = _place(unwrapped, confidence, islands, past or _NO_PAST, pace, False)
-    if not confidence.max() > _TRUSTED:
+    if not confidence.max() > TRUSTED:
         return history, False
     seen = np.full((len(banks), 2), (pace.by_count, pace.by_time))
-    phase, fresh = unwrapped.copy(), confidence > _TRUSTED
+    phase, fresh = unwrapped.copy(), confidence > TRUSTED
     if past:
         labels = _NONE if islands.labels is None else islands.labels.ravel()
         _keep_trusted(phase.ravel(), fresh.ravel(), past.phase.ravel(), labels, moves)
@@ -232,7 +232,7 @@ def _follow_islands(
                 if np.isnan(before[pixel]) or (len(tracks) and tracks[pixel] != track):
                     continue
                 value -= float(before[pixel])
-                both = bool(fresh[pixel] and confidence[pixel] > _TRUSTED)
+                both = bool(fresh[pixel] and confidence[pixel] > TRUSTED)
                 overlaps, weight = overlaps or both, weight if both else weight * _LEAST_WEIGHT
             elif flattened and abs(value - _TURN * np.rint(value / _TURN)) > _BACKGROUND_RAD:
                 weight *= _LEAST_WEIGHT
@@ -267,13 +267,13 @@ def _sample(
         share = (n + 0.5) * _GOLDEN
         place = start + (n if size <= _SAMPLES else int((share - int(share)) * size))
         pixels[n] = members[place] if len(members) else place
-        trusted |= confidence[pixels[n]] > _TRUSTED
+        trusted |= confidence[pixels[n]] > TRUSTED
     if trusted:
         return pixels, True
     found = 0
     for place in range(start, end):
         pixel = members[place] if len(members) else place
-        if confidence[pixel] > _TRUSTED and found < len(pixels):
+        if confidence[pixel] > TRUSTED and found < len(pixels):
             pixels[found] = pixel
             found += 1
     return (pixels[:found], True) if found else (pixels, False)

@@ -9,9 +9,10 @@ from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QOpenGLContext
 from PySide6.QtWidgets import QLabel, QVBoxLayout, QWidget
 
+from fringeline.common.layout import TRUSTED
 from fringeline.common.messages import Result
 from fringeline.viewer.panel import Panel
-from fringeline.viewer.state import TRUSTED, Levels, as_image, pitch
+from fringeline.viewer.state import Levels, as_image, pitch
 from fringeline.viewer.views import View, panel_for
 
 SPECTRUM = "spectrum"  # a picture that a mode may offer, and the command that asks for it

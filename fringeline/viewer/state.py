@@ -7,12 +7,11 @@ from statistics import median
 
 import numpy as np
 
+from fringeline.common.layout import CONFIDENCE, TRUSTED
 from fringeline.common.messages import Result
 from fringeline.common.text import printable
 
 _QUIET_S = 1.5
-CONFIDENCE = "confidence"  # the output by which any mode says what to trust
-TRUSTED = 0.5  # the confidence under which a pixel is veiled and left out of means
 
 
 @dataclass
@@ -89,16 +88,19 @@ class Meter:
 
 @dataclass(frozen=True)
 class Unit:
-    """How values are read out: as declared, or as optical path once the wavelength is known."""
+    """How values are read out: as declared, or in nm once the wavelength is known."""
 
     name: str
     factor: float = 1.0
+    quantity: str = "Unwrapped"
 
     @classmethod
     def of(cls, result: Result, wavelength_nm: float | None) -> "Unit":
         """Return the unit of a result's measurement."""
+        if "height_nm" in result and is_path(result):
+            return cls("nm", result.info.get("nm_per_rad", np.nan), "Height")
         if wavelength_nm and is_path(result):
-            return cls("nm", wavelength_nm / (2 * np.pi))
+            return cls("nm", wavelength_nm / (2 * np.pi), "Optical path")
         return cls(printable(result.layout.output(result.measured or "").unit))
 
 

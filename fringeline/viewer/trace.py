@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from fringeline.common.atomic import saving
+from fringeline.common.layout import CONFIDENCE, TRUSTED
 from fringeline.common.messages import Result
 from fringeline.store.table import BOM, END, Header, flags_cell, number_cells, text_cell
-from fringeline.viewer.state import CONFIDENCE, TRUSTED, Unit, measured, pitch
+from fringeline.viewer.state import Unit, measured, pitch
 
 Region = tuple[float, float, float, float]  # left, top, width, height, in camera pixels
 _WIDTH = 8

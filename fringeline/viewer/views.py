@@ -8,11 +8,11 @@ import pyqtgraph as pg
 from PySide6.QtCore import QPointF, QRectF, Signal
 from PySide6.QtGui import QResizeEvent
 
-from fringeline.common.layout import Output
+from fringeline.common.layout import TRUSTED, Output
 from fringeline.common.messages import Result
 from fringeline.common.text import printable
 from fringeline.viewer.panel import Panel
-from fringeline.viewer.state import TRUSTED, Levels, Unit, as_image, line_profile, measured, pitch
+from fringeline.viewer.state import Levels, Unit, as_image, line_profile, measured, pitch
 from fringeline.viewer.trace import Region
 
 _MOST_PANELS = 3
@@ -88,7 +88,7 @@ class View(pg.GraphicsLayoutWidget):  # type: ignore[misc]
 
 
 class PhaseView(View):
-    cut_title = "Along the line (camera px)"
+    cut_title = "Along the line (px)"
     shows = "wrapped", "denoised", "unwrapped", "confidence"
 
     def __init__(self) -> None:
@@ -116,7 +116,7 @@ class PhaseView(View):
         denoised.show(result["denoised"], TURN, extent)
         levels = self.levels.update(result["unwrapped"], confidence)
         unwrapped.show(result["unwrapped"], levels, extent, veiled, unit.factor)
-        unwrapped.set_title("Optical path (nm)" if unit.name == "nm" else "Unwrapped (rad)")
+        unwrapped.set_title(f"{unit.quantity} ({unit.name})")
 
     def cut(self, result: Result) -> Curves:
         start, end = (

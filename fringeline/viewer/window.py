@@ -23,6 +23,7 @@ from PySide6.QtWidgets import (
 
 from fringeline.common.atomic import saving, unused_name
 from fringeline.common.errors import FringelineError
+from fringeline.common.layout import CONFIDENCE
 from fringeline.common.messages import Result
 from fringeline.common.text import printable
 from fringeline.viewer.controls import Controls, add_action, add_labelled, number_box, set_quietly
@@ -31,7 +32,6 @@ from fringeline.viewer.plots import Plots
 from fringeline.viewer.screenshot import png_of
 from fringeline.viewer.sources import LiveSource, RecordedSource
 from fringeline.viewer.state import (
-    CONFIDENCE,
     Meter,
     Unit,
     is_path,
