@@ -34,7 +34,7 @@ def test_a_subscriber_gets_numbers_and_alarms_however_large_the_mask(start, tmp_
     with Sender(ANY_PORT) as sender, Receiver(options[-1]) as results:
         start("run", "phase", "--from", sender.endpoint, *options)
         frame = np.ones((1600, 1600), "f4")
-        result = wait_until(lambda: sender.send(frame) or results.receive(0.5), 200)
+        result = wait_until(lambda: sender.send(frame) or results.receive(0.5), 100)
     assert (result.numbers["a.mean_rad"], result.info["alarms"]) == (pytest.approx(1), ["high"])
 
 

@@ -144,6 +144,20 @@ def test_a_mask_keeps_what_is_outside_from_the_measurement(mode, rng):
         Pipeline(mode, mask=pupil)(frame[:200])
 
 
+@pytest.mark.parametrize("name", ["a.npy", "a.png", "a.tif", "a.bmp", "grey.jpg", "a.csv"])
+def test_a_mask_is_the_same_however_it_was_saved(name, tmp_path):
+    inside, path = CELL > 1, tmp_path / name
+    if name == "a.npy":
+        np.save(path, inside)
+    elif name == "a.csv":
+        np.savetxt(path, inside, "%d", ",")
+    else:
+        Image.fromarray(inside).convert("RGB" if "grey" in name else "1").save(path)
+    assert (
+        Pipeline("phase", mask=path).settings.mask == Pipeline("phase", mask=inside).settings.mask
+    )
+
+
 def test_a_config_file_options_and_a_replay_give_the_same_numbers(tmp_path, rng):
     (folder := tmp_path / "settings").mkdir()
     mask = np.zeros(X.shape, np.uint8)

@@ -50,11 +50,16 @@ class Layout:
         return np.array(array[where]).reshape(self.one)
 
 
+def check_image(shape: Sides, dtype: np.dtype) -> None:
+    """Refuse what can be neither a frame nor a mask, which may hold booleans."""
+    check_layout(shape, np.dtype(np.uint8) if dtype.kind == "b" else dtype)
+
+
 def lay_out(shape: Sides, dtype: np.dtype, frame_axis: str | None = None) -> Layout:
     """Frames come first and a last axis of 3 or 4 is colour, unless `frame_axis` differs."""
     if len(shape) < 3:
         one = (1, *shape)[-2:]  # a 1-D array is one spectrum
-        check_layout(one, dtype)
+        check_image(one, dtype)
         return Layout(1, one, None)
     if frame_axis == "last":
         one, stacked = shape[:2], range(2, len(shape))

@@ -12,13 +12,13 @@ import numpy as np
 import tifffile
 
 from fringeline.acquire.files.flat import consecutive
-from fringeline.acquire.files.layout import Images
+from fringeline.acquire.files.layout import Images, check_image
 from fringeline.acquire.files.micromanager import place_from_tag
 from fringeline.acquire.files.ome import ome_places
 from fringeline.acquire.files.planes import Place
 from fringeline.acquire.options import ReadOptions
 from fringeline.common.errors import FringelineError
-from fringeline.common.messages import MAX_SIDE, check_layout
+from fringeline.common.messages import MAX_SIDE
 
 log = logging.getLogger(__name__)
 _Axes = list[tuple[str, int]]  # what the pages run along, the slowest axis first
@@ -138,7 +138,7 @@ def _differ(planes: np.ndarray) -> bool:
 
 def _check_page(page: Any, path: Path) -> None:
     key = page.keyframe
-    check_layout((key.imagelength, key.imagewidth), np.dtype(key.dtype or bool))
+    check_image((key.imagelength, key.imagewidth), np.dtype(key.dtype or bool))
     tiles = max(key.tilewidth, key.tilelength)
     if key.samplesperpixel > 4 or key.imagedepth > 1 or tiles > MAX_SIDE:
         raise FringelineError(f"A page of shape {key.shape} is no grey or colour image.")
