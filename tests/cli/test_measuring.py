@@ -35,7 +35,7 @@ def test_a_subscriber_gets_numbers_and_alarms_however_large_the_mask(start, tmp_
         start("run", "phase", "--from", sender.endpoint, *options)
         frame = np.ones((1600, 1600), "f4")
         result = wait_until(lambda: sender.send(frame) or results.receive(0.5), 100)
-    assert (result.numbers["a.mean_rad"], result.info["alarms"]) == (pytest.approx(1), ["high"])
+    assert (result.numbers["a.mean_rad"], result.info["alarms"]) == (pytest.approx(1), ("high",))
 
 
 def test_bursts_of_steps_lose_no_frame_of_their_set(start):
