@@ -101,6 +101,15 @@ def bulge():
     targets.note("  its map's RMS error (rad)", error[on].std())
 
 
+def cells():
+    y, x = np.indices((1280, 1280))
+    places = rng.uniform((250, 250, 25, 1.5), (1030, 1030, 60, 5), (rng.integers(1, 6), 4))
+    domes = (
+        h * np.clip(1 - ((y - b) ** 2 + (x - a) ** 2) / r**2, 0, 1) ** 1.5 for a, b, r, h in places
+    )
+    return 0.6 * np.exp(1j * sum(domes))
+
+
 def focus():
     quick = {"refocus_um": "auto", "denoise": "none", "unwrap": "none"}
     for name, nm, um, known in (("die", 632.8, 6.8, 1.13), ("horse", 633, 5, 0.6)):
@@ -112,10 +121,12 @@ def focus():
             f"The real {name} at {found:.3f} m, off by (%)", abs(found / known - 1) * 100, 10
         )
     depth, optics = 1 / (WAVELENGTH_UM * 0.09**2), {"wavelength_nm": 1000 * WAVELENGTH_UM}
-    for kind in ("absorbing", "clear", "rough"):
+    for kind in ("absorbing", "clear", "rough", "smooth cells"):
         errors, seconds = [], []
         for depths in rng.uniform(-20, 20, 40):
-            field = through_lens(specimen(rng, kind, 1024), depths * depth, 1)
+            field = through_lens(
+                cells() if kind == "smooth cells" else specimen(rng, kind, 1024), depths * depth, 1
+            )
             frame = record(rng, field, photons=10 ** rng.uniform(2, 3.5))
             result = Pipeline("holo", pixel_um=1, **optics, **quick)(frame)
             errors.append(abs(result.info["refocus_um"] / depth + depths))

@@ -82,7 +82,10 @@ def process(
     background = (
         None if shared else BackgroundSettings.out_of(mode_named(mode).parse(given)).background
     )
-    sources = open_sources(inputs, reading, background=background, separate=separate)
+    in_sets = mode_named(mode).most_in_set > 1
+    sources = open_sources(
+        inputs, reading, background=background, separate=separate, in_sets=in_sets
+    )
     total, results, flags = sum(map(len, sources)), 0, Counter[str]()
     first, start = sources[0], {}
     if isinstance(first, Recording) and first.about["mode"] == mode:
@@ -120,7 +123,8 @@ def process(
     discard(resume)
     for flag, count in sorted(flags.items()):
         log.warning("%d of %d frames flagged %s.", count, total, flag)
-    total = batch.frames_kept(pipeline, output, total)
+    recorded = output.suffix.lower() == ".zarr"  # which keeps each frame of a set
+    total = batch.frames_kept(pipeline, output, total if recorded else results)
     paths = picture_paths(output, results)
     where = f"{paths[0]} ... {paths[-1].name}" if len(paths) > 1 else output
     print(f"Wrote {total} {'frame' if total == 1 else 'frames'} to {where}.")

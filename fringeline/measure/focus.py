@@ -25,7 +25,7 @@ from fringeline.preprocess.holography.refocus import continued
 
 _WIDEST = 512  # px a side, of the part of a beam that is searched
 _PADDING_PX = 24
-_RIM = 12  # resolution cells, which the frame's own edges ring into and which are not scored
+_RIM = 7  # resolution cells, which the frame's own edges ring into and which are not scored
 _STEP = 0.06  # of the distance, between the planes that are tried far from the sensor
 _BEYOND = 1.4  # times the critical distance, to which a beam is searched
 _FAR_STEP = 6  # Fresnel pixels of blur between those tried beyond the critical distance
@@ -33,10 +33,13 @@ _TRIED = 2  # of the best planes, that are looked at closely
 _AROUND = 6  # planes on each side, beyond which a rough object is blurred
 _OVER_NOISE = 4  # times its RMS: 5.6 deviations of the amplitude
 _BEAM = 0.1  # of the power; speckle alone leaves under 0.01 in so wide a mean
+_STRIDES = 3  # of half a depth of focus, that following may take at a time
 _FINE = 0.05  # depths of focus, to which the search goes on
 _STANDS_OUT = 6  # times the chance scatter of the score, by which a focus lies under most planes
+_UNEVEN_LOSS = 0.3  # of the loss, which the score may show too, since the finest detail goes first
 _OVER_GRAINS, _ACROSS_EDGES = (1, 1, 2), 4  # px between the taps of two means of speckle
 _SLOPE_PX = 4  # on each side of a step in the phase: the steps there are its smooth part
+_SHADES = 1.3  # the amplitude's weight, of 2; a cell is a lens, whose own focus has a flat phase
 _F = np.float32
 
 
@@ -79,11 +82,19 @@ class Scene:
         """Return a score that is least in focus."""
         there = self._at(distance_um)
         if not self.rough:
-            shades, turns, power = np.log(np.add(_variations(there), 1e-30))
-            return float(shades + turns - power)  # or light that leaves the frame would count
+            shades, turns, detail = np.log(np.add(_variations(there), 1e-30))
+            # Without the detail, light that leaves the frame would count.
+            return float(_SHADES * shades + (2 - _SHADES) * turns - detail)
         shades = local_mean(np.abs(there), *_OVER_GRAINS)
         shades -= local_mean(shades, _ACROSS_EDGES)
         return -math.log(np.square(shades).sum(dtype=float) + 1e-30)
+
+    def loss(self, distance_um: float) -> float:
+        """Return the log of the factor by which a beam's detail has left the frame, that far off."""
+        if self.rough:
+            return 0.0
+        here, *there = (_variations(self._at(k * distance_um))[2] + 1e-30 for k in (0, 1, -1))
+        return math.log(2 * here / sum(there))
 
     @property
     def is_empty(self) -> bool:
@@ -146,6 +157,7 @@ def find_focus(scene: Scene, within_um: tuple[float, float] | None = None) -> fl
     dips = 1 + np.flatnonzero((scores[1:-1] <= scores[:-2]) & (scores[1:-1] <= scores[2:]))
     dips = dips[(planes[dips + 1] > low) & (planes[dips - 1] < high)]
     best, least = None, _STANDS_OUT * np.median(np.abs(np.diff(scores, 2)))
+    least += _UNEVEN_LOSS * max(scene.loss(planes[3 * planes.size // 4]), 0)
     for at in dips[np.argsort((scores - usual)[dips])[:_TRIED]]:
         bounds = max(planes[at - 1], low), min(planes[at + 1], high)
         closest = _closest(blur, bounds, scene.depth_um(min(bounds, key=abs)))
@@ -163,15 +175,19 @@ def has_beam(field: Complex, resolution: float) -> bool:
     return bool(sum(np.square(part).sum() for part in smooth) > _BEAM * np.square(amplitude).sum())
 
 
-def follow_focus(scene: Scene, distance_um: float) -> float:
-    """Return a distance that is nearer to the focus, from the planes on each side of the last."""
+def follow_focus(scene: Scene, distance_um: float) -> tuple[float, bool]:
+    """Return a distance that is nearer to the focus than the last, and whether it has got there."""
     if not scene.rough and scene.is_empty:
-        return distance_um
-    step = scene.depth_um(distance_um) / 2
-    before, here, after = (scene.blur(distance_um + k * step) for k in (-1, 0, 1))
-    if here < min(before, after):
-        return distance_um + step * (before - after) / (2 * (before + after - 2 * here))
-    return distance_um + math.copysign(2 * step, before - after) * (max(before, after) > here)
+        return distance_um, True
+    step, place = scene.depth_um(distance_um) / 2, 0
+    blur = cache(lambda k: scene.blur(distance_um + k * step))
+    for _ in range(_STRIDES):
+        before, here, after = (blur(place + k) for k in (-1, 0, 1))
+        if here < min(before, after):
+            vertex = (before - after) / (2 * (before + after - 2 * here))
+            return distance_um + step * (place + vertex), True
+        place += 1 if after < before else -1
+    return distance_um + step * place, False
 
 
 def _closest(blur: Callable[[float], float], bounds: tuple[float, float], depth: float) -> float:
@@ -208,33 +224,34 @@ def _liveliest(field: Complex) -> tuple[slice, ...]:
 def _variations(field: Complex) -> tuple[float, float, float]:
     """Return the total variation of a field's amplitude, and of its phase weighed by its light.
 
-    The third figure is the sum of both their squares, which no defocus changes.
+    The third figure is the power of the field's curvature. No defocus changes what a linear
+    filter passes.
     """
     amplitude = np.abs(field)
     ahead = [field[1:, :-1] * field[:-1, :-1].conj(), field[:-1, 1:] * field[:-1, :-1].conj()]
-    return _vary(amplitude, *(each.view(np.float32) for each in ahead))
+    shades, turns = _vary(amplitude, *(each.view(np.float32) for each in ahead))
+    bend = np.diff(field[:, 1:-1], 2, 0) + np.diff(field[1:-1], 2, 1)
+    return shades, turns, float(np.square(bend.view(np.float32)).sum(dtype=float))
 
 
 @inner_loop
-def _vary(amplitude: Float, down: Float, across: Float) -> tuple[float, float, float]:
+def _vary(amplitude: Float, down: Float, across: Float) -> tuple[float, float]:
     """`down` and `across` hold each pixel's neighbour times its conjugate, as pairs of floats."""
-    of_amplitude = of_phase = of_both = 0.0
+    of_amplitude = of_phase = 0.0
     reach = 2 * _SLOPE_PX
     for y in range(_SLOPE_PX, len(down) - _SLOPE_PX):
         here, below = amplitude[y, _SLOPE_PX:], amplitude[y + 1, _SLOPE_PX:]
         d, before, after = down[y, reach:], down[y - _SLOPE_PX, reach:], down[y + _SLOPE_PX, reach:]
         a, left, right = across[y, reach:], across[y], across[y, 2 * reach :]
-        shades = turns = power = _F(0)
+        shades = turns = _F(0)
         for x in range(right.size // 2):
             k, shade = 2 * x, (below[x] - here[x]) ** 2 + (here[x + 1] - here[x]) ** 2
             one = _beyond(d[k], d[k + 1], before[k] + after[k], before[k + 1] + after[k + 1])
             other = _beyond(a[k], a[k + 1], left[k] + right[k], left[k + 1] + right[k + 1])
             turn = (one + other) / (here[x] * here[x] + _F(1e-30))
             shades, turns = shades + np.sqrt(shade), turns + np.sqrt(turn)
-            power += shade + turn
         of_amplitude, of_phase = of_amplitude + float(shades), of_phase + float(turns)
-        of_both += float(power)
-    return of_amplitude, of_phase, of_both
+    return of_amplitude, of_phase
 
 
 @inner_loop

@@ -98,8 +98,11 @@ def summarise(values: Float, confidence: Float, errors: Errors, cover: Cover) ->
     shared = (
         noise * errors.grain_area / (own / weight + 1e-30) if errors.grain_area < math.inf else 0
     )
-    # A mean over less than the denoiser's reach is no surer than one of its pixels.
-    variance = 1 / (weight / (noise * errors.grain_area + 1e-30) + weight / (own + 1e-30))
+    # The denoiser widens a region by its reach, so a small one is as sure as one of its pixels.
+    variance = own / weight
+    if shared:
+        widened = (weight + shared) ** 2 + cover.thinness * max(shared - 1, 0) * weight
+        variance = noise * errors.grain_area / math.sqrt(widened)
     return Summary(
         weight / area, mean, squares**0.5, span, variance, overall / known, shared * errors.tails
     )

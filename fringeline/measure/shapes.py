@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -37,6 +38,13 @@ class Cover:
     def box(self) -> tuple[slice, slice]:
         rows, columns = self.shares.shape
         return slice(self.top, self.top + rows), slice(self.left, self.left + columns)
+
+    @cached_property
+    def thinness(self) -> float:
+        """For a box, its length over its width plus the inverse, less 2. It is 0 for a disc too."""
+        padded = np.pad(self.shares / self.shares.max(), 1)
+        outline = np.hypot(np.diff(padded, axis=0)[:, 1:], np.diff(padded, axis=1)[1:]).sum()
+        return max(float(outline**2 / (4 * self.shares.sum())) - 4, 0)
 
     def on(self, shape: Shape) -> Float:
         """Return the shares of all the grid's pixels."""

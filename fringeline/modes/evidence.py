@@ -27,6 +27,7 @@ NOISE = "noise"  # in a frame's scratch: the RMS of the camera's in its field, f
 ROUNDING = "rounding"  # there too: the variance that whole numbers give a phase
 FRESH = "fresh"  # there too: the share of its finest detail that the stream shows as noise
 STRAY = "stray"  # there too: the variance of errors in the phase that no denoiser takes out
+COMMON = "common"  # there too: the variance of noise that nearly all its pixels share
 _TAILS = 5  # as `Errors` has them, for WPD-Net: fitted to the scatter of slopes over strips
 
 

@@ -12,6 +12,7 @@ from fringeline.common.arrays import Shape
 from fringeline.common.errors import FringelineError
 from fringeline.common.layout import Command, Flag, Output
 from fringeline.measure.focus import Scene, find_focus, follow_focus
+from fringeline.measure.framing import Window, whole
 from fringeline.modes import evidence
 from fringeline.modes.evidence import NOISE, ZeroField
 from fringeline.modes.sensed import Plane, Sensed
@@ -30,7 +31,7 @@ from fringeline.pipeline.stage import Change, Setup, Stage, Work
 from fringeline.unwrap.light import Optics
 
 NO_FRINGES = Flag(name="no_fringes", text="No fringes: a beam may be blocked", blank=True)
-NO_FOCUS = Flag(name="focus_unknown", text="No plane was sharper than the rest")
+NO_FOCUS = Flag(name="focus_unknown", text="The sharpest plane has not been found")
 FIND_FOCUS = Command(name="find_focus", label="Find focus", key="Z")
 # Every `FieldStage` declares these.
 FIELD_OUTPUTS = Output(name="amplitude", unit="grey", fill=0), WRAPPED
@@ -73,7 +74,9 @@ class FieldState(ReferenceState):
     focus_unknown: bool = False  # the last search found nothing
     rough: bool = False  # the field was speckle then
     frames_to_follow: int = 0
-    far_shape: Shape | None = None  # of the first Fresnel picture; regions lie on its pixels
+    window: Window | None = None  # on the Fresnel picture. It is held, since regions lie on it.
+    window_ahead: bool = False  # its distance was positive; the other side's picture is mirrored
+    chasing: bool = False  # following has not yet caught up with the focus
 
 
 _State = TypeVar("_State", bound=FieldState)
@@ -130,9 +133,9 @@ class FieldStage(WrappedStage[_State]):
             sensed = sensed.tilted(drift * self.settings.given_sign)
         elif drift is not None:
             work.scratch[_DRIFT] = drift * self.settings.given_sign
-        sensed = sensed.at(plane, state.far_shape)
-        state.far_shape = sensed.shape if far_pitch else None
-        empty = None if zero is None else self._zero_field(zero, plane, state.far_shape)
+        state.window = self._window(state, sensed, plane) if plane and far_pitch else None
+        sensed = sensed.at(plane, state.window)
+        empty = None if zero is None else self._zero_field(zero, plane, state.window)
         amplitude, wrapped = polar(sensed.field * empty.conjugate if empty else sensed.field)
         if sensed.missing is not None:
             amplitude[sensed.missing] = wrapped[sensed.missing] = np.nan
@@ -143,11 +146,23 @@ class FieldStage(WrappedStage[_State]):
         if plane and (plane.distance_um or self.settings.refocus_um):
             info["refocus_um"] = plane.distance_um
 
+    @property
+    def finds_its_grid(self) -> bool:
+        """Whether the sensed field's middle and size come from a search."""
+        return False
+
+    def _window(self, state: _State, sensed: Sensed, plane: Plane) -> Window:
+        ahead = plane.distance_um * self.settings.given_sign > 0
+        if state.window and ahead == state.window_ahead:
+            return state.window
+        picture, state.window_ahead = sensed.at(plane), ahead
+        return picture.object_window() if self.finds_its_grid else whole(picture.field)
+
     def _signed(self, sensed: Sensed) -> Sensed:
         return sensed.negated() if self.settings.given_sign < 0 else sensed
 
-    def _zero_at(self, zero: Hashable, plane: Plane | None, shape: Shape | None) -> ZeroField:
-        return self._signed(self.sense_zero(zero)).at(plane, shape).as_zero()
+    def _zero_at(self, zero: Hashable, plane: Plane | None, window: Window | None) -> ZeroField:
+        return self._signed(self.sense_zero(zero)).at(plane, window).as_zero()
 
     def _distance(self, work: Work, state: _State, sensed: Sensed, zero: Hashable | None) -> float:
         asked, span = self.settings.refocus_um, self.settings.focus_range_um
@@ -163,15 +178,17 @@ class FieldStage(WrappedStage[_State]):
             # A background holds the optics' own dust, where a reference may hold the sample.
             scene = self._scene(sensed, plane, zero if state.reference is None else None, state)
             if state.find_focus:
+                state.chasing = False
                 found = find_focus(scene, span)
                 state.focus_unknown, last = found is None, last if found is None else found
             else:
-                found = float(np.clip(follow_focus(scene, last), *(span or (-np.inf, np.inf))))
+                found, there = follow_focus(scene, last)
+                found, state.chasing = float(np.clip(found, *span)) if span else found, not there
                 last = found if abs(found - last) > _STEADY * scene.depth_um(last) else last
             wait = _SEARCH_EVERY if state.focus_unknown else _FOLLOW_EVERY
             state.focus_um, state.frames_to_follow = last, wait - 1
         state.find_focus = False
-        if state.focus_unknown:
+        if state.focus_unknown or (state.chasing and asked == "follow"):
             work.result.flags.add(NO_FOCUS.name)
         return last
 

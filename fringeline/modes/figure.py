@@ -1,6 +1,7 @@
 """The stages that give a surface's figure: its pupil, and the Zernike terms over it."""
 
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import Annotated, ClassVar
 
 import numpy as np
@@ -11,7 +12,7 @@ from fringeline.common.arrays import Mask, Shape
 from fringeline.common.errors import FringelineError
 from fringeline.common.layout import TRUSTED, Flag, Output
 from fringeline.common.messages import MAX_SIDE
-from fringeline.measure.pieces import join_pieces
+from fringeline.measure.pieces import join_pieces, reach_rim
 from fringeline.measure.pupil import Pupil, find_pupil
 from fringeline.measure.zernike import MOST_TERMS, ZernikeFit, fit_zernike
 from fringeline.modes.denoising import UnwrapSettings
@@ -19,6 +20,7 @@ from fringeline.modes.evidence import judge_light
 from fringeline.modes.units import UnitSettings
 from fringeline.pipeline.settings import SEVERAL, Settings, setting
 from fringeline.pipeline.stage import OrderedStage, Stage, State, Work
+from fringeline.unwrap.light import Light
 from fringeline.unwrap.parts import CUT_OFF
 
 FIGURE = Output(name="figure", unit="waves")
@@ -28,6 +30,8 @@ _PUPIL = "pupil"  # in a frame's scratch: the fields of the one that was found
 _WHOLE = 0.9  # the fitted share under which a figure is flagged; vanes and dust take less
 _MOVED = 0.005  # of the pupil's area, by which the light may come to differ from it
 _RIM_PX = 3  # trust ends up to this far inside the edge of the light
+_SURE_RAD = 0.15  # the uncertainty up to which a pixel at the rim is used
+_EDGE = 0.75  # across a rim, the amplitude falls to this share of what its trend inside leads to
 _Pixels = Annotated[float, Field(ge=-10 * MAX_SIDE, le=10 * MAX_SIDE)]
 
 
@@ -99,6 +103,8 @@ class FindPupil(OrderedStage[HeldPupil]):
             if light := judge_light(work):
                 lit = light.lit & ndimage.maximum_filter(usable, 2 * _RIM_PX + 1)
             found = find_pupil(lit, (_aspect(work), 1))
+            if found and light and not _is_edge(found, light):
+                found = None
             if not (found and state.pupil and _alike(found, state.pupil, lit.shape)):
                 state.pupil = found
             state.shape = lit.shape
@@ -115,6 +121,18 @@ class FindPupil(OrderedStage[HeldPupil]):
             return False
         area = np.pi * state.pupil.radius**2 / state.pupil.aspect
         return abs(_apart(state.pupil, lit) - state.apart_px) < _MOVED * area
+
+
+def _is_edge(pupil: Pupil, light: Light) -> bool:
+    """Return whether the light ends at a pupil's rim, and does not just fade into the noise."""
+    reach, shape = _RIM_PX * light.optics.resolution, light.amplitude.shape
+    radii = (max(pupil.radius + k * reach, 1) for k in (-2, -1, 0, 1))
+    discs = (Pupil(pupil.centre, radius, 0, pupil.aspect).mask(shape) for radius in radii)
+    rings = [light.amplitude[outer & ~inner] for inner, outer in pairwise(discs)]
+    if not all(ring.size for ring in rings):
+        return False
+    deeper, inside, outside = (float(np.median(ring)) for ring in rings)
+    return outside * deeper < _EDGE * inside**2
 
 
 def _alike(one: Pupil, other: Pupil, shape: Shape) -> bool:
@@ -166,6 +184,10 @@ class FitFigure(Stage):
     def _fit(self, work: Work, pupil: Pupil) -> ZernikeFit | None:
         phase, trusted = work.result["unwrapped"], work.result["confidence"] > TRUSTED
         phase, valid = join_pieces(phase, _usable(work), pupil) or (phase, trusted)
+        sure = work.result["uncertainty"] < _SURE_RAD
+        if light := judge_light(work):
+            sure &= light.amplitude > light.peaks / 2
+        phase, valid = reach_rim(phase, valid, sure)
         settings, waves = self.settings, phase * np.float32(self.settings.waves_per_rad)
         assert settings.zernike
         return fit_zernike(waves, pupil, valid, settings.zernike, settings.zernike_remove)

@@ -86,6 +86,10 @@ class Demodulate(FieldStage[HoloState]):
                 raise FringelineError("The background hologram has no fringes.")
             self._background = _Zero(pixels, found.sideband)
 
+    @property
+    def finds_its_grid(self) -> bool:
+        return not (self.settings.carrier and self.settings.sideband_radius)
+
     def new_state(self) -> HoloState:
         return HoloState(take_reference=self.settings.reference == "first")
 
@@ -94,7 +98,7 @@ class Demodulate(FieldStage[HoloState]):
             state.lock = state.sighting = state.drifted_to = None
             state.new_zero = True
         if change.changed & {"carrier", "sideband_radius"}:
-            state.far_shape = None
+            state.window = None
             state.resize, state.reference_band = state.lock is not None, None
         if "background" in change.changed:
             state.resize, state.drifted_to = state.lock is not None, None

@@ -14,7 +14,7 @@ from fringeline.common.layout import Flag
 from fringeline.measure.regions import Errors, Plane, Summary, fit_plane, summarise
 from fringeline.measure.shapes import Cover
 from fringeline.modes.denoising import UnwrapSettings
-from fringeline.modes.evidence import errors_of
+from fringeline.modes.evidence import COMMON, errors_of
 from fringeline.modes.places import Atlas, Grid, RegionSettings
 from fringeline.modes.shared import PixelSettings
 from fringeline.modes.units import UnitSettings
@@ -28,6 +28,7 @@ ZERO_LOST = Flag(name="zero_lost", text="The zero region has too little that is 
 _WHOLE = 0.95  # the trusted share under which a region is flagged
 _ENOUGH = 0.5  # and that under which a sum over its area is not given
 _LEAST_ZERO = 0.1  # and that under which it cannot be the zero
+_RIPPLE = 0.3  # the share of the phase steps' noise that follows the fringes, and is no piston
 _SPREADS = "mean", "rms", "pv", "uncertainty"
 
 
@@ -136,11 +137,14 @@ class MeasureRegions(Stage):
             result["unwrapped"],
             result["confidence"],
         )
+        common = float(work.scratch.get(COMMON, 0)) * (_RIPPLE if zero else 1)
         for (name, region), keys in zip(regions.items(), self._keys(bool(size)), strict=True):
             found = summarise(phase, trust, errors, region.cover)
             if zero and found.trusted:
                 variance = 0 if name == self.settings.zero else _against(found, region, *zero)
                 found = found._replace(variance=variance)
+            if name != self.settings.zero:
+                found = found._replace(variance=found.variance + common)
             if found.trusted < _WHOLE:
                 result.flags.add(DOUBTFUL.name)
             values = self._values(found, region.pixels * pixel, bool(size))

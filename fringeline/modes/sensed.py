@@ -8,6 +8,7 @@ import numpy as np
 from fringeline.common.angles import phasor, polar
 from fringeline.common.arrays import Complex, Float, Shape
 from fringeline.measure.focus import Scene, has_beam
+from fringeline.measure.framing import Window, cut_out, frame_object
 from fringeline.modes.evidence import ZeroField
 from fringeline.preprocess.holography.fresnel import Pitch, critical_um, fresnel, fresnel_pitch
 from fringeline.preprocess.holography.phase_noise import camera_variance, speckle_grain
@@ -84,8 +85,8 @@ class Sensed:
         far = abs(plane.distance_um) > critical_um(self.shape, *optics)
         return fresnel_pitch(self.shape, plane.distance_um, *optics) if far else None
 
-    def at(self, plane: Plane | None, shape: Shape | None = None) -> "Sensed":
-        """Return it in a plane. After a Fresnel transform it is cut or filled to `shape`."""
+    def at(self, plane: Plane | None, window: Window | None = None) -> "Sensed":
+        """Return it in a plane. After a Fresnel transform it is cut or filled to `window`."""
         if plane is None or not plane.distance_um:
             return self
         way = plane.distance_um, plane.wavelength_um, self._pitch_um(plane)
@@ -94,7 +95,12 @@ class Sensed:
         # The aperture becomes the picture's outline, and all the noise lies within it.
         gain = max(self.optics.resolution * math.sqrt(4 / math.pi), 1)
         optics = Optics(self.optics.noise * gain, 1, self.optics.clutter * gain)
-        return Sensed(_about_middle(fresnel(self.field, *way), shape), optics, optics.noise, None)
+        picture = fresnel(self.field, *way)
+        return Sensed(cut_out(picture, window) if window else picture, optics, optics.noise, None)
+
+    def object_window(self) -> Window:
+        """Return the window that frames the object in this Fresnel picture."""
+        return frame_object(self.field, Light.of(np.abs(self.field), self.optics).floor)
 
     @property
     def is_rough(self) -> bool:
@@ -113,12 +119,3 @@ class Sensed:
         variance, resolution = camera_variance(amplitude, self.noise), self.optics.resolution
         grain = max(speckle_grain(amplitude), resolution, 1) if light.is_speckle else 0
         return ZeroField(phasor(-phase), light.darkness(), variance, amplitude, grain)
-
-
-def _about_middle(field: Complex, shape: Shape | None) -> Complex:
-    if shape in (None, field.shape):
-        return field
-    sides = list(zip(field.shape, shape or (), strict=True))
-    wider = np.pad(field, [(max(want // 2 - has // 2, 0), want) for has, want in sides])
-    (top, rows), (left, columns) = ((max(has // 2 - want // 2, 0), want) for has, want in sides)
-    return wider[top : top + rows, left : left + columns].copy()

@@ -11,7 +11,7 @@ from fringeline.common.errors import FrameError, FringelineError
 from fringeline.common.layout import Flag
 from fringeline.common.messages import Sets
 from fringeline.modes import following, unwrapping
-from fringeline.modes.evidence import STRAY
+from fringeline.modes.evidence import COMMON, STRAY
 from fringeline.modes.field import (
     FIELD_COMMANDS,
     FIELD_FLAGS,
@@ -40,6 +40,7 @@ UNKNOWN = Flag(
 MISFIT = Flag(name="steps_misfit", text="The steps do not explain the frames: the phase may ripple")
 _USUAL = 4
 _MOST_MISFIT_RAD = 0.1
+_PISTON = 2  # times its ripple: how far the noise in measured steps moves the whole phase
 _UNKNOWN_RAD = 0.3  # the phase error that steps 30 degrees off give
 
 
@@ -89,7 +90,7 @@ class _Solved(Zero):
         if not np.isfinite(field.sum()):
             missing = np.nonzero(~np.isfinite(field))
             field = np.nan_to_num(field, posinf=0, neginf=0)
-        return Sensed(field, Optics(self.noise, 1, clutter), self.noise, missing=missing)
+        return Sensed(field, Optics(self.noise, 1, clutter, leak=0), self.noise, missing=missing)
 
 
 class SolveSteps(FieldStage[StepsState]):
@@ -180,6 +181,7 @@ class SolveSteps(FieldStage[StepsState]):
         self.give(work, state, own.sensed(found.misfit_rad * found.amplitude * 2**0.5), zero)
         stray = math.hypot(steps.error_rad, zero.error_rad if zero else 0)
         work.scratch[STRAY] = np.array(stray**2, np.float32)
+        work.scratch[COMMON] = np.array((_PISTON * steps.scatter_rad) ** 2)
 
     def _solve(self, work: Work, state: StepsState) -> tuple[Solution, Steps] | None:
         if (steps := self._steps(work, state)) is None:

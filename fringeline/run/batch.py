@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from fringeline.acquire.files import Stack
+from fringeline.acquire.files.gaps import sequence_numbers
 from fringeline.common.errors import FringelineError
 from fringeline.common.messages import Frame, Stamp
 from fringeline.engine.base import Unavailable
@@ -94,5 +95,10 @@ def _read(pipeline: Pipeline, stack: Stack, given: dict[str, Any]) -> Iterator[F
         )
     pipeline.reset()
     go_over_to(pipeline, given)
-    for index, (pixels, origin) in enumerate(zip(stack, stack.origins(), strict=False)):
-        yield Feed(Frame(pixels, Stamp(stack.name, index)), origin, altered=index == 0)
+    numbers: Sequence[int] = range(len(stack))
+    if (sets := pipeline.plan.sets).size > 1:
+        numbers = sequence_numbers([origin.file for origin in stack.origins()], sets.size)
+        if left := (sets.place(numbers[-1])[1] + 1) % sets.size:
+            log.warning("%s ends with %d of a set's %d frames.", stack.name, left, sets.size)
+    for number, pixels, origin in zip(numbers, stack, stack.origins(), strict=False):
+        yield Feed(Frame(pixels, Stamp(stack.name, number)), origin, altered=number == 0)

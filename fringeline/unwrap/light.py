@@ -26,6 +26,7 @@ class Optics(NamedTuple):
     noise: float = 0.0  # the RMS of the camera's, in the field's unit
     resolution: float = 1.0  # px
     clutter: float = 0.0  # the RMS of the zero order in the aperture
+    leak: float = _LEAK_FAR  # without a transform between the camera and the field, there is none
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class Light:
     @property
     def floor(self) -> float:
         """The RMS of what is there without any light: noise, and what leaks in from elsewhere."""
-        return math.hypot(self.optics.noise, self.optics.clutter, _LEAK_FAR * self.bright)
+        return math.hypot(self.optics.noise, self.optics.clutter, self.optics.leak * self.bright)
 
     @property
     def lit(self) -> Mask:

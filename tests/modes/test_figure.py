@@ -80,6 +80,24 @@ def test_a_hole_and_vanes_leave_no_whole_turn_in_the_figure(masked, rng):
     assert np.nanstd(result["figure"] - waves) < 0.01
 
 
+def test_a_turned_down_edge_counts_in_full(rng):
+    r = mirror()[0]
+    edge = -0.5 * np.clip(10 * r - 9, 0, None) ** 2
+    (result,) = Pipeline("steps", zernike=37).map(frames_of("steps", rng, r < 1, edge + X / 90))
+    assert result.numbers["figure.rms_waves"] == pytest.approx(edge[r < 1].std(), rel=0.05)
+    assert result.numbers["figure.pv_waves"] == pytest.approx(0.5, rel=0.06)
+
+
+@pytest.mark.parametrize("mode", ["steps", "holo"])
+@pytest.mark.parametrize("at_rim", [0.2, 0.03, 1e-4])
+def test_light_that_fades_gives_the_right_pupil_or_none(mode, at_rim, rng):
+    r, parts = mirror()
+    frames = frames_of(mode, rng, (r < 1) * at_rim ** (r * r), parts[4] / 3)
+    (result,) = Pipeline(mode, zernike=4).map(frames)
+    if at_rim > 0.1 or "pupil_unknown" not in result.flags:
+        assert result.info["pupil"][2] == pytest.approx(120, rel=0.015)
+
+
 def test_without_a_pupil_there_is_a_flag_and_no_number(rng):
     (result,) = Pipeline("steps", zernike=4).map(frames_of("steps", rng, 1, X / 40))
     assert result.flags == {"pupil_unknown"}

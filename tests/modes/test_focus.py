@@ -97,6 +97,35 @@ def test_a_scene_without_features_says_that_it_has_no_focus(rough, rng):
     assert (result.flags, result.info["refocus_um"]) == ({"focus_unknown"}, 0)
 
 
+@pytest.mark.parametrize("depths", [-5, 4])
+def test_a_smooth_cell_is_focused_on_and_not_the_spot_that_it_makes_as_a_lens(depths, rng):
+    y, x = np.indices((480, 480)) - 240
+    cell = 0.6 * np.exp(3j * np.clip(1 - (y * y + x * x) / 40**2, 0, None) ** 1.5)
+    frame = record(rng, through_lens(cell, depths * DEPTH_UM, 1))
+    result = Pipeline("holo", refocus_um="auto", **OPTICS, **QUICK)(frame)
+    assert result.info["refocus_um"] / DEPTH_UM == pytest.approx(-depths, abs=0.5)
+
+
+def test_following_says_so_until_it_has_caught_up_with_a_jump(rng):
+    sample = specimen(rng, "clear", 256)
+    frames = [record(rng, through_lens(sample, k * DEPTH_UM, 1)) for k in (1, 5)]
+    pipeline = Pipeline("holo", refocus_um="follow", **OPTICS, **QUICK)
+    results = list(pipeline.map([frames[0]] * 4 + [frames[1]] * 30))[4:]
+    behind = [abs(result.info["refocus_um"] / DEPTH_UM + 5) > 1 for result in results]
+    assert (behind[0], behind[-1]) == (True, False)
+    assert all("focus_unknown" in r.flags for r, off in zip(results, behind, strict=True) if off)
+    assert not results[-1].flags
+
+
+def test_an_object_has_the_same_place_in_each_runs_fresnel_picture(rng):
+    places = []
+    for _ in range(5):
+        plate = Plate(rng)
+        pipeline = Pipeline("holo", **plate.optics, refocus_um=-plate.distance_um, **QUICK)
+        places.append([axis[0, 0] for axis in plate.places(pipeline(record(rng, plate.field())))])
+    assert np.ptp(places, axis=0).max() < 0.04  # of its width of 67 px
+
+
 def test_a_range_picks_one_of_two_layers(rng):
     far, near = 1 - 0.9 * ndimage.maximum_filter(rng.random((2, 500, 500)) < 1e-4, (1, 25, 25))
     behind = through_lens(far, 6 * DEPTH_UM, 1, 1) * near[:400, :400]

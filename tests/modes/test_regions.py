@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from lensless import Plate, record, through_lens
 from PIL import Image
-from support import inline, rms
+from support import inline, real_frame, rms
 
 from fringeline import FringelineError, Pipeline, Recording
 from fringeline.common.angles import wrap
@@ -67,6 +67,7 @@ def test_each_geometry_has_its_nanometres(chosen, name, nm):
 
 
 SIZES = {"small": {"box": [200, 100, 10, 10]}, "large": {"ellipse": [130, 60, 150, 150]}}
+SIZES["thin"] = {"box": [110, 220, 180, 2]}
 
 
 def honesty(results):
@@ -210,3 +211,19 @@ def test_auto_sign_makes_a_cell_stand_up_and_is_then_held(sign, rng):
     assert result.numbers["cell.dry_mass_pg"] == pytest.approx(MASS_PG, rel=0.02)
     pit = [pipeline(hologram(rng, -sign * CELL)) for _ in range(5)][-1]
     assert pit.numbers["cell.dry_mass_pg"] == pytest.approx(-MASS_PG, rel=0.02)
+
+
+@pytest.mark.parametrize("optics", [-0.3, 2, -4])
+def test_auto_sign_takes_no_aberration_for_a_sample(optics, rng):
+    squared = ((Y - 128) ** 2 + (X - 160) ** 2) / 160**2
+    pipeline, lens = Pipeline("holo", sign="auto"), optics * squared * (squared + (X - 160) / 300)
+    assert "sign_unknown" in pipeline(hologram(rng, lens)).flags
+    result = [pipeline(hologram(rng, lens - CELL / 2)) for _ in range(4)][-1]
+    assert (result.flags, result.info["sign"]) == (set(), -1)
+
+
+@pytest.mark.parametrize("name", ["RBC.jpg", "RBCnotele50x.tiff", "hologram_cell_curved_bg.jpg"])
+def test_auto_sign_makes_real_cells_stand_up(name):
+    result = Pipeline("holo", sign="auto", flatten="curvature")(real_frame(f"holo/{name}"))
+    low, high = np.percentile(result["unwrapped"][result["confidence"] > 0.5], [0.5, 99.5])
+    assert high > -2 * low

@@ -122,6 +122,40 @@ def test_a_background_is_a_set_and_a_replay_gives_the_same_results(tmp_path, rng
         np.testing.assert_array_equal(again["unwrapped"][0], first["unwrapped"])
 
 
+def saved(folder, frames, names):
+    for frame, name in zip(frames, names, strict=True):
+        Image.fromarray(frame).save(folder / f"{name}.png")
+
+
+@pytest.mark.parametrize("name", [lambda n: f"s_{n + 5}", lambda n: f"cycle{n // 4}_step{n % 4}"])
+def test_a_missing_file_drops_its_set(name, tmp_path, rng):
+    (folder := tmp_path / "in").mkdir()
+    frames = [frame for k in range(3) for frame in stepped(rng, PHASE + 0.4 * k)]
+    saved(folder, frames, map(name, range(12)))
+    (folder / f"{name(5)}.png").unlink()
+    inline("process", "steps", folder, "-o", tmp_path / "a.npz")
+    with np.load(tmp_path / "a.npz") as out:
+        assert rms(wrap(out["unwrapped"] - [PHASE, PHASE + 0.8])) < 0.02
+
+
+@pytest.mark.parametrize("names", [("3", "2", "1", "0"), ("zero", "quarter", "half", "late")])
+def test_files_that_are_named_in_an_order_of_their_own_keep_it(names, tmp_path, rng):
+    saved(tmp_path, stepped(rng), names)
+    inline("process", "steps", *(f"{name}.png" for name in names), "-o", "a.npz", cwd=tmp_path)
+    with np.load(tmp_path / "a.npz") as out:
+        assert rms(wrap(out["unwrapped"] - PHASE)) < 0.02
+
+
+def test_a_means_uncertainty_includes_the_noise_of_measured_steps(rng):
+    pipeline = Pipeline("steps", regions={"a": {"box": [10, 10, 100, 70]}})
+    frames = [frame for _ in range(50) for frame in stepped(rng, photons=500)]
+    numbers = [result.numbers for result in pipeline.map(frames)]
+    means, stated = (
+        [each[f"a.{name}_rad"] for each in numbers] for name in ("mean", "uncertainty")
+    )
+    assert 1 / 1.5 < rms(stated) / np.std(means) < 1.5
+
+
 def test_a_snapshot_in_the_middle_of_a_set_goes_on_with_it(rng):
     frames, one, other = stepped(rng) * 2, Pipeline("steps", reference="first"), Pipeline("steps")
     list(one.map(frames[:6]))

@@ -1,6 +1,7 @@
 """From the paths that a user names to streams of frames."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -89,6 +90,7 @@ def open_sources(
     *,
     background: Path | None = None,
     separate: bool = False,
+    in_sets: bool = False,
 ) -> list[Stack | Recording]:
     """Open files, folders and recordings as streams.
 
@@ -103,6 +105,9 @@ def open_sources(
         A file that is no frame, even if it is among `paths` or in one of the folders.
     separate
         Join no files.
+    in_sets
+        One frame gives no result. All single frames are then joined, and an order that is not that
+        of their names is kept.
 
     Returns
     -------
@@ -120,6 +125,9 @@ def open_sources(
         paths = without_outputs(paths)
     files = {path: open_images(path, options) for path in paths if not path.is_dir()}
     groups = {} if separate else _groups(files)
+    single = [path for path, images in files.items() if images.count == 1]
+    if in_sets and not separate and len(single) > 1 and not groups.keys() >= set(single):
+        groups |= dict.fromkeys(single, single)
     sources: list[Stack | Recording] = []
     for path in paths:
         if is_recording(path):
@@ -133,9 +141,15 @@ def open_sources(
         elif path not in groups:
             sources += stacks_of(str(path), {path: files[path]}, options)
         elif group := groups[path]:
-            sources += _join({each: files[each] for each in in_order(group)}, options)
+            chosen = in_sets and group not in (sorted(group), sorted(group, key=_as_a_shell_sorts))
+            order = group if chosen else in_order(group)
+            sources += _join({each: files[each] for each in order}, options)
             group.clear()  # its other files share this list
     return sources
+
+
+def _as_a_shell_sorts(path: Path) -> str:
+    return re.sub(r"[\W_]", "", str(path)).casefold()
 
 
 def _positions(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -40,11 +40,14 @@ class Steps:
     error_rad : float
         The RMS phase error that the uncertainty of both is likely to cause. It is infinite if the
         scene cannot tell the steps: `radians` is then the guess, or even steps over one turn.
+    scatter_rad : float
+        The part of that which noise causes, and which therefore differs from set to set.
     """
 
     radians: np.ndarray
     gains: np.ndarray
     error_rad: float
+    scatter_rad: float = 0.0
 
     @property
     def told(self) -> bool:
@@ -156,7 +159,7 @@ def estimate_steps(frames: Frames, guess: ArrayLike | None = None) -> Steps | No
     # Each frame should be under half a turn ahead of the last, or of those that the guess says.
     ahead = np.eye(count, k=1) if guess is None else np.sin(expected - expected[:, None])
     backward = (ahead * np.sin(radians - radians[:, None])).sum() < 0
-    return Steps(0 - radians if backward else radians, steps.gains, steps.error_rad)
+    return replace(steps, radians=0 - radians if backward else radians)
 
 
 def solve(frames: Frames, steps: Steps | ArrayLike) -> Solution:
@@ -195,13 +198,13 @@ def solve(frames: Frames, steps: Steps | ArrayLike) -> Solution:
         return Solution(field, math.inf, math.inf, 0.0)
     light, sampled = Light(sample), np.array([1, 1j]) @ weights @ sample.light
     trial = Trial(light, radians, gains)
-    error, local = trial.doubt()
+    error, local, _ = trial.doubt()
     off = trial.phase_error(np.outer(trial.change, trial.change))
     if np.abs(trial.change).max() > _LINEAR_RAD and (best := _settle(light, radians)):
         # Wrong steps swell the residual, so noise and vibration are judged with the right ones.
         off = _disagreement(sample, sampled, best)
         radians, gains = best.radians, best.gains
-        error, local = Trial(light, radians, gains).doubt()
+        error, local, _ = Trial(light, radians, gains).doubt()
     noise, unexplained = _residual(sample, radians, gains)
     wrong = math.sqrt(max(off**2 - error**2, 0))
     misfit = math.hypot(wrong, max(local, unexplained))
@@ -258,8 +261,11 @@ def _settle(light: Light, radians: np.ndarray) -> Steps | None:
             return None
         if longest < _SETTLED_RAD:
             break
-    error = math.hypot(trial.doubt()[0], trial.phase_error(np.outer(trial.change, trial.change)))
-    return Steps(radians, gains, max(error, trial.least_error())) if error < _SURE_RAD else None
+    error, _, scatter = trial.doubt()
+    error = math.hypot(error, trial.phase_error(np.outer(trial.change, trial.change)))
+    if not error < _SURE_RAD:
+        return None
+    return Steps(radians, gains, max(error, trial.least_error()), scatter)
 
 
 def _disagreement(sample: Sample, field: np.ndarray, steps: Steps) -> float:

@@ -122,8 +122,8 @@ class Trial:
         """Return the likely phase error from steps and gains together, if the model holds."""
         return self.phase_error(np.linalg.inv(self._known))
 
-    def doubt(self) -> tuple[float, float]:
-        """Return the phase error that the fitted steps leave, and that from local mismatch.
+    def doubt(self) -> tuple[float, float, float]:
+        """Return the phase errors from the fitted steps, from local mismatch and from noise alone.
 
         The first is infinite if the scene cannot tell them. The second is the RMS by which the
         tiles disagree beyond chance, as they do when the sample tilts between frames.
@@ -134,13 +134,13 @@ class Trial:
         noise = sum(t.information(t.noise) for t in self._traces)
         share = float(np.linalg.eigvals(spread @ noise).real.max())
         if not share < _MOST_NOISE:
-            return math.inf, 0.0
+            return math.inf, 0.0, 0.0
         pulls = np.einsum("vu,up->vp", spread, sum(t.pulls() for t in self._traces))
         pulls -= pulls.mean(1, keepdims=True)
         by_tile = np.stack([np.bincount(self._light.tiles, pull) for pull in pulls])
         alike, apart = self.phase_error(by_tile @ by_tile.T), self.phase_error(pulls @ pulls.T)
         local = _TILES * math.sqrt(max(alike**2 - 2 * apart**2, 0))  # chance seldom doubles it
-        return max(alike, self.phase_error(spread)) / (1 - share), local
+        return max(alike, self.phase_error(spread)) / (1 - share), local, apart / (1 - share)
 
     def _in_light(
         self,
