@@ -33,6 +33,8 @@ _TRIED = 2  # of the best planes, that are looked at closely
 _AROUND = 6  # planes on each side, beyond which a rough object is blurred
 _OVER_NOISE = 4  # times its RMS: 5.6 deviations of the amplitude
 _BEAM = 0.1  # of the power; speckle alone leaves under 0.01 in so wide a mean
+_NEARBY, _VANISHES = 6, 0.5  # depths of focus, and the share to which its shading falls in them
+_AS_SHARP = 0.2  # of the score's dip, within which two planes are
 _STRIDES = 3  # of half a depth of focus, that following may take at a time
 _FINE = 0.05  # depths of focus, to which the search goes on
 _STANDS_OUT = 6  # times the chance scatter of the score, by which a focus lies under most planes
@@ -89,8 +91,13 @@ class Scene:
         shades -= local_mean(shades, _ACROSS_EDGES)
         return -math.log(np.square(shades).sum(dtype=float) + 1e-30)
 
+    def shading(self, distance_um: float) -> float:
+        """Return the power of the amplitude's coarse detail. A clear sample in focus has none."""
+        amplitude = local_mean(np.abs(self._at(distance_um)), 1, 1)
+        return float(np.square(amplitude - local_mean(amplitude, 3, 3)).sum(dtype=float))
+
     def loss(self, distance_um: float) -> float:
-        """Return the log of the factor by which a beam's detail has left the frame, that far off."""
+        """Return the log of the factor by which a beam's detail in the frame falls that far off."""
         if self.rough:
             return 0.0
         here, *there = (_variations(self._at(k * distance_um))[2] + 1e-30 for k in (0, 1, -1))
@@ -163,7 +170,23 @@ def find_focus(scene: Scene, within_um: tuple[float, float] | None = None) -> fl
         closest = _closest(blur, bounds, scene.depth_um(min(bounds, key=abs)))
         if usual[at] - blur(closest) > least:
             best, least = closest, usual[at] - blur(closest)
-    return best
+    if best is None or scene.rough:
+        return best
+    clearest = _clearest(scene, best, low, high)  # one that also absorbs has its own, off its focus
+    return clearest if blur(clearest) - blur(best) < _AS_SHARP * least else best
+
+
+def _clearest(scene: Scene, distance_um: float, low: float, high: float) -> float:
+    """Return the plane nearby in which a clear sample vanishes, if there is one.
+
+    A smooth cell has little fine detail, so that is surer than the score, which is mostly noise's.
+    """
+    depth = scene.depth_um(distance_um)
+    bounds = max(distance_um - _NEARBY * depth, low), min(distance_um + _NEARBY * depth, high)
+    clearest = _closest(scene.shading, bounds, depth)
+    vanishes = scene.shading(clearest) < _VANISHES * max(map(scene.shading, bounds))
+    inside = min(clearest - bounds[0], bounds[1] - clearest) > depth / 2
+    return clearest if vanishes and inside else distance_um
 
 
 def has_beam(field: Complex, resolution: float) -> bool:
