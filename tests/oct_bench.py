@@ -113,8 +113,16 @@ def _window(length, grain, hann):
     return (window / np.sqrt(np.mean(window**2))).astype("f4")
 
 
-def image(rng, db, grain, looks=1, display=None, in_db=False):
-    """Return (noisy, truth, resolved power in dB) of a sample, seen with this grain."""
+def glint(db, *distances):
+    """Return the field of a mirror or a bead, from distances to it in widths at half height."""
+    return 10 ** (db / 20) * 0.25 ** sum(np.square(distance) for distance in distances)
+
+
+def image(rng, db, grain, looks=1, display=None, in_db=False, coherent=0):
+    """Return (noisy, truth, resolved power in dB) of a sample, seen with this grain.
+
+    `coherent` is a field without speckle, as the device resolves it. The truth is without it.
+    """
     display, margin = display or Display(0, 1, 0, -99, False), 16
     power = np.pad(10 ** (db / 10), margin, "edge").astype("f4")
     axial = _window(len(power), grain[0], True)[:, None]
@@ -127,7 +135,8 @@ def image(rng, db, grain, looks=1, display=None, in_db=False):
 
     def look():
         spectrum = fft.fft2(white() * np.sqrt(power)) * lateral + white() * power.size**0.5
-        return abs(fft.ifft2(spectrum * axial))[margin:-margin, margin:-margin] ** 2 + 1e-12
+        field = fft.ifft2(spectrum * axial)[margin:-margin, margin:-margin]
+        return abs(field + coherent) ** 2 + 1e-12
 
     spread = fft.fft2(abs(fft.ifft2(axial * lateral)) ** 2)
     mean = 1 + np.maximum(fft.ifft2(fft.fft2(power.astype(float)) * spread).real, 0)

@@ -19,6 +19,8 @@ _THICK = 9  # rows; whatever is thinner is judged as a line
 _RAISED_DB = 4.5  # over the floor, from which a part is the sample's
 _SMOOTH = 0.75  # of the speckle's steps, under which a part has none of its own
 _ALIKE_DB = 3  # by which a still sample may be darker than the brightest that has speckle
+_MIRROR_DB = 17  # over the floor; only a blocked frame can show that so bright a line is stray
+_ZERO_DELAY = 50  # the line at zero delay begins in this part of the rows, at the top
 _F = np.float32
 _NEPERS = _F(np.log(10) / 10)  # of power, in 1 dB
 
@@ -35,6 +37,8 @@ class Survey:
         The steps between A-scans, over those that speckle would have at that level.
     floor, error
         The noise's level, and the scatter of a block's mean in it, in dB.
+    grain
+        The speckle's axial grain, in rows.
     dark
         Where there is no sample.
     air
@@ -45,6 +49,7 @@ class Survey:
     roughness: Float
     floor: float
     error: float
+    grain: float
     dark: Mask
     air: Mask
 
@@ -65,9 +70,15 @@ class Survey:
         error = max(quantile(twists, 0.5) / 1.35, 0.01)
         sample = _sample(db, smooth, roughness, floor, error)
         lasts = running_mean(sample, 7) > 0.5  # even a thin surface does, in that smoothed picture
+        lasts |= _mirrors(db, floor)
         top = np.where(lasts.any(0), lasts.argmax(0), len(db) + _MARGIN)
         air = np.arange(len(db))[:, None] < ndimage.minimum_filter1d(top, 3) - _MARGIN
-        return cls(db, roughness, floor, error, ~sample, air)
+        return cls(db, roughness, floor, error, form.grain_px[0], ~sample, air)
+
+
+def zero_delay_rows(rows: int) -> int:
+    """Return how many of a scan's first rows may hold the line at zero delay."""
+    return rows // _ZERO_DELAY + 1
 
 
 def quantile(values: np.ndarray, share: float) -> float:
@@ -79,6 +90,13 @@ def added_db(stray_db: np.ndarray, under_db: np.ndarray) -> np.ndarray:
     """Return what stray light adds to a signal so far over the noise, from what it adds to that."""
     stray = np.expm1(np.clip(stray_db, -20, 200) * _NEPERS)
     return np.asarray(np.log1p(stray * np.exp(-np.maximum(under_db, 0) * _NEPERS)) / _NEPERS)
+
+
+def _mirrors(db: Float, floor: float) -> Mask:
+    """Return where a surface is too bright to be taken for stray light, however thin and level."""
+    bright, top = db > floor + _MIRROR_DB, zero_delay_rows(len(db))
+    bright[: top + int(bright[top:].any(1).argmin())] = False
+    return np.asarray(bright)
 
 
 def _sample(db: Float, smooth: Float, roughness: Float, floor: float, error: float) -> Mask:

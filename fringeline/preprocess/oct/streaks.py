@@ -23,6 +23,8 @@ _STRETCHES = 6  # of the air from top to bottom, each with its own share of a st
 _WEAKEST = 0.25  # of the mean, that the top one and all but one other must have
 _EVEN = 0.3  # of what it adds to an A-scan's brighter half, that a streak adds to the darker
 _ONE_PITCH = 0.25  # of the power down an A-scan; coarse speckle has half as much in one wave
+_LATE = 5.0  # the log of the odds, from which an A-scan's top is plain air and not a streak
+_RIPPLE = 9  # rows, over which speckle and a streak's own fringes are averaged to measure them
 _F = np.float32
 
 
@@ -65,12 +67,13 @@ def find_streaks(level: Float, form: ScanForm, survey: Survey) -> tuple[np.ndarr
     flank = np.maximum(uneven[columns], uneven[columns + 2]) > np.abs(height)
     found = (dark.sum(0) >= _FEWEST) & even & ~flank
     found &= np.minimum(shares[0], np.sort(shares, 0)[1]) > _WEAKEST
+    streak = _between(heights, place)
+    found &= ~_starts_late(columns, excess, streak, dark)
     under = running_mean(beside, 3) - _F(survey.floor)
     bright = under > _DARK_DB + height
     flickers = (height < 0) | ((bright.sum(0) >= _FEWEST) & (_mean(excess, bright) > 0.6 * height))
-    in_air = _between(heights.clip(0), place)
     added = np.where(
-        flickers, height, added_db(in_air, np.where(dark & (under < _DARK_DB), 0, under))
+        flickers, height, added_db(streak.clip(0), np.where(dark & (under < _DARK_DB), 0, under))
     )
     return columns[found], (added[:, found] * per_db).astype(np.float32)
 
@@ -107,6 +110,22 @@ def _between(heights: Float, place: np.ndarray) -> Float:
     at = (place - 0.5).clip(0, _STRETCHES - 1.001).astype(np.float32)
     upper, lower = (np.take_along_axis(heights, at.astype(np.intp) + n, 0) for n in (0, 1))
     return np.asarray(upper + (at - np.floor(at)) * (lower - upper))
+
+
+def _starts_late(columns: np.ndarray, excess: Float, streak: Float, dark: Mask) -> Mask:
+    """Return whether each A-scan has plain air above what raises it, as a wall has.
+
+    For each row at which it may start, the odds are taken that the rows above hold nothing, against
+    that they hold a streak. Neighbours are judged together.
+    """
+    begins = np.diff(columns, prepend=-2) > 1
+    lacks, whole = (
+        np.add.reduceat(dark * streak * part, np.flatnonzero(begins), 1)
+        for part in (streak - excess, streak)
+    )
+    noise = _RIPPLE * np.square(running_mean(lacks, _RIPPLE)).sum(0) / (whole.sum(0) + 1e-9)
+    odds = (lacks - whole / 2).cumsum(0).max(0) / (noise + 1e-9)
+    return np.asarray(odds > _LATE)[begins.cumsum() - 1]
 
 
 def _is_even(own: Float, beside: Float, spread: Float, dark: Mask, grain: float) -> Mask:

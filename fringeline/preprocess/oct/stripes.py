@@ -10,15 +10,16 @@ import numpy as np
 from scipy import ndimage
 
 from fringeline.common.arrays import Float, Mask
-from fringeline.preprocess.oct.air import Survey, added_db, quantile
+from fringeline.preprocess.oct.air import Survey, added_db, quantile, zero_delay_rows
 from fringeline.preprocess.oct.running import running_mean, running_median
+from fringeline.preprocess.oct.speckle import variance_of_mean
 
 _BASELINE = 61  # rows; the air's own level is their median
 _SHOWS, _PROVES = 2.5, 4.0  # standard errors
 _TELLING_DB = 3  # over the air; a fainter line has the noise's speckle in any case
 _REFLECTOR_DB = 14  # from which a line may as well be a coverslip or a mirror
 _OUTSHINES_DB = 6  # and is, if it stands this far over the third brightest
-_ZERO_DELAY = 50  # the line at zero delay lies in this part of the rows, at the top
+_FLICKER_DB = 3.0  # RMS, by which a real fixed pattern's flanks sway as its neighbours flicker
 _NARROW = 11  # rows, of which a line in the sample takes under half
 _BROAD = 31  # rows, over which the sample's own layers are looked at
 _SMOOTH = 0.85  # of the sample's speckle, under which a line in it has none of its own
@@ -67,6 +68,7 @@ def find_stripes(survey: Survey, stack_db: Float) -> Float:
         )
         under[part] = np.where(survey.air[part], 0, near - air_db[part, None])
         out[rows] = added_db(heights[rows, None], under[rows])
+        out = _down_to(air_db, out, survey)
     inside = survey.air.sum(1) == 0
     out[inside] += _lines_in_sample(survey, stack_db, inside)[inside, None]
     return out
@@ -82,7 +84,13 @@ def known_stripes(survey: Survey, blocked_db: Float) -> Float:
     under = 10 * np.log10(
         1 + (10 ** (np.minimum(over, 100) / 10) - 1) * 10 ** (heights[:, None] / 10)
     )
-    return added_db(heights[:, None], under).astype(np.float32)
+    return _down_to(profile - heights, added_db(heights[:, None], under), survey)
+
+
+def _down_to(floor_db: Float, lines: Float, survey: Survey) -> Float:
+    """Limit what is taken from each block, so that none ends further under the floor than noise."""
+    room = np.maximum(survey.db - floor_db[:, None] + survey.error, 0)
+    return np.minimum(lines, room, dtype=np.float32)
 
 
 def _lines_in_air(survey: Survey) -> tuple[Float, Float]:
@@ -100,8 +108,10 @@ def _lines_in_air(survey: Survey) -> tuple[Float, Float]:
         return heights, air_db
     labels, _ = ndimage.label(shows & (over > _TELLING_DB / 2))
     stray, real = _judge(survey, labels, over, roughness, ~shows)
-    top = np.arange(rows) <= len(heights) // _ZERO_DELAY
+    top = np.arange(rows) < zero_delay_rows(len(heights))
     real[labels[top]] = False
+    real |= _wander(survey, labels, over)
+    stray &= ~real
     # A faint line cannot be judged by itself. It goes where brighter ones have shown the fault.
     goes = stray[labels] if not stray[labels[~top]].any() else shows
     kept = ndimage.maximum_filter1d(real[labels], 5)
@@ -113,11 +123,12 @@ def _judge(
     survey: Survey, labels: np.ndarray, over: Float, roughness: Float, plain: Mask
 ) -> tuple[Mask, Mask]:
     """Return, by label, which lines are shown to be stray, and which to be real."""
-    rows, weights = labels.size, np.where(labels > 0, over, 0)
+    weights = np.where(labels > 0, over, 0)
     total = np.bincount(labels, weights) + 1e-9
     np.maximum.at(peak := np.zeros(total.size, over.dtype), labels, over)
     usual = quantile(roughness[plain] if plain.any() else roughness, 0.5) + 1e-9
-    error = max(quantile(np.abs(np.diff(roughness)), 0.5) / usual, 0.02)
+    apart = min(int(np.ceil(survey.grain)), roughness.size // 2)  # nearer rows share their speckle
+    error = max(quantile(np.abs(roughness[apart:] - roughness[:-apart]), 0.5) / usual, 0.02)
     # Steady light over noise follows Rice's law, whose contrast falls as the light rises.
     steady = np.maximum(10 ** (np.minimum(over, 100) / 10) - 1, 0) / 1.5
     expected, seen = (
@@ -129,17 +140,32 @@ def _judge(
     stray = (seen < np.minimum(between, 1 - _PROVES * error)) & (peak > _TELLING_DB)
     # Where the air between the lines has steady light too, it is smoother than speckle.
     real = seen * min(usual, 1) > np.maximum(between, expected + _SHOWS * error)
-    # A line that tilts by a row or two brightens from one side to the other.
-    air, db = survey.air[:rows], survey.db[:rows]
-    across = np.linspace(-0.5, 0.5, air.shape[1])
-    across = air * (across - (air @ across / air.sum(1))[:, None])
-    moment = np.square(across).sum(1) + 1e-9
-    change = np.abs((across * db).sum(1)) / moment - _SHOWS * survey.error / np.sqrt(moment)
-    real |= np.bincount(labels, weights * change) / total > np.maximum(peak, 2 * _TELLING_DB) / 2
     third = np.sort(np.append(peak[1:], (0, 0, 0)))[-3]
     real |= peak > max(_REFLECTOR_DB, third + _OUTSHINES_DB)
     stray[0] = real[0] = False
     return stray, real
+
+
+def _wander(survey: Survey, labels: np.ndarray, over: Float) -> Mask:
+    """Return, by label, which lines tilt or bend more than the noise explains.
+
+    A line that moves down gains on its lower flank what it loses on the upper.
+    """
+    air, db = survey.air[: labels.size], survey.db[: labels.size]
+    labels = np.where(labels, labels, ndimage.maximum_filter1d(labels, 3))
+    member = (labels == np.arange(labels.max() + 1)[:, None]).astype(np.float32)
+    slope = np.gradient(over)
+    flanks = member * slope
+    seen = np.square(flanks) @ air  # (lines, blocks): how well each block shows a shift
+    moved = flanks @ (air * (db - (air * db).sum(1, keepdims=True) / air.sum(1, keepdims=True)))
+    # A tilt and a bend, without the part that a mere offset would explain.
+    shapes = np.linspace(-1, 1, air.shape[1]) ** np.array([1, 2])[:, None, None]
+    total = seen.sum(1, keepdims=True) + 1e-9
+    shapes = shapes - (shapes * seen).sum(2, keepdims=True) / total
+    size = ((shapes * moved).sum(2) ** 2 / ((shapes**2 * seen).sum(2) + 1e-9)).sum(0) ** 0.5
+    error = survey.error * (variance_of_mean(survey.grain, (1, 1, -1, -1)) / 4) ** 0.5
+    wander = size > np.maximum(_PROVES * error, _FLICKER_DB * air.shape[1] ** 0.5)
+    return np.asarray(np.r_[False, wander[1:]])
 
 
 def _lines_in_sample(survey: Survey, stack: Float, inside: Mask) -> Float:
