@@ -20,6 +20,7 @@ _SMALLEST = 8  # px a side
 _FEWEST = 4  # tiles
 _CLIPPED = 0.004  # the share of the pixels at the lowest value, from which that is a black level
 _MORE_OVER = 0.055  # in speckle in dB, the share of the pixels over that mean less that under it
+_FOR_SKEW = 300_000  # pixels, which give the skewness to about 0.05
 _IN_DB = -0.4  # of skewness; a display gamma of 0.25 leaves -0.1
 _AVERAGED = (8, -0.35), (12, -0.75)  # contrasts, and the skewness over which each shows that
 _MIXED = 1.5  # speckle and noise together, over the noise's part in them, where that still shows
@@ -171,13 +172,14 @@ def _skew(tiles: Tiles, black: float | None, grain: float) -> float | None:
 
     A count cares neither for edges nor for how strong the speckle is from place to place.
     """
-    pixels = tiles.pixels(0, tiles.means.size, 8 * MANY)
+    rows = tiles.scan[:: -(-tiles.scan.size // _FOR_SKEW)]
     lag = min(beyond_grain(grain), tiles.scan.shape[1] // 6)
-    bend = pixels.values - (pixels.beside(1, -lag) + pixels.beside(1, lag)) / 2
-    if (
-        black is not None
-    ):  # they are chosen by other pixels than their own, which would bend the law
-        far = np.minimum(pixels.beside(1, -2 * lag), pixels.beside(1, 2 * lag))
+    first, left, middle, right, last = (
+        rows[:, n * lag : rows.shape[1] - (4 - n) * lag] for n in range(5)
+    )
+    bend = middle - (left + right) / 2
+    if black is not None:  # chosen by other pixels than their own, which would bend the law
+        far = np.minimum(first, last)
         bend = bend[far > black + 2 * np.nanmean(np.abs(bend))]
     over, under = np.count_nonzero(bend > 0), np.count_nonzero(bend < 0)
     if over + under < 3 * SOME:

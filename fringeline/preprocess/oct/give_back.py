@@ -11,8 +11,9 @@ from fringeline.common.compiled import inner_loop
 from fringeline.common.smoothing import local_mean
 from fringeline.preprocess.oct.form import ScanForm
 from fringeline.preprocess.oct.grid import LARGEST, Grid
-from fringeline.preprocess.oct.lines import give_back_lines
+from fringeline.preprocess.oct.lines import give_back_bars, give_back_lines, removed_cells
 from fringeline.preprocess.oct.points import find_points, give_back_points
+from fringeline.preprocess.oct.pores import give_back_pores
 from fringeline.preprocess.oct.speckle import blackness
 
 _POWER_CHANCE = 2.0  # times the speckle's variance, that its mean over 5 x 5 bins may reach
@@ -43,8 +44,11 @@ def give_back(
     if form.averaged:  # fully developed speckle has dark spikes that would pass for too much power
         _give_back_power(noisy, denoised, grid.noise)
     rougher = give_back_lines(noisy, denoised, grid.noise, grid.grain)
-    points = find_points(level, form, grid, noisy, denoised, centre, rougher)
+    points = find_points(level, form, grid, denoised, centre, rougher)
+    cells = removed_cells(noisy, denoised)
+    give_back_bars(cells, denoised, grid.noise, grid.grain)
     out = keep_brightness(level, form, grid, noisy, denoised, centre)
+    give_back_pores(level, out, cells, form, grid, rougher)
     give_back_points(level, out, points, form, grid)
     if not -LARGEST < noisy.min() <= noisy.max() < LARGEST:  # the network has not seen how far
         np.copyto(out, level, where=np.abs(level - _F(centre)) > LARGEST * grid.unit)

@@ -60,6 +60,11 @@ class Grid:
     def shape(self) -> Shape:
         return -(-self.frame[0] // self.bins[0]), -(-self.frame[1] // self.bins[1])
 
+    @property
+    def arms(self) -> Shape:
+        """The pixels between the samples on which a spot is judged, as they were before pairing."""
+        return self.bins[0], (self.bins[1] + 1) // 2
+
     def shrink(self, level: Float, multiple: int = 1) -> tuple[Float, float]:
         """Return the bins in units about a centre, mirrored up to a multiple, and that centre."""
         rows, columns = self.shape

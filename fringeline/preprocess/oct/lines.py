@@ -12,19 +12,22 @@ import numpy as np
 from fringeline.common.arrays import Float, Index
 from fringeline.common.compiled import inner_loop, kernel
 from fringeline.common.parallel import split_if_large
-from fringeline.preprocess.oct.speckle import variance_of_mean
+from fringeline.preprocess.oct.speckle import ramp, variance_of_mean
 
-_LEVELS = 7  # of lengths, from 2 columns to 128
-_LONGEST = 1 << _LEVELS
-_GAUGE = 3  # the level whose sums show the speckle's strength
-_NEAR = 20  # rows on each side, over which they do
-_SEARCHED = 5  # the first level whose sums are free enough of speckle's dark spikes
+# A line of level n is 2**n columns long. The three levels are the one whose sums show the speckle's
+# strength, the first whose sums are free enough of speckle's dark spikes, and the last.
+_Levels = tuple[int, int, int]
+_LAYERS: _Levels = 3, 5, 7
+_BARS: _Levels = 2, 3, 6  # in cells; from 32 rows to 256
+CELL = 4  # rows that are averaged before anything is searched for along depth
+_NEAR = 20  # rows on each side, over which the speckle's strength is taken
 _RISE = 80  # rows over a line's length, at most, and no more than one in each column
 _SIDE = 0.4  # the weight of the rows above and beneath a line
 _REACH = 3  # rows on each side of a line that may come back with it
 _MOST = 1024  # lines in each strip
 # In standard deviations: chance reaches the first now and then, and the second hardly ever.
 _STRAIGHT, _TRACED = (4.9, 5.6), (3.7, 4.8)
+_ENDS = 3.0  # standard deviations, by which a part must explain a line better than its whole
 _LACKING = 1.5, 3.5  # an edge that lacks less would gain little but speckle
 _TALL = 2.0, 3.0  # speckles; a surface's slope is worth that speckle
 _TRACE = 20  # columns on each side, along which an edge is followed
@@ -53,39 +56,95 @@ def give_back_lines(
     (strips, rows) float32 array
         For equal strips of columns, how many times stronger than stated the speckle was found.
     """
-    count = -(-noisy.shape[1] // _LONGEST)
+    least = noise * _spread(*grain)
+    spreads = _give_back_straight(noisy, denoised, least, _LAYERS)
+    _follow_edges(noisy, denoised, spreads, _F(noise))
+    return np.asarray(spreads / _F(least))
+
+
+def removed_cells(noisy: Float, denoised: Float) -> Float:
+    """Return the mean of what was removed in each `CELL` rows, as (columns, cells)."""
+    cells = np.empty((noisy.shape[1], len(noisy) // CELL), np.float32)
+    _fill_cells(noisy, denoised, np.empty((16, len(cells)), np.float32), cells)
+    return cells
+
+
+def give_back_bars(cells: Float, denoised: Float, noise: float, grain: tuple[float, float]) -> None:
+    """Do as `give_back_lines` for the lines that run along depth, from the `removed_cells`."""
+    if cells.size:
+        bars = np.zeros_like(cells)
+        _give_back_straight(cells, bars, noise * _spread(*grain[::-1]) / CELL**0.5, _BARS)
+        _add_cells(bars, denoised)
+
+
+def _spread(across: float, along: float) -> float:
+    """Return the standard deviation of one step's part in a line's sum, for speckle of 1."""
+    variance = variance_of_mean(along, (1,) * 16) / 16
+    return float(variance * variance_of_mean(across, (_SIDE, 1, _SIDE))) ** 0.5
+
+
+def _give_back_straight(noisy: Float, denoised: Float, least: float, levels: _Levels) -> Float:
+    """Return each strip's spread in each row. Real tissue has more than its grain explains."""
+    count = -(-noisy.shape[1] >> levels[2])
     cuts = np.arange(count + 1) * noisy.shape[1] // count
-    # Of one column's part in a long sum. Real tissue has more than its speckle's grain explains.
-    least = noise**2 * variance_of_mean(grain[1], (1,) * 16) / 16
-    least *= variance_of_mean(grain[0], (_SIDE, 1, _SIDE))
-    spreads = np.full((count, len(noisy)), least**0.5, np.float32)
+    spreads = np.full((count, len(noisy)), least, np.float32)
 
     def work(first: int, last: int) -> None:
-        _search(noisy, denoised, cuts[first : last + 1], spreads[first:last])
+        _search(noisy, denoised, cuts[first : last + 1], spreads[first:last], levels)
 
     split_if_large(work, count, noisy.size)
-    _follow_edges(noisy, denoised, spreads, _F(noise))
-    return np.asarray(spreads / _F(least**0.5))
+    return spreads
+
+
+@inner_loop
+def _fill_cells(noisy: Float, denoised: Float, band: Float, cells: Float) -> None:
+    """Turning a `band` of cells at a time keeps the writes together in the cache."""
+    for first in range(0, cells.shape[1], len(band)):
+        count = min(len(band), cells.shape[1] - first)
+        for k in range(count):
+            a, b, target = noisy[CELL * (first + k) :], denoised[CELL * (first + k) :], band[k]
+            for x in range(target.size):
+                total = _F(0)
+                for j in range(CELL):
+                    total += a[j, x] - b[j, x]
+                target[x] = total / _F(CELL)
+        for x in range(len(cells)):
+            column = cells[x, first:]
+            for k in range(count):
+                column[k] = band[k, x]
+
+
+@inner_loop
+def _add_cells(cells: Float, denoised: Float) -> None:
+    for x in range(len(cells)):
+        column, size = cells[x], _F(0)
+        for k in range(column.size):
+            size += abs(column[k])
+        for y in range(CELL * column.size if size else 0):
+            denoised[y, x] += column[y // CELL]
 
 
 @kernel
-def _search(noisy: Float, denoised: Float, cuts: np.ndarray, spreads: Float) -> None:
-    rows = len(noisy)
-    sums = np.empty((2, 2 * _LONGEST, rows + 2 * _RISE), np.float32)
+def _search(
+    noisy: Float, denoised: Float, cuts: np.ndarray, spreads: Float, levels: _Levels
+) -> None:
+    (gauge, searched, last), rows = levels, len(noisy)
+    longest = 1 << last
+    sums = np.empty((2, 2 * longest, rows + 2 * _RISE), np.float32)
     sums[:, :, :_RISE] = sums[:, :, rows + _RISE :] = 0
     found, best = np.empty((_MOST, 5), np.float32), np.zeros(rows + 2, np.float32)
-    path, means = np.empty(_LONGEST, np.int32), np.empty(2 * _REACH + 1, np.float32)
+    path, means = np.empty(longest, np.int32), np.empty(2 * _REACH + 1, np.float32)
     for k in range(cuts.size - 1):
         left, width, count = cuts[k], cuts[k + 1] - cuts[k], 0
         _pairs(noisy, denoised, left, width, sums[1], sums[0])
-        for level in range(2, _LEVELS + 1):
+        for level in range(2, last + 1):
             out = sums[1 - level % 2]
-            for block in range(_LONGEST >> level):
+            for block in range(longest >> level):
                 _join(sums[level % 2], out, level, block, best[1:-1])
-                if level >= _SEARCHED:
+                if level >= searched:
                     count = _note(out, level, block, width, best, spreads[k], found, count)
-            if level == _GAUGE:
-                _gauge(out, width, best[1:-1], spreads[k])
+            if level == gauge:
+                _gauge(out, level, width, best[1:-1], spreads[k])
         for at in np.argsort(-found[:count, 0], kind="mergesort"):
             first, length, top, rise = found[at, 1], found[at, 2], found[at, 3], found[at, 4]
             line = path[: min(int(length), width - int(first))]
@@ -95,12 +154,8 @@ def _search(noisy: Float, denoised: Float, cuts: np.ndarray, spreads: Float) -> 
             size = _measure(noisy, denoised, left + int(first), line, False, means) / spread
             # The sums of halves only come near a straight line, and may have fitted it better.
             size = max(size, min(found[at, 0], size + _F(0.5)))
-            _paint(denoised, left + int(first), line, False, means, _ramp(size, _STRAIGHT))
-
-
-@inner_loop
-def _ramp(size: float, limits: tuple[float, float]) -> np.float32:
-    return _F(min(max((size - limits[0]) / (limits[1] - limits[0]), 0), 1))
+            share = ramp(size, _STRAIGHT)
+            _paint_carrier(noisy, denoised, left + int(first), line, means, spread, share)
 
 
 @inner_loop
@@ -111,7 +166,7 @@ def _pairs(noisy: Float, denoised: Float, left: int, width: int, spare: Float, o
         a, b = noisy[y, left:], denoised[y, left:]
         for k in range(width // 2):
             spare[k, _RISE + y] = a[2 * k] + a[2 * k + 1] - b[2 * k] - b[2 * k + 1]
-    for k in range(_LONGEST // 2):
+    for k in range(len(out) // 4):
         above, here, below = spare[k, _RISE - 1 :], spare[k, _RISE:], spare[k, _RISE + 1 :]
         target, within = out[k, _RISE:], k < width // 2
         for y in range(rows):
@@ -141,21 +196,23 @@ def _join(halves: Float, out: Float, level: int, block: int, best: Float) -> Non
 
 
 @inner_loop
-def _gauge(sums: Float, width: int, sizes: Float, spread: Float) -> None:
+def _gauge(sums: Float, level: int, width: int, sizes: Float, spread: Float) -> None:
     """Raise each row's `spread` to what the short sums near it show."""
-    most, blocks, rows = _rises(_GAUGE), width >> _GAUGE, spread.size
+    most, blocks, rows = _rises(level), width >> level, spread.size
     for y in range(rows):
         sizes[y] = 0
     for block in range(blocks):
-        level = sums[block * (2 * most + 1) + most, _RISE:]
+        flat = sums[block * (2 * most + 1) + most, _RISE:]
         for y in range(rows):
-            sizes[y] += abs(level[y])
-    gain = _F(1.3 / np.sqrt(1 << _GAUGE) / max(blocks, 1))  # 1.25 for a normal law
-    for y in range(rows):
-        near, total = sizes[max(y - _NEAR, 0) : y + _NEAR + 1], _F(0)
-        for k in range(near.size):
-            total += near[k]
-        spread[y] = max(spread[y], gain * total / near.size)
+            sizes[y] += abs(flat[y])
+    gain = _F(1.3 / np.sqrt(1 << level) / max(blocks, 1))  # 1.25 for a normal law
+    total = 0.0
+    for y in range(-_NEAR, rows):
+        total += sizes[y + _NEAR] if y + _NEAR < rows else 0
+        total -= sizes[y - _NEAR - 1] if y > _NEAR else 0
+        if y >= 0:
+            near = min(y + _NEAR + 1, rows) - max(y - _NEAR, 0)
+            spread[y] = max(spread[y], gain * _F(total) / _F(near))
 
 
 @inner_loop
@@ -201,9 +258,9 @@ def _follow_edges(noisy: Float, denoised: Float, spreads: Float, noise: np.float
                 spread = spreads[middle * len(spreads) // columns, y]
                 size = _measure(noisy, denoised, first, line, True, means) / spread
                 strong = _F(1) - _F(1) / (_F(1) + (step / _F(_STRONG)) ** 4)
-                shown = max(strong, _ramp(size + _PER_STEP * step, _TRACED))
+                shown = max(strong, ramp(size + _PER_STEP * step, _TRACED))
                 near = guide[max(y - 2 * _REACH, 0) : y + 2 * _REACH + 1, middle]
-                wanted = max(_ramp(size, _LACKING), _ramp(float(np.ptp(near) / noise), _TALL))
+                wanted = max(ramp(size, _LACKING), ramp(float(np.ptp(near) / noise), _TALL))
                 _paint(denoised, first, line, True, means, shown * wanted)
 
 
@@ -264,6 +321,38 @@ def _measure(
     for j in range(means.size):
         means[j] *= min(_F(_REACH + 0.3 - abs(j - _REACH)) / _F(1.3), _F(1)) / weights
     return largest / np.sqrt(squares)
+
+
+@inner_loop
+def _paint_carrier(
+    noisy: Float,
+    denoised: Float,
+    first: int,
+    path: Index,
+    means: Float,
+    spread: np.float32,
+    share: np.float32,
+) -> None:
+    """Paint the part of a measured line that carries it, so that none is drawn past its end."""
+    if not share:
+        return
+    mean = means[_REACH] + _F(_SIDE) * (means[_REACH - 1] + means[_REACH + 1])
+    best, run, start, found = _F(0), _F(0), 0, (0, path.size)
+    for x in range(path.size):
+        lacks = _F(0)
+        for y in range(max(path[x] - 1, 0), min(path[x] + 2, len(noisy))):
+            weight = _F(1) if y == path[x] else _F(_SIDE)
+            lacks += weight * (noisy[y, first + x] - denoised[y, first + x])
+        run += lacks / mean - _F(1)
+        if run <= 0:
+            run, start = _F(0), x + 1
+        elif run > best:
+            best, found = run, (start, x + 1)
+    count = found[1] - found[0]
+    gain = (best + count) ** 2 / count - path.size
+    start, end = found if gain * mean**2 > (_ENDS * spread) ** 2 else (0, path.size)
+    _measure(noisy, denoised, first + start, path[start:end], False, means)
+    _paint(denoised, first + start, path[start:end], False, means, share)
 
 
 @inner_loop

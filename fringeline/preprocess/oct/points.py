@@ -1,38 +1,37 @@
 """Give small, bright scatterers their height back, which any wider mean takes from them.
 
-Candidates are found among the bins, and judged on the pixels, in a cross of five.
+Each bin's brightest pixel is a candidate. It is judged in a cross of five, and by itself.
 """
 
 import numpy as np
 
-from fringeline.common.arrays import Float
+from fringeline.common.arrays import Float, Shape
 from fringeline.common.compiled import inner_loop, kernel
 from fringeline.preprocess.oct.form import ScanForm
 from fringeline.preprocess.oct.grid import Grid
-from fringeline.preprocess.oct.speckle import blackness, correlation, depth_when_clipped
+from fringeline.preprocess.oct.speckle import SKEW, blackness, correlation, depth_when_clipped, ramp
 
 _DOWN, _ACROSS = 4, 3  # bins from a point to the ground round it
 _CHANCE = 4.8  # standard deviations that noise of a normal law reaches among so many points
 _PER_SKEW = 2.0, 3.5  # by which that moves for each unit of negative and of positive skewness
 _CERTAIN = 1.15  # times as far out
-_DILUTED = 0.65  # the least share of its height that a point has in its bins
+_CERTAIN_ALONE = 0.98, 1.07  # the same for one pixel, whose law falls off faster
+_DEVELOPED = -0.9, -0.8  # skewnesses: under the first is one look's, and the second is two looks'
+_BRIGHTEST = 0.25  # of a cross's height, by which its brightest pixel is higher if they are unlike
+_AROUND = 1.2  # grains from a reflector, where its own light has gone
+_WIDE = 0.2, 0.35  # of its height, that a ring round a point has if it is more than one reflector
 _OWN = 0.6, 1.3  # speckles over the ground, between which a pixel becomes the point's own
 _ROUGH = 1.15  # times the stated speckle, that the measured one may be by chance
 _LEAST = 0.35  # speckles that a point needs over a ground that is all black
 # In bins: the height that chance reaches, the speckle, black, and how far under it the noise lies.
 _Bar = tuple[np.float32, np.float32, np.float32, np.float32]
 _CROSS = np.array([(0, 0), (-1, 0), (1, 0), (0, -1), (0, 1)])
+_RING = np.array([(y, x) for y in (-1, 0, 1) for x in (-1, 0, 1) if y or x])
 _F = np.float32
 
 
 def find_points(
-    level: Float,
-    form: ScanForm,
-    grid: Grid,
-    noisy: Float,
-    denoised: Float,
-    centre: float,
-    rougher: Float,
+    level: Float, form: ScanForm, grid: Grid, denoised: Float, centre: float, rougher: Float
 ) -> Float:
     """Find the places that stand further over the ground on all sides than speckle ever does.
 
@@ -42,44 +41,54 @@ def find_points(
         The scan's level.
     form, grid
         The scan's.
-    noisy, denoised, centre
-        What `Grid.shrink` gave, and the denoised bins.
+    denoised, centre
+        The denoised bins, and the centre that `Grid.shrink` gave.
     rougher
         What `give_back_lines` gave.
 
     Returns
     -------
-    (n, 5) float32 array
-        Each point's row and A-scan, how certain it is from 0 to 1, the ground's level, and the
-        share of the usual height that it needed.
+    (n, 6) float32 array
+        Each point's row and A-scan, how certain its cross is from 0 to 1, the ground's level, the
+        share of the usual height that it needed, and how certain it is to be a lone reflector.
     """
-    cross = _CROSS * _arms(grid)
+    cross = _CROSS * grid.arms
     apart = cross[:, None] - cross
     alike = correlation(form.grain_px[0], apart[..., 0]) * correlation(
         form.grain_px[1], apart[..., 1]
     )
-    share = float(alike.mean()) ** 0.5
-    chance = form.speckle * share * (_CHANCE + _PER_SKEW[form.skew > 0] * form.skew * share)
+    chance, alone = (_chance(form, share) for share in (float(alike.mean()) ** 0.5, 1))
     black = _F(-np.inf if form.black_level is None else (form.black_level - centre) / grid.unit)
     speckle = _F(form.speckle / grid.unit)
     bar = _F(chance / grid.unit), speckle, black, speckle * _F(depth_when_clipped(form.black_share))
-    points = _candidates(noisy, denoised, bar)
-    strips = points[:, 1].astype(int) * len(rougher) // noisy.shape[1]
+    least = _F(min(1 + _BRIGHTEST * (1 - alike.mean()), alone / chance))
+    bins = denoised[: grid.shape[0]]
+    points = _candidates(level, bins, grid.bins, _F(centre), _F(1 / grid.unit), bar, least)
+    strips = points[:, 1].astype(int) * len(rougher) // denoised.shape[1]
     points[:, 4] *= np.maximum(rougher[strips, points[:, 0].astype(int)] / _ROUGH, 1)
-    points[:, 3] = points[:, 3] * grid.unit + centre
-    _judge(level, points, cross, *grid.bins, _F(chance))
-    return np.asarray(points[points[:, 2] > 0])
+    points[:, 3::2] = points[:, 3::2] * grid.unit + centre
+    ring = _RING * [max(round(_AROUND * grain), 2) for grain in form.grain_px]
+    _judge(level, points, cross, ring, *grid.bins, _F(chance), _F(alone))
+    return np.asarray(points[points[:, 2] + points[:, 5] > 0])
 
 
 def give_back_points(
     level: Float, denoised: Float, points: Float, form: ScanForm, grid: Grid
 ) -> None:
-    """Give each point's bright pixels their mean level, in a denoised scan and in place."""
-    _give_back(level, denoised, points, *_arms(grid), _F(form.speckle))
+    """Give each point's bright pixels their level back, in a denoised scan and in place.
+
+    A bead of several grains has speckle, so they get their mean. A lone reflector has nothing to
+    average, and its pixels stay as they were measured.
+    """
+    speckle, reach = _F(form.speckle), (round(grain) for grain in form.grain_px)
+    _give_back(level, denoised, points, *grid.arms, speckle, False)
+    _give_back(level, denoised, points, *reach, speckle, True)
 
 
-def _arms(grid: Grid) -> tuple[int, int]:
-    return grid.bins[0], (grid.bins[1] + 1) // 2
+def _chance(form: ScanForm, share: float) -> float:
+    """Return the height that a mean of pixels reaches by chance, with this share of the speckle."""
+    skew = min(form.skew, float(np.interp(form.skew, (*_DEVELOPED, 1), (SKEW, _DEVELOPED[1], 1))))
+    return form.speckle * share * (_CHANCE + _PER_SKEW[skew > 0] * skew * share)
 
 
 @inner_loop
@@ -90,29 +99,52 @@ def _needed(ground: np.float32, bar: _Bar) -> np.float32:
 
 
 @kernel
-def _candidates(noisy: Float, denoised: Float, bar: _Bar) -> Float:
-    rows, columns = noisy.shape
-    found, count = np.empty((noisy.size // 8 + columns, 5), np.float32), 0
-    heights, high = np.empty(columns, np.float32), np.empty(columns, np.bool_)
+def _candidates(
+    level: Float,
+    denoised: Float,
+    bins: Shape,
+    centre: np.float32,
+    gain: np.float32,
+    bar: _Bar,
+    least: np.float32,
+) -> Float:
+    rows, columns = denoised.shape
+    found, count = np.empty((denoised.size // 8 + columns, 6), np.float32), 0
+    heights, high = np.full(columns, -np.inf, np.float32), np.empty(columns, np.bool_)
     for y in range(rows):
-        if count + columns <= len(found):
-            _mark(noisy, denoised, y, bar, heights, high)
-            count = _note(denoised, y, bar, heights, high, found, count)
+        row = y * bins[0] + bins[0] // 2
+        if count + columns <= len(found) and row < len(level):
+            _peaks(level[row], bins[1], centre, gain, heights)
+            if _mark(denoised[y], bar, least, heights, high):
+                count = _note(denoised, y, bar, least, heights, high, found, count)
     return found[:count]
 
 
 @inner_loop
-def _mark(
-    noisy: Float, denoised: Float, y: int, bar: _Bar, heights: Float, high: np.ndarray
-) -> None:
-    """Fill `heights` with a row's means over three rows, and mark those over the ground beside."""
-    above, here, below = noisy[max(y - 1, 0)], noisy[y], noisy[min(y + 1, len(noisy) - 1)]
-    for x in range(heights.size):
-        heights[x] = _F(0.5) * here[x] + _F(0.25) * (above[x] + below[x])
-    left, middle, right = denoised[y], heights[_ACROSS:], denoised[y, 2 * _ACROSS :]
+def _peaks(row: Float, across: int, centre: np.float32, gain: np.float32, heights: Float) -> None:
+    """Fill `heights` with each bin's brightest pixel in a row, in the bins' unit."""
+    count = row.size // across
+    if across == 2:  # a fixed stride is vectorised
+        for x in range(count):
+            a, b = row[2 * x], row[2 * x + 1]
+            heights[x] = ((a if a > b else b) - centre) * gain
+    else:
+        for x in range(count):
+            peak = row[across * x]
+            for k in range(1, across):
+                peak = max(peak, row[across * x + k])
+            heights[x] = (peak - centre) * gain
+
+
+@inner_loop
+def _mark(left: Float, bar: _Bar, least: np.float32, heights: Float, high: np.ndarray) -> int:
+    """Mark and count the bins of a row whose peaks stand over the ground beside."""
+    middle, right, count = heights[_ACROSS:], left[2 * _ACROSS :], 0
     for x in range(heights.size - 2 * _ACROSS):
         ground = _F(0.5) * (left[x] + right[x])
-        high[x] = middle[x] - ground > _F(_DILUTED) * _needed(ground, bar)
+        high[x] = middle[x] - ground > least * _needed(ground, bar)
+        count += high[x]
+    return count
 
 
 @inner_loop
@@ -120,6 +152,7 @@ def _note(
     denoised: Float,
     y: int,
     bar: _Bar,
+    least: np.float32,
     heights: Float,
     high: np.ndarray,
     found: Float,
@@ -133,58 +166,88 @@ def _note(
             x, b = a + _ACROSS, a + 2 * _ACROSS
             ground = max(here[a] + here[b], above[x] + below[x])
             ground = _F(0.5) * max(ground, above[a] + below[b], above[b] + below[a])
-            if heights[x] - ground > _F(_DILUTED) * _needed(ground, bar):
+            if heights[x] - ground > least * _needed(ground, bar):
                 found[count, 0], found[count, 1], found[count, 3] = y, x, ground
                 found[count, 4] = _needed(ground, bar) / bar[0]
+                found[count, 5] = _highest_round(denoised, y, x)
                 count += 1
     return count
 
 
 @inner_loop
+def _highest_round(denoised: Float, y: int, x: int) -> np.float32:
+    """Return the highest ground round a bin. A bright grain of a thin, bent layer has some."""
+    top, bottom, highest = max(y - _DOWN, 0), min(y + _DOWN, len(denoised) - 1), _F(-1e30)
+    for row in range(top, bottom + 1):
+        highest = max(highest, denoised[row, x - _ACROSS], denoised[row, x + _ACROSS])
+    for column in range(x - _ACROSS, x + _ACROSS):
+        highest = max(highest, denoised[top, column], denoised[bottom, column])
+    return highest
+
+
+@inner_loop
 def _judge(
-    level: Float, points: Float, cross: np.ndarray, down: int, across: int, chance: np.float32
+    level: Float,
+    points: Float,
+    cross: np.ndarray,
+    ring: np.ndarray,
+    down: int,
+    across: int,
+    chance: np.float32,
+    alone: np.float32,
 ) -> None:
     """Move each candidate from its bin to that bin's brightest cross, and say how certain it is."""
-    rows, columns = level.shape
     for point in points:
-        y, left, highest = int(point[0]) * down + down // 2, int(point[1]) * across, _F(-1e30)
-        for x in range(left, min(left + across, columns) if y < rows else left):
-            total = _F(0)
-            for k in range(len(cross)):
-                row, column = (
-                    min(max(y + cross[k, 0], 0), rows - 1),
-                    min(x + cross[k, 1], columns - 1),
-                )
-                total += level[row, column] - point[3]
-            if total > highest:
-                highest, point[0], point[1] = total, y, x
-        over = highest / (len(cross) * chance * point[4]) - _F(1)
-        point[2] = min(max(over / _F(_CERTAIN - 1), _F(0)), _F(1))
+        y, left = int(point[0]) * down + down // 2, int(point[1]) * across
+        highest, peak, at = _F(-1e30), _F(-1e30), left
+        for x in range(left, left + across):
+            height = _mean(level, y, x, cross) - point[3]
+            if height > highest:
+                highest, point[0], point[1] = height, y, x
+            if level[y, x] - point[3] > peak:
+                peak, at = level[y, x] - point[3], x
+        point[2] = ramp(highest / (chance * point[4]), (1.0, _CERTAIN))
+        point[5] = ramp(
+            (peak + point[3] - point[5]) / (alone - chance + chance * point[4]), _CERTAIN_ALONE
+        )
+        point[5] *= _F(1) - ramp((_mean(level, y, at, ring) - point[3]) / peak, _WIDE)
+
+
+@inner_loop
+def _mean(level: Float, y: int, x: int, offsets: np.ndarray) -> np.float32:
+    total = _F(0)
+    for k in range(len(offsets)):
+        row = min(max(y + offsets[k, 0], 0), len(level) - 1)
+        total += level[row, min(max(x + offsets[k, 1], 0), level.shape[1] - 1)]
+    return total / _F(len(offsets))
 
 
 @inner_loop
 def _give_back(
-    level: Float, denoised: Float, points: Float, down: int, across: int, usual: np.float32
+    level: Float,
+    denoised: Float,
+    points: Float,
+    down: int,
+    across: int,
+    usual: np.float32,
+    lone: bool,
 ) -> None:
     for point in points:
         speckle = usual * point[4]
-        row, column, sure, ground = int(point[0]), int(point[1]), point[2], point[3]
+        row, column, sure, ground = int(point[0]), int(point[1]), point[5 if lone else 2], point[3]
+        if not sure:
+            continue
         top, bottom = max(row - down, 0), min(row + down + 1, level.shape[0])
         left, right = max(column - across, 0), min(column + across + 1, level.shape[1])
         total, weights = _F(0), _F(1e-9)
         for y in range(top, bottom):
             for x in range(left, right):
-                own = _own(level[y, x] - ground, speckle)
+                own = ramp((level[y, x] - ground) / speckle, _OWN)
                 total, weights = total + own * (level[y, x] - ground), weights + own
         for y in range(top, bottom):
             for x in range(left, right):
                 # As much of a pixel's own value stays as speckle cannot explain.
                 apart = level[y, x] - ground - total / weights
-                wanted = level[y, x] - min(max(apart, -speckle), speckle)
-                share = sure * _own(level[y, x] - ground, speckle)
+                wanted = level[y, x] - (0 if lone else min(max(apart, -speckle), speckle))
+                share = sure * ramp((level[y, x] - ground) / speckle, _OWN)
                 denoised[y, x] += share * (wanted - denoised[y, x])
-
-
-@inner_loop
-def _own(height: np.float32, speckle: np.float32) -> np.float32:
-    return min(max((height / speckle - _F(_OWN[0])) / _F(_OWN[1] - _OWN[0]), _F(0)), _F(1))

@@ -41,6 +41,12 @@ def blackness(height: np.float32) -> np.float32:
     return min(max(np.float32(1) - np.float32(4) * height, np.float32(0)), np.float32(1))
 
 
+@kernel
+def ramp(size: float, limits: tuple[float, float]) -> np.float32:
+    """Return how certain a finding is: 0 up to the first limit, and 1 from the second."""
+    return np.float32(min(max((size - limits[0]) / (limits[1] - limits[0]), 0), 1))
+
+
 def beyond_grain(grain_px: float) -> int:
     """Return a distance in px at which two pixels have their own speckle."""
     return round(1.5 * grain_px) + 1

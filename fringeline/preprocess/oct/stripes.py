@@ -153,11 +153,11 @@ def _wander(survey: Survey, labels: np.ndarray, over: Float) -> Mask:
     """
     air, db = survey.air[: labels.size], survey.db[: labels.size]
     labels = np.where(labels, labels, ndimage.maximum_filter1d(labels, 3))
-    member = (labels == np.arange(labels.max() + 1)[:, None]).astype(np.float32)
-    slope = np.gradient(over)
-    flanks = member * slope
-    seen = np.square(flanks) @ air  # (lines, blocks): how well each block shows a shift
-    moved = flanks @ (air * (db - (air * db).sum(1, keepdims=True) / air.sum(1, keepdims=True)))
+    starts = np.searchsorted(np.maximum.accumulate(labels), np.arange(labels.max()) + 1)
+    flanks = air * np.where(labels, np.gradient(over), 0)[:, None]
+    change = db - ((air * db).sum(1) / air.sum(1))[:, None]
+    # As (lines, blocks): how well a shift would show, and how much of one does.
+    seen, moved = (np.add.reduceat(flanks * part, starts) for part in (flanks, change))
     # A tilt and a bend, without the part that a mere offset would explain.
     shapes = np.linspace(-1, 1, air.shape[1]) ** np.array([1, 2])[:, None, None]
     total = seen.sum(1, keepdims=True) + 1e-9
@@ -165,7 +165,7 @@ def _wander(survey: Survey, labels: np.ndarray, over: Float) -> Mask:
     size = ((shapes * moved).sum(2) ** 2 / ((shapes**2 * seen).sum(2) + 1e-9)).sum(0) ** 0.5
     error = survey.error * (variance_of_mean(survey.grain, (1, 1, -1, -1)) / 4) ** 0.5
     wander = size > np.maximum(_PROVES * error, _FLICKER_DB * air.shape[1] ** 0.5)
-    return np.asarray(np.r_[False, wander[1:]])
+    return np.asarray(np.r_[False, wander])
 
 
 def _lines_in_sample(survey: Survey, stack: Float, inside: Mask) -> Float:

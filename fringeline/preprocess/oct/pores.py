@@ -1,0 +1,180 @@
+"""Give small, dark spots their depth back, which a denoiser takes for speckle's dark spikes.
+
+Those spikes are deep in dB but narrow, so the mean power of a few grains is never far under that of
+the ground. It follows a gamma law, against which a disc is held.
+"""
+
+from functools import lru_cache
+
+import numpy as np
+
+from fringeline.common.arrays import Float
+from fringeline.common.compiled import inner_loop, kernel
+from fringeline.preprocess.oct.form import ScanForm
+from fringeline.preprocess.oct.grid import Grid
+from fringeline.preprocess.oct.lines import CELL
+from fringeline.preprocess.oct.speckle import SPECKLE_DB, correlation, ramp, variance_of_mean
+
+_RADII = 2.3, 3.2, 4.2  # samples, which are pixels unless the grain is coarse
+_SHIFT = 2  # samples, by which a disc may lie beside its candidate
+_REACH = int(_RADII[-1]) + _SHIFT
+_GROUND = 8  # samples from a pore to the ground round it
+_RIM = 2.5  # samples beyond a disc, over which a pore fades out
+_CANDIDATE = 3.2  # standard deviations that were removed from 2 cells by 3 bins
+_AT_RIM = 2  # grains that lie partly within a disc; all of them must be dark too
+_ODDS = 11.5, 13.5  # their log: chance reaches the first about once in a frame, the second never
+_NEPERS = SPECKLE_DB * np.log(10) / 10  # of power, in one speckle
+_F = np.float32
+
+
+def give_back_pores(
+    level: Float, denoised: Float, cells: Float, form: ScanForm, grid: Grid, rougher: Float
+) -> None:
+    """Darken a denoised scan, in place, where a spot has less light than speckle ever has.
+
+    Parameters
+    ----------
+    level, denoised : (depth, A-scans) float32 arrays
+        The scan's level before and after denoising.
+    cells
+        What `removed_cells` gave.
+    form, grid
+        The scan's.
+    rougher
+        What `give_back_lines` gave.
+    """
+    down = variance_of_mean(grid.grain[0], (1 / CELL,) * 2 * CELL)
+    spread = grid.noise * (down * variance_of_mean(grid.grain[1], (1, 1, 1))) ** 0.5
+    found = _candidates(cells, rougher, _F(-_CANDIDATE * spread))
+    found[:, :2] = found[:, :2] * grid.bins + (0, grid.bins[1] // 2)
+    grain = form.grain_px[0] / grid.arms[0], form.grain_px[1] / grid.arms[1]
+    # On a scale of its own the denoised level is that of the mean, which lies over the mean level.
+    lift = np.euler_gamma / _NEPERS * form.speckle * (form.zero is None)
+    _judge(level, denoised, found, grid.arms, _F(_NEPERS / form.speckle), _F(lift), *_discs(*grain))
+
+
+@lru_cache(16)
+def _discs(down: float, across: float) -> tuple[np.ndarray, np.ndarray, Float]:
+    """Return the samples from the middle outwards, and each disc's number of them and of grains."""
+    offsets = np.indices((2 * _REACH + 1,) * 2).reshape(2, -1).T - _REACH
+    offsets = offsets[np.argsort(np.hypot(*offsets.T), kind="stable")]
+    counts = np.searchsorted(np.hypot(*offsets.T), _RADII)
+    apart = offsets[:, None] - offsets
+    alike = correlation(down, apart[..., 0]) * correlation(across, apart[..., 1])
+    return (
+        offsets,
+        counts,
+        np.array([1 / alike[:n, :n].mean() + _AT_RIM for n in counts], np.float32),
+    )
+
+
+@kernel
+def _candidates(cells: Float, rougher: Float, limit: np.float32) -> Float:
+    """Return the row, the bin and the roughness of each darkest window of 2 cells by 3 bins."""
+    found, count = np.empty((cells.size // 32, 3), np.float32), 0
+    sums = np.zeros((3, cells.shape[1]), np.float32)
+    for x in range(len(cells) - 2):
+        _sum_windows(cells, x, sums[x % 3])
+        count = _note(sums, x, rougher[x * len(rougher) // len(cells)], limit, found, count)
+    return found[:count]
+
+
+@inner_loop
+def _sum_windows(cells: Float, x: int, out: Float) -> None:
+    a, b, c = cells[x], cells[x + 1], cells[x + 2]
+    for k in range(out.size - 1):
+        out[k] = a[k] + b[k] + c[k] + a[k + 1] + b[k + 1] + c[k + 1]
+
+
+@inner_loop
+def _note(sums: Float, x: int, rough: Float, limit: np.float32, found: Float, count: int) -> int:
+    """Add the candidates about bin `x`, from the last three columns of sums."""
+    before, here, after, low = sums[(x + 1) % 3], sums[(x + 2) % 3], sums[x % 3], 0
+    for k in range(here.size):
+        low += here[k] < limit
+    for k in range(1, here.size - 1 if low else 0):
+        if here[k] < limit and here[k] < limit * rough[(k + 1) * CELL] and count < len(found):
+            lowest = min(before[k], here[k - 1]) > here[k] <= min(after[k], here[k + 1])
+            found[count, 0], found[count, 1] = (k + 1) * CELL, x
+            found[count, 2] = rough[(k + 1) * CELL]
+            count += lowest
+    return count
+
+
+@kernel
+def _judge(
+    level: Float,
+    denoised: Float,
+    found: Float,
+    arms: tuple[int, int],
+    gain: np.float32,
+    lift: np.float32,
+    offsets: np.ndarray,
+    counts: np.ndarray,
+    grains: Float,
+) -> None:
+    power = np.empty((2 * _REACH + 1, 2 * _REACH + 1), np.float32)
+    down, across = arms
+    for spot in found:
+        y, x, dy, dx = int(spot[0]), int(spot[1]), _GROUND * down, _GROUND * across
+        if not (dy <= y < len(level) - dy and dx <= x < level.shape[1] - dx):
+            continue
+        # A dark layer, a shadow or an edge goes on in one direction at least.
+        ground = _F(np.inf)
+        for a, b in ((0, dx), (dy, 0), (dy, dx), (dy, -dx)):
+            ground = min(ground, (denoised[y + a, x + b] + denoised[y - a, x - b]) / _F(2) + lift)
+        for i in range(len(power)):
+            for j in range(len(power)):
+                value = level[y + (i - _REACH) * down, x + (j - _REACH) * across]
+                power[i, j] = np.exp(min(gain * (value - ground), _F(10)))
+        odds, i, j, radius = _darkest(power, offsets, counts, grains)
+        odds /= spot[2] ** 2
+        if odds > _ODDS[0]:
+            _deepen(level, denoised, y + i * down, x + j * across, arms, radius, ramp(odds, _ODDS))
+
+
+@inner_loop
+def _darkest(
+    power: Float, offsets: np.ndarray, counts: np.ndarray, grains: Float
+) -> tuple[float, int, int, float]:
+    """Return the log of the odds against speckle, the shift and the radius of the best disc."""
+    best = 0.0, 0, 0, 0.0
+    for i in range(-_SHIFT, _SHIFT + 1):
+        for j in range(-_SHIFT, _SHIFT + 1):
+            total, first = _F(0), 0
+            for disc in range(len(_RADII)):
+                for k in range(first, counts[disc]):
+                    total += power[_REACH + i + offsets[k, 0], _REACH + j + offsets[k, 1]]
+                first = counts[disc]
+                mean = total / first + 1e-9
+                if mean > 0.5:  # and no larger disc can be dark
+                    break
+                odds = grains[disc] * (mean - 1 - np.log(mean))
+                if odds > best[0]:
+                    best = odds, i, j, _RADII[disc]
+    return best
+
+
+@inner_loop
+def _deepen(
+    level: Float,
+    denoised: Float,
+    row: int,
+    column: int,
+    arms: tuple[int, int],
+    radius: float,
+    sure: np.float32,
+) -> None:
+    """Fit a disc with a soft rim to what is still missing, and add it."""
+    down, across = int((radius + _RIM) * arms[0]), int((radius + _RIM) * arms[1])
+    total = squares = 0.0
+    for painting in (False, True):
+        for y in range(max(row - down, 0), min(row + down + 1, len(level))):
+            for x in range(max(column - across, 0), min(column + across + 1, level.shape[1])):
+                away = np.hypot((y - row) / arms[0], (x - column) / arms[1])
+                weight = min(max((radius + _RIM - away) / (_RIM + 1), 0), 1) ** 2
+                if painting:
+                    denoised[y, x] += sure * weight * min(total / squares, 0)
+                else:
+                    total += weight * (level[y, x] - denoised[y, x])
+                    squares += weight * weight
