@@ -27,7 +27,9 @@ _REACH = 3  # rows on each side of a line that may come back with it
 _MOST = 1024  # lines in each strip
 # In standard deviations: chance reaches the first now and then, and the second hardly ever.
 _STRAIGHT, _TRACED = (4.9, 5.6), (3.7, 4.8)
-_ENDS = 3.0  # standard deviations, by which a part must explain a line better than its whole
+_ENDS = 0.5  # the log of the odds, from which a line is taken to end before its block does
+_TRIMS = 3  # each finds the ends anew, from the mean between the last
+_UNEVEN = 2.0  # standard errors of the variance along a line, beyond which it is not speckle's
 _LACKING = 1.5, 3.5  # an edge that lacks less would gain little but speckle
 _TALL = 2.0, 3.0  # speckles; a surface's slope is worth that speckle
 _TRACE = 20  # columns on each side, along which an edge is followed
@@ -134,6 +136,7 @@ def _search(
     sums[:, :, :_RISE] = sums[:, :, rows + _RISE :] = 0
     found, best = np.empty((_MOST, 5), np.float32), np.zeros(rows + 2, np.float32)
     path, means = np.empty(longest, np.int32), np.empty(2 * _REACH + 1, np.float32)
+    lacks = np.empty(longest, np.float32)
     for k in range(cuts.size - 1):
         left, width, count = cuts[k], cuts[k + 1] - cuts[k], 0
         _pairs(noisy, denoised, left, width, sums[1], sums[0])
@@ -154,8 +157,11 @@ def _search(
             size = _measure(noisy, denoised, left + int(first), line, False, means) / spread
             # The sums of halves only come near a straight line, and may have fitted it better.
             size = max(size, min(found[at, 0], size + _F(0.5)))
-            share = ramp(size, _STRAIGHT)
-            _paint_carrier(noisy, denoised, left + int(first), line, means, spread, share)
+            if size > _STRAIGHT[0]:
+                start, end = _carrier(noisy, denoised, left + int(first), line, spread, lacks)
+                part, column = line[start:end], left + int(first) + start
+                _measure(noisy, denoised, column, part, False, means)
+                _paint(denoised, column, part, False, means, ramp(size, _STRAIGHT))
 
 
 @inner_loop
@@ -324,35 +330,47 @@ def _measure(
 
 
 @inner_loop
-def _paint_carrier(
-    noisy: Float,
-    denoised: Float,
-    first: int,
-    path: Index,
-    means: Float,
-    spread: np.float32,
-    share: np.float32,
-) -> None:
-    """Paint the part of a measured line that carries it, so that none is drawn past its end."""
-    if not share:
-        return
-    mean = means[_REACH] + _F(_SIDE) * (means[_REACH - 1] + means[_REACH + 1])
-    best, run, start, found = _F(0), _F(0), 0, (0, path.size)
+def _carrier(
+    noisy: Float, denoised: Float, first: int, path: Index, spread: np.float32, lacks: Float
+) -> tuple[int, int]:
+    """Return the start and the end of the stretch that carries a line. A row of spots has none."""
     for x in range(path.size):
-        lacks = _F(0)
+        lacks[x] = 0
         for y in range(max(path[x] - 1, 0), min(path[x] + 2, len(noisy))):
             weight = _F(1) if y == path[x] else _F(_SIDE)
-            lacks += weight * (noisy[y, first + x] - denoised[y, first + x])
-        run += lacks / mean - _F(1)
+            lacks[x] += weight * (noisy[y, first + x] - denoised[y, first + x]) / spread
+    start, end = 0, path.size
+    for _ in range(_TRIMS):
+        skip, count = _likeliest(lacks[start:end])
+        start, end = start + skip, start + skip + count
+    mean, count = _mean(lacks[start:end]), end - start
+    excess = _F(-1)
+    for x in range(start, end):
+        excess += (lacks[x] - mean) ** 2 / _F(count)
+    uneven = excess > max(_UNEVEN * np.sqrt(2 / count), mean * mean / 2)
+    return start, start if uneven else end
+
+
+@inner_loop
+def _likeliest(lacks: Float) -> tuple[int, int]:
+    """Return the start and the length of the stretch that lies nearer the mean than 0."""
+    mean = _mean(lacks)
+    best, run, start, found = _F(0), _F(0), 0, (0, lacks.size)
+    for x in range(lacks.size):
+        run += mean * (lacks[x] - mean / _F(2))  # the log of the odds
         if run <= 0:
             run, start = _F(0), x + 1
         elif run > best:
-            best, found = run, (start, x + 1)
-    count = found[1] - found[0]
-    gain = (best + count) ** 2 / count - path.size
-    start, end = found if gain * mean**2 > (_ENDS * spread) ** 2 else (0, path.size)
-    _measure(noisy, denoised, first + start, path[start:end], False, means)
-    _paint(denoised, first + start, path[start:end], False, means, share)
+            best, found = run, (start, x + 1 - start)
+    return found if best > lacks.size * mean * mean / 2 + _ENDS else (0, lacks.size)
+
+
+@inner_loop
+def _mean(values: Float) -> np.float32:
+    total = _F(0)
+    for x in range(values.size):
+        total += values[x]
+    return total / _F(values.size)
 
 
 @inner_loop
