@@ -12,7 +12,7 @@ from fringeline.common.smoothing import local_mean
 from fringeline.preprocess.oct.form import ScanForm
 from fringeline.preprocess.oct.grid import LARGEST, Grid
 from fringeline.preprocess.oct.lines import give_back_bars, give_back_lines, removed_cells
-from fringeline.preprocess.oct.points import find_points, give_back_points
+from fringeline.preprocess.oct.points import clear_lone, find_points, give_back_points
 from fringeline.preprocess.oct.pores import give_back_pores
 from fringeline.preprocess.oct.speckle import blackness
 
@@ -46,9 +46,10 @@ def give_back(
     rougher = give_back_lines(noisy, denoised, grid.noise, grid.grain)
     points = find_points(level, form, grid, denoised, centre, rougher)
     cells = removed_cells(noisy, denoised)
-    give_back_bars(cells, denoised, grid.noise, grid.grain)
+    clear_lone(cells, points, grid)
+    rougher_down = give_back_bars(cells, denoised, grid.noise, grid.grain)
     out = keep_brightness(level, form, grid, noisy, denoised, centre)
-    give_back_pores(level, out, cells, form, grid, rougher)
+    give_back_pores(level, out, cells, form, grid, (rougher, rougher_down))
     give_back_points(level, out, points, form, grid)
     if not -LARGEST < noisy.min() <= noisy.max() < LARGEST:  # the network has not seen how far
         np.copyto(out, level, where=np.abs(level - _F(centre)) > LARGEST * grid.unit)
@@ -114,5 +115,6 @@ def as_values(level: Float, denoised: Float, form: ScanForm) -> Float:
         after = np.exp(denoised - top)
         lost = np.exp(np.minimum(level - top, _F(40))).sum(dtype=float) - after.sum(dtype=float)
         # It is nearly all in the brightest parts, whose peaks any mean of logarithms lowers.
-        denoised += after * _F(np.clip(lost / np.vdot(after, after), -0.5, 0.5))
+        after *= denoised != level  # a pixel that stands as it was measured has lost nothing
+        denoised += after * _F(np.clip(lost / (np.vdot(after, after) + 1e-30), -0.5, 0.5))
     return form.value(denoised)

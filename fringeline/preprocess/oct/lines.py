@@ -1,10 +1,11 @@
-"""Give back the lines that a denoiser removed: thin layers, and the sharpness of edges.
+"""Give back the lines that a denoiser removed: thin layers, bars, and the sharpness of edges.
 
 Speckle averages to nothing along any line, so the mean of what was removed along one is the
 sample's. Straight lines are searched for, with sums of one length made from two of half that
 length, and must stand out far since there are so many. The edges that the denoised scan shows need
 no search and less proof, and are followed round their bends. Each line is measured on what is still
-missing, so nothing comes back twice.
+missing, so nothing comes back twice. Bars, which run along depth, are found by the same search on a
+turned copy.
 """
 
 import numpy as np
@@ -71,12 +72,17 @@ def removed_cells(noisy: Float, denoised: Float) -> Float:
     return cells
 
 
-def give_back_bars(cells: Float, denoised: Float, noise: float, grain: tuple[float, float]) -> None:
-    """Do as `give_back_lines` for the lines that run along depth, from the `removed_cells`."""
-    if cells.size:
-        bars = np.zeros_like(cells)
-        _give_back_straight(cells, bars, noise * _spread(*grain[::-1]) / CELL**0.5, _BARS)
-        _add_cells(bars, denoised)
+def give_back_bars(
+    cells: Float, denoised: Float, noise: float, grain: tuple[float, float]
+) -> Float:
+    """Do as `give_back_lines` for the lines that run along depth, from the `removed_cells`.
+
+    What it returns is for strips of rows, as (strips, columns).
+    """
+    bars, least = np.zeros_like(cells), noise * _spread(*grain[::-1]) / CELL**0.5
+    spreads = _give_back_straight(cells, bars, least, _BARS)
+    _add_cells(bars, denoised)
+    return np.asarray(spreads / _F(least))
 
 
 def _spread(across: float, along: float) -> float:
@@ -87,7 +93,7 @@ def _spread(across: float, along: float) -> float:
 
 def _give_back_straight(noisy: Float, denoised: Float, least: float, levels: _Levels) -> Float:
     """Return each strip's spread in each row. Real tissue has more than its grain explains."""
-    count = -(-noisy.shape[1] >> levels[2])
+    count = max(-(-noisy.shape[1] >> levels[2]), 1)
     cuts = np.arange(count + 1) * noisy.shape[1] // count
     spreads = np.full((count, len(noisy)), least, np.float32)
 
@@ -272,7 +278,10 @@ def _follow_edges(noisy: Float, denoised: Float, spreads: Float, noise: np.float
 
 @inner_loop
 def _trace(guide: Float, first: int, middle: int, row: int, path: Index) -> np.float32:
-    """Fill `path` with the rows of the edge through a pixel, and return its mean height."""
+    """Fill `path` with the rows of the edge through a pixel, and return its usual height.
+
+    It is taken as a mean of roots, which the rim of one bead or pore cannot carry alone.
+    """
     sign = _F(1) if guide[row + 1, middle] > guide[row - 1, middle] else _F(-1)
     path[middle - first], total = row, _F(0)
     for way, end in ((1, first + path.size), (-1, first - 1)):
@@ -283,9 +292,9 @@ def _trace(guide: Float, first: int, middle: int, row: int, path: Index) -> np.f
                 step = sign * (guide[near + 1, x] - guide[near - 1, x])
                 steepest, at = (step, near) if step > steepest else (steepest, at)
             path[x - first] = y = at
-            total += steepest
+            total += np.sqrt(max(steepest, _F(0)))
     _straighten(path)
-    return total / max(path.size - 1, 1)
+    return (total / _F(max(path.size - 1, 1))) ** 2
 
 
 @inner_loop

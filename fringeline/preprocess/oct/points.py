@@ -9,17 +9,26 @@ from fringeline.common.arrays import Float, Shape
 from fringeline.common.compiled import inner_loop, kernel
 from fringeline.preprocess.oct.form import ScanForm
 from fringeline.preprocess.oct.grid import Grid
-from fringeline.preprocess.oct.speckle import SKEW, blackness, correlation, depth_when_clipped, ramp
+from fringeline.preprocess.oct.lines import CELL
+from fringeline.preprocess.oct.speckle import (
+    blackness,
+    correlation,
+    depth_when_clipped,
+    ramp,
+    settled_skew,
+)
 
 _DOWN, _ACROSS = 4, 3  # bins from a point to the ground round it
 _CHANCE = 4.8  # standard deviations that noise of a normal law reaches among so many points
 _PER_SKEW = 2.0, 3.5  # by which that moves for each unit of negative and of positive skewness
 _CERTAIN = 1.15  # times as far out
-_CERTAIN_ALONE = 0.98, 1.07  # the same for one pixel, whose law falls off faster
-_DEVELOPED = -0.9, -0.8  # skewnesses: under the first is one look's, and the second is two looks'
+_CERTAIN_ALONE = 1.0, 1.05  # the same for one pixel, whose law falls off faster
 _BRIGHTEST = 0.25  # of a cross's height, by which its brightest pixel is higher if they are unlike
 _AROUND = 1.2  # grains from a reflector, where its own light has gone
-_WIDE = 0.2, 0.35  # of its height, that a ring round a point has if it is more than one reflector
+_WIDE = (
+    0.57,
+    0.68,
+)  # of its height, that a ring round a point reaches if it is more than one reflector
 _OWN = 0.6, 1.3  # speckles over the ground, between which a pixel becomes the point's own
 _ROUGH = 1.15  # times the stated speckle, that the measured one may be by chance
 _LEAST = 0.35  # speckles that a point needs over a ground that is all black
@@ -80,14 +89,22 @@ def give_back_points(
     A bead of several grains has speckle, so they get their mean. A lone reflector has nothing to
     average, and its pixels stay as they were measured.
     """
-    speckle, reach = _F(form.speckle), (round(grain) for grain in form.grain_px)
+    speckle, (down, across) = _F(form.speckle), map(round, form.grain_px)
     _give_back(level, denoised, points, *grid.arms, speckle, False)
-    _give_back(level, denoised, points, *reach, speckle, True)
+    _give_back(level, denoised, points, down, across, speckle, True)
+
+
+def clear_lone(cells: Float, points: Float, grid: Grid) -> None:
+    """Take the lone reflectors out of the `removed_cells`, since a column of them is no bar."""
+    rows, columns = (points[points[:, 5] > 0, :2] // grid.bins).astype(int).T
+    for y, x in _RING if rows.size and cells.size else ():
+        at = (columns + x).clip(0, len(cells) - 1), ((rows + y) // CELL).clip(0, cells.shape[1] - 1)
+        cells[at] = 0
 
 
 def _chance(form: ScanForm, share: float) -> float:
     """Return the height that a mean of pixels reaches by chance, with this share of the speckle."""
-    skew = min(form.skew, float(np.interp(form.skew, (*_DEVELOPED, 1), (SKEW, _DEVELOPED[1], 1))))
+    skew = settled_skew(form.skew)
     return form.speckle * share * (_CHANCE + _PER_SKEW[skew > 0] * skew * share)
 
 
@@ -201,7 +218,7 @@ def _judge(
         y, left = int(point[0]) * down + down // 2, int(point[1]) * across
         highest, peak, at = _F(-1e30), _F(-1e30), left
         for x in range(left, left + across):
-            height = _mean(level, y, x, cross) - point[3]
+            height = _mean_and_most(level, y, x, cross)[0] - point[3]
             if height > highest:
                 highest, point[0], point[1] = height, y, x
             if level[y, x] - point[3] > peak:
@@ -210,16 +227,19 @@ def _judge(
         point[5] = ramp(
             (peak + point[3] - point[5]) / (alone - chance + chance * point[4]), _CERTAIN_ALONE
         )
-        point[5] *= _F(1) - ramp((_mean(level, y, at, ring) - point[3]) / peak, _WIDE)
+        point[5] *= _F(1) - ramp((_mean_and_most(level, y, at, ring)[1] - point[3]) / peak, _WIDE)
 
 
 @inner_loop
-def _mean(level: Float, y: int, x: int, offsets: np.ndarray) -> np.float32:
-    total = _F(0)
+def _mean_and_most(
+    level: Float, y: int, x: int, offsets: np.ndarray
+) -> tuple[np.float32, np.float32]:
+    total, most = _F(0), _F(-1e30)
     for k in range(len(offsets)):
         row = min(max(y + offsets[k, 0], 0), len(level) - 1)
-        total += level[row, min(max(x + offsets[k, 1], 0), level.shape[1] - 1)]
-    return total / _F(len(offsets))
+        value = level[row, min(max(x + offsets[k, 1], 0), level.shape[1] - 1)]
+        total, most = total + value, max(most, value)
+    return total / _F(len(offsets)), most
 
 
 @inner_loop
@@ -250,4 +270,5 @@ def _give_back(
                 apart = level[y, x] - ground - total / weights
                 wanted = level[y, x] - (0 if lone else min(max(apart, -speckle), speckle))
                 share = sure * ramp((level[y, x] - ground) / speckle, _OWN)
-                denoised[y, x] += share * (wanted - denoised[y, x])
+                mixed = denoised[y, x] + share * (wanted - denoised[y, x])
+                denoised[y, x] = wanted if share == 1 else mixed

@@ -13,22 +13,36 @@ from fringeline.common.compiled import inner_loop, kernel
 from fringeline.preprocess.oct.form import ScanForm
 from fringeline.preprocess.oct.grid import Grid
 from fringeline.preprocess.oct.lines import CELL
-from fringeline.preprocess.oct.speckle import SPECKLE_DB, correlation, ramp, variance_of_mean
+from fringeline.preprocess.oct.speckle import (
+    SKEW,
+    SPECKLE_DB,
+    correlation,
+    ramp,
+    settled_skew,
+    variance_of_mean,
+)
 
 _RADII = 2.3, 3.2, 4.2  # samples, which are pixels unless the grain is coarse
 _SHIFT = 2  # samples, by which a disc may lie beside its candidate
 _REACH = int(_RADII[-1]) + _SHIFT
 _GROUND = 8  # samples from a pore to the ground round it
 _RIM = 2.5  # samples beyond a disc, over which a pore fades out
-_CANDIDATE = 3.2  # standard deviations that were removed from 2 cells by 3 bins
+_CANDIDATE = 2.8  # standard deviations that were removed from 2 cells by 3 bins
+_DARK = 3.6  # and that it must lie under the ground, with what the denoiser kept of it
 _AT_RIM = 2  # grains that lie partly within a disc; all of them must be dark too
 _ODDS = 11.5, 13.5  # their log: chance reaches the first about once in a frame, the second never
+_NORMAL = 0.2  # of one look's skewness, at which the gamma law is as good as a normal one
 _NEPERS = SPECKLE_DB * np.log(10) / 10  # of power, in one speckle
 _F = np.float32
 
 
 def give_back_pores(
-    level: Float, denoised: Float, cells: Float, form: ScanForm, grid: Grid, rougher: Float
+    level: Float,
+    denoised: Float,
+    cells: Float,
+    form: ScanForm,
+    grid: Grid,
+    rougher: tuple[Float, Float],
 ) -> None:
     """Darken a denoised scan, in place, where a spot has less light than speckle ever has.
 
@@ -41,16 +55,27 @@ def give_back_pores(
     form, grid
         The scan's.
     rougher
-        What `give_back_lines` gave.
+        What `give_back_lines` and `give_back_bars` gave.
     """
     down = variance_of_mean(grid.grain[0], (1 / CELL,) * 2 * CELL)
     spread = grid.noise * (down * variance_of_mean(grid.grain[1], (1, 1, 1))) ** 0.5
-    found = _candidates(cells, rougher, _F(-_CANDIDATE * spread))
+    found = _candidates(cells, rougher[0], _F(-_CANDIDATE * spread))
+    # A grain that is coarser than stated shows only in the sums along it.
+    row, column = found[:, :2].T.astype(int)
+    strips = row * len(rougher[1]) // (CELL * cells.shape[1] + 1)
+    found[:, 2] = np.maximum(found[:, 2], rougher[1][strips, column])
+    found[:, 3] *= grid.unit / 6
     found[:, :2] = found[:, :2] * grid.bins + (0, grid.bins[1] // 2)
     grain = form.grain_px[0] / grid.arms[0], form.grain_px[1] / grid.arms[1]
+    # Averaging takes speckle's skew away, and as much of its size in nepers.
+    share = max(settled_skew(form.skew) / SKEW, _NORMAL)
+    offsets, counts, grains = _discs(*grain)
+    # A normal law's tail is long, so it forgives less of an error in the grain.
+    grains = (grains / _F(share**2) + _F(_AT_RIM)) * _F(share**0.5)
     # On a scale of its own the denoised level is that of the mean, which lies over the mean level.
-    lift = np.euler_gamma / _NEPERS * form.speckle * (form.zero is None)
-    _judge(level, denoised, found, grid.arms, _F(_NEPERS / form.speckle), _F(lift), *_discs(*grain))
+    lift = np.euler_gamma / _NEPERS * share * form.speckle * (form.zero is None)
+    gain = _F(share * _NEPERS / form.speckle)
+    _judge(level, denoised, found, grid.arms, gain, _F(lift), offsets, counts, grains)
 
 
 @lru_cache(16)
@@ -64,14 +89,17 @@ def _discs(down: float, across: float) -> tuple[np.ndarray, np.ndarray, Float]:
     return (
         offsets,
         counts,
-        np.array([1 / alike[:n, :n].mean() + _AT_RIM for n in counts], np.float32),
+        np.array([1 / alike[:n, :n].mean() for n in counts], np.float32),
     )
 
 
 @kernel
 def _candidates(cells: Float, rougher: Float, limit: np.float32) -> Float:
-    """Return the row, the bin and the roughness of each darkest window of 2 cells by 3 bins."""
-    found, count = np.empty((cells.size // 32, 3), np.float32), 0
+    """Find the darkest windows of 2 cells by 3 bins.
+
+    Each has its row, its bin, the roughness there, and by how much its sum is short of `_DARK`.
+    """
+    found, count = np.empty((cells.size // 32, 4), np.float32), 0
     sums = np.zeros((3, cells.shape[1]), np.float32)
     for x in range(len(cells) - 2):
         _sum_windows(cells, x, sums[x % 3])
@@ -97,6 +125,7 @@ def _note(sums: Float, x: int, rough: Float, limit: np.float32, found: Float, co
             lowest = min(before[k], here[k - 1]) > here[k] <= min(after[k], here[k + 1])
             found[count, 0], found[count, 1] = (k + 1) * CELL, x
             found[count, 2] = rough[(k + 1) * CELL]
+            found[count, 3] = here[k] - limit * found[count, 2] * _F(_DARK / _CANDIDATE)
             count += lowest
     return count
 
@@ -121,8 +150,11 @@ def _judge(
             continue
         # A dark layer, a shadow or an edge goes on in one direction at least.
         ground = _F(np.inf)
-        for a, b in ((0, dx), (dy, 0), (dy, dx), (dy, -dx)):
+        for turn in range(-_GROUND, _GROUND + 2):
+            a, b = (turn * down, dx) if turn <= _GROUND else (dy, 0)
             ground = min(ground, (denoised[y + a, x + b] + denoised[y - a, x - b]) / _F(2) + lift)
+        if ground - lift - denoised[y, x] < spot[3]:
+            continue
         for i in range(len(power)):
             for j in range(len(power)):
                 value = level[y + (i - _REACH) * down, x + (j - _REACH) * across]
@@ -147,7 +179,7 @@ def _darkest(
                     total += power[_REACH + i + offsets[k, 0], _REACH + j + offsets[k, 1]]
                 first = counts[disc]
                 mean = total / first + 1e-9
-                if mean > 0.5:  # and no larger disc can be dark
+                if mean > 1 or grains[disc] * (1 - mean) ** 2 < 1:  # nor is a larger disc dark
                     break
                 odds = grains[disc] * (mean - 1 - np.log(mean))
                 if odds > best[0]:

@@ -8,6 +8,7 @@ from fringeline.common.compiled import kernel
 
 SPECKLE_DB = 5.57  # the standard deviation of fully developed speckle
 SKEW = -1.14  # and its skewness
+_LOOKS_SKEW = -0.9, -0.8  # as measured: one look's is under the first, two looks' over the second
 # Evenly likely values of it, in standard deviations about its mean.
 _POWERS = -np.log(1 - (np.arange(1000) + 0.5) / 1000)
 _VALUES = (np.log(_POWERS) - np.log(_POWERS).mean()) / np.log(_POWERS).std()
@@ -18,6 +19,11 @@ _HEIGHTS = _CLIPPED.mean(1) - _VALUES[::5]
 _FINE = 200  # entries for each standard deviation
 _STEP_BY_HEIGHT = np.interp((np.arange(5 * _FINE) + 0.5) / _FINE, _HEIGHTS[::-1], _STEPS[::-1])
 STEP = float(_STEPS[0])  # the mean absolute difference of two values, in standard deviations
+
+
+def settled_skew(measured: float) -> float:
+    """Return a skewness, or `SKEW` if it differs from that by no more than its measurement may."""
+    return float(np.interp(measured, (*_LOOKS_SKEW, 1), (SKEW, _LOOKS_SKEW[1], 1)))
 
 
 def step_when_clipped(share: np.ndarray) -> np.ndarray:

@@ -37,7 +37,9 @@ def find_zero(tiles: Tiles, lowest: float, black: float | None, stated: bool) ->
     """
     bands, floor = _bands(tiles, black), tiles.darker().values
     heights = np.array([_middle(band.values) for band in bands]) - lowest
-    lit = floor[floor > lowest] - lowest
+    # With little air the darker half is the sample's, and so high a zero would flatten the air.
+    darkest = bands[0].values if bands and black is None else floor
+    lit = darkest[darkest > lowest] - lowest
     nearest = _SOFT * float(np.median(lit) if lit.size else np.nanmax(tiles.scan) - lowest)
     if stated:
         return min(lowest, 0) - nearest
