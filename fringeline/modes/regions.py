@@ -74,6 +74,7 @@ class MeasureRegions(Stage):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self._atlas = Atlas(self.settings.mask, self.settings.regions)
+        self._nm = self.settings.nm_per_rad
         self._regions, self._keys = lru_cache(4)(self._lay_out), lru_cache(2)(self._name_numbers)
 
     @classmethod
@@ -97,8 +98,8 @@ class MeasureRegions(Stage):
     def _values(self, found: Summary, area: float, scaled: bool) -> list[float]:
         settings, sigma = self.settings, found.variance**0.5
         values = [found.trusted, found.mean, found.rms, found.peak_to_valley, sigma]
-        if nm := settings.nm_per_rad:
-            values += found.mean * nm, *(value * abs(nm) for value in values[2:])
+        if nm := self._nm:
+            values += [found.mean * nm] + [value * abs(nm) for value in values[2:]]
         values.append(area)
         if scaled and nm:
             summed = area / 1000 if found.trusted >= _ENOUGH else math.nan

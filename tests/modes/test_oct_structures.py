@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 from oct_bench import EMPTY_DB, Display, glint, image
+from scipy import ndimage
 
 from fringeline import Pipeline
+from fringeline.preprocess.oct.lines import give_back_bars, removed_cells
 from fringeline.simulate.bscans import spectra
 
 SHAPE = 256, 328
@@ -112,3 +114,12 @@ def test_coherent_beads_15_db_over_tissue_keep_their_contrast(grain, exponent, r
     display = Display(exponent, 1, 0, -99, False)
     noisy = image(rng, np.where(Y > 35, 20, EMPTY_DB), grain, display=display, coherent=beads)[0]
     assert 0.85 < kept(noisy, (AWAY == 0) & (Y > 45), (AWAY > 12) & (Y > 45)) < 1.05
+
+
+def test_no_bars_are_drawn_into_speckle_that_is_coarser_than_the_airs(rng):
+    removed = rng.standard_normal((1024, 1000), "f4")
+    coarse = ndimage.gaussian_filter(removed, (1.2, 0.8))
+    removed[(tissue := np.arange(1024) % 256 > 200)] = coarse[tissue] / coarse.std()
+    denoised = np.zeros_like(removed)
+    give_back_bars(removed_cells(removed, denoised), denoised, 1, (1, 1))
+    assert ndimage.label(abs(denoised) > 0.2, np.ones((3, 3)))[1] <= 1

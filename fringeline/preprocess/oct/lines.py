@@ -13,6 +13,7 @@ import numpy as np
 from fringeline.common.arrays import Float, Index
 from fringeline.common.compiled import inner_loop, kernel
 from fringeline.common.parallel import split_if_large
+from fringeline.common.smoothing import local_mean
 from fringeline.preprocess.oct.speckle import ramp, variance_of_mean
 
 # A line of level n is 2**n columns long. The three levels are the one whose sums show the speckle's
@@ -37,6 +38,8 @@ _TRACE = 20  # columns on each side, along which an edge is followed
 _FAINT, _STRONG = 0.12, 0.4  # steps in speckles a row: one that is followed, and one that is sure
 _PER_STEP = 7  # standard deviations of proof that an edge's own step stands for
 _WAVERS = 0.8  # rows RMS
+_BLOCK = 16  # columns, in three of which the speckle at one depth is measured
+_NORMAL_RMS = 1.25  # of a normal law, over its mean size; a bar sways that size less
 _F = np.float32
 
 
@@ -80,9 +83,26 @@ def give_back_bars(
     What it returns is for strips of rows, as (strips, columns).
     """
     bars, least = np.zeros_like(cells), noise * _spread(*grain[::-1]) / CELL**0.5
-    spreads = _give_back_straight(cells, bars, least, _BARS)
-    _add_cells(bars, denoised)
+    rougher = _rougher_at_depth(cells, least)
+    spreads = _give_back_straight(cells / rougher, bars, least, _BARS)
+    _add_cells(bars * rougher, denoised)
     return np.asarray(spreads / _F(least))
+
+
+def _rougher_at_depth(cells: Float, least: float) -> Float:
+    """Return by how much short lines along depth scatter more than `least`, round each cell.
+
+    Real tissue has coarser speckle than the air above it, and a bar's search spans both.
+    """
+    runs = cells[:, :-1] + cells[:, 1:]
+    sums = runs[1:-1] + _F(_SIDE) * (runs[:-2] + runs[2:])
+    if not sums.size:
+        return np.ones_like(cells)
+    starts = np.arange(0, len(sums), _BLOCK)
+    sizes = np.add.reduceat(np.abs(sums), starts) / np.diff(starts, append=len(sums))[:, None]
+    ratio = local_mean(sizes, 1) * _F(_NORMAL_RMS / 2**0.5 / least)
+    ratio = np.pad(np.maximum(ratio, 1), ((0, 0), (0, 1)), "edge")
+    return ratio[np.minimum(np.arange(len(cells)) // _BLOCK, len(ratio) - 1)]
 
 
 def _spread(across: float, along: float) -> float:
