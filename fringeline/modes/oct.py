@@ -1,6 +1,6 @@
 """The mode `oct`: B-scans as a device shows them."""
 
-from fringeline.modes.alarms import RaiseAlarms
+from fringeline.modes import scan_results, scanning
 from fringeline.modes.cleaning import Notch, Stripes, StripeSettings
 from fringeline.modes.scans import (
     DenoiseScan,
@@ -10,7 +10,7 @@ from fringeline.modes.scans import (
     real,
     scan_outputs,
 )
-from fringeline.modes.shared import check_fits, note_scale
+from fringeline.modes.shared import check_fits
 from fringeline.pipeline.mode import Mode, register
 from fringeline.pipeline.settings import BackgroundSettings
 from fringeline.pipeline.stage import Setup, Stage, Work
@@ -24,7 +24,7 @@ class ReadScan(Stage):
 
     def __call__(self, work: Work) -> None:
         work.result.arrays["bscan"] = real(work.frame)
-        note_scale(work, self.settings.size_um() or work.pixel_um)
+        self.settings.note(work, *work.pixel_um or (None, None))
 
 
 class KnownStripeSettings(StripeSettings, BackgroundSettings):
@@ -44,5 +44,6 @@ class KnownStripes(Stripes):
         check_fits(work.frame, self.blocked)
 
 
-_STAGES = ReadScan, ExamineAnyScale, Notch, KnownStripes, DenoiseScan, RaiseAlarms
+_CLEANING = ExamineAnyScale, Notch, KnownStripes, DenoiseScan
+_STAGES = ReadScan, *scanning.STAGES, *_CLEANING, *scan_results.STAGES
 register(Mode("oct", _STAGES, ("denoised",), streams.bscans, "scan"))

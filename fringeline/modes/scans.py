@@ -13,7 +13,7 @@ from fringeline.common.arrays import Float, Shape
 from fringeline.common.errors import FrameError, FringelineError
 from fringeline.common.layout import Output
 from fringeline.engine.families import Fen2n
-from fringeline.modes.shared import NON_FINITE, PixelSettings
+from fringeline.modes.shared import NON_FINITE, PixelSettings, note_scale
 from fringeline.pipeline.settings import NetworkSettings, Settings, setting
 from fringeline.pipeline.stage import OrderedStage, Stage, State, Work
 from fringeline.preprocess.oct.blank import filled, find_absent, missing
@@ -24,6 +24,7 @@ _DENOISERS = "fen2n-fast", "fen2n", "none"
 _MEASURE_EVERY = 128  # frames, if they do not change before
 # In a frame's scratch: its level, whether that was cleaned, the pixels filled in, and its form.
 LEVEL, CHANGED, _ABSENT, _FORM = "level", "changed", "absent", "form"
+FIELD = "field"  # there too, in a set of frames from spectra: the complex scan that `bscan` shows
 _AS_JSON = TypeAdapter(ScanForm)
 
 
@@ -50,12 +51,20 @@ def finite(background: np.ndarray | None) -> Float | None:
 class ScanScale(PixelSettings):
     depth_um: float | None = setting(None, "The depth that one row of a B-scan spans.", gt=0)
 
-    def check(self) -> None:
-        if bool(self.pixel_um) != bool(self.depth_um):
-            raise FringelineError("For OCT, pixel_um and depth_um go together.")
+    def note(
+        self, work: Work, depth_um: float | None, pixel_um: float | None, of_raw: bool = True
+    ) -> None:
+        """Give the result its scale, from the settings or else from these sizes."""
+        depth_um, pixel_um = self.depth_um or depth_um, self.pixel_um or pixel_um
+        if depth_um:
+            work.result.info["depth_um"] = depth_um
+        note_scale(work, (depth_um, pixel_um) if depth_um and pixel_um else None, of_raw)
 
-    def size_um(self) -> tuple[float, float] | None:
-        return (self.depth_um, self.pixel_um) if self.depth_um and self.pixel_um else None
+
+class IndexSettings(Settings):
+    refractive_index: float = setting(
+        1.0, "The sample's group index, by which depths and speeds in it are divided.", ge=1, le=5
+    )
 
 
 class FormSettings(Settings):

@@ -9,10 +9,10 @@ import numpy as np
 
 from fringeline.common.arrays import Float, Mask
 from fringeline.common.errors import FrameError
-from fringeline.modes.alarms import RaiseAlarms
+from fringeline.modes import scan_results, scanning
 from fringeline.modes.cleaning import Notch, Stripes, StripeSettings, as_ranges
 from fringeline.modes.scans import DenoiseScan, Examine, ScanScale, finite, real, scan_outputs
-from fringeline.modes.shared import SATURATED, SaturationSettings, Sign, check_fits, note_scale
+from fringeline.modes.shared import SATURATED, SaturationSettings, Sign, check_fits
 from fringeline.pipeline.mode import Mode, register
 from fringeline.pipeline.settings import BackgroundSettings, setting
 from fringeline.pipeline.stage import Change, FileSetting, OrderedStage, Setup, State, Work
@@ -99,7 +99,7 @@ class Reconstruct(OrderedStage[Dispersion]):
             work.result.flags.add(SATURATED.name)
         if reconstruct.dispersive:
             work.result.info["dispersion_sign"] = sign
-        note_scale(work, self.settings.size_um(), of_raw=False)  # samples are no distances
+        self.settings.note(work, None, None, of_raw=False)  # samples are no distances
 
 
 def _scene(scan: Float) -> Float:
@@ -113,5 +113,5 @@ def _is_new(scan: Float, scene: Float | None) -> bool:
     return scene is None or bool(np.abs(_scene(scan) - scene).max() > _NEW_SCENE_DB)
 
 
-_STAGES = Reconstruct, Examine, Notch, Stripes, DenoiseScan, RaiseAlarms
+_STAGES = Reconstruct, *scanning.STAGES, Examine, Notch, Stripes, DenoiseScan, *scan_results.STAGES
 register(Mode("spectra", _STAGES, ("denoised",), streams.raw_spectra, "scan", takes_lines=True))

@@ -119,7 +119,8 @@ def test_coherent_beads_15_db_over_tissue_keep_their_contrast(grain, exponent, r
 def test_no_bars_are_drawn_into_speckle_that_is_coarser_than_the_airs(rng):
     removed = rng.standard_normal((1024, 1000), "f4")
     coarse = ndimage.gaussian_filter(removed, (1.2, 0.8))
-    removed[(tissue := np.arange(1024) % 256 > 200)] = coarse[tissue] / coarse.std()
+    tissue = np.arange(1024) % 256 > 200
+    removed[tissue] = coarse[tissue] / coarse.std()
     denoised = np.zeros_like(removed)
     give_back_bars(removed_cells(removed, denoised), denoised, 1, (1, 1))
     assert ndimage.label(abs(denoised) > 0.2, np.ones((3, 3)))[1] <= 1

@@ -100,7 +100,7 @@ def _rougher_at_depth(cells: Float, least: float) -> Float:
         return np.ones_like(cells)
     starts = np.arange(0, len(sums), _BLOCK)
     sizes = np.add.reduceat(np.abs(sums), starts) / np.diff(starts, append=len(sums))[:, None]
-    ratio = local_mean(sizes, 1) * _F(_NORMAL_RMS / 2**0.5 / least)
+    ratio = local_mean(sizes.astype(np.float32), 1) * _F(_NORMAL_RMS / 2**0.5 / least)
     ratio = np.pad(np.maximum(ratio, 1), ((0, 0), (0, 1)), "edge")
     return ratio[np.minimum(np.arange(len(cells)) // _BLOCK, len(ratio) - 1)]
 
