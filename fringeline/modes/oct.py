@@ -45,5 +45,6 @@ class KnownStripes(Stripes):
 
 
 _CLEANING = ExamineAnyScale, Notch, KnownStripes, DenoiseScan
+_STAGES: tuple[type[Stage], ...]
 _STAGES = ReadScan, *scanning.STAGES, *_CLEANING, *scan_results.STAGES
 register(Mode("oct", _STAGES, ("denoised",), streams.bscans, "scan"))

@@ -15,7 +15,7 @@ from fringeline.modes.scans import DenoiseScan, Examine, ScanScale, finite, real
 from fringeline.modes.shared import SATURATED, SaturationSettings, Sign, check_fits
 from fringeline.pipeline.mode import Mode, register
 from fringeline.pipeline.settings import BackgroundSettings, setting
-from fringeline.pipeline.stage import Change, FileSetting, OrderedStage, Setup, State, Work
+from fringeline.pipeline.stage import Change, FileSetting, OrderedStage, Setup, Stage, State, Work
 from fringeline.preprocess.oct.reconstruct import Calibration, Reconstructor
 from fringeline.preprocess.oct.spectra_checks import clipped_share, looks_transposed
 from fringeline.simulate import streams
@@ -113,5 +113,6 @@ def _is_new(scan: Float, scene: Float | None) -> bool:
     return scene is None or bool(np.abs(_scene(scan) - scene).max() > _NEW_SCENE_DB)
 
 
+_STAGES: tuple[type[Stage], ...]
 _STAGES = Reconstruct, *scanning.STAGES, Examine, Notch, Stripes, DenoiseScan, *scan_results.STAGES
 register(Mode("spectra", _STAGES, ("denoised",), streams.raw_spectra, "scan", takes_lines=True))
