@@ -1,7 +1,8 @@
 """The mode `oct`: B-scans as a device shows them."""
 
-from fringeline.modes import scan_results, scanning
+from fringeline.modes import scan_results
 from fringeline.modes.cleaning import Notch, Stripes, StripeSettings
+from fringeline.modes.repeats import Average, ExamineRepeat
 from fringeline.modes.scans import (
     DenoiseScan,
     ExamineAnyScale,
@@ -11,6 +12,7 @@ from fringeline.modes.scans import (
     scan_outputs,
 )
 from fringeline.modes.shared import check_fits
+from fringeline.modes.sweeps import UndoSweep
 from fringeline.pipeline.mode import Mode, register
 from fringeline.pipeline.settings import BackgroundSettings
 from fringeline.pipeline.stage import Setup, Stage, Work
@@ -46,5 +48,5 @@ class KnownStripes(Stripes):
 
 _CLEANING = ExamineAnyScale, Notch, KnownStripes, DenoiseScan
 _STAGES: tuple[type[Stage], ...]
-_STAGES = ReadScan, *scanning.STAGES, *_CLEANING, *scan_results.STAGES
+_STAGES = ReadScan, UndoSweep, ExamineRepeat, Average, *_CLEANING, *scan_results.STAGES
 register(Mode("oct", _STAGES, ("denoised",), streams.bscans, "scan"))

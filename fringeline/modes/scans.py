@@ -23,7 +23,7 @@ from fringeline.preprocess.oct.glance import Glance
 _DENOISERS = "fen2n-fast", "fen2n", "none"
 _MEASURE_EVERY = 128  # frames, if they do not change before
 # In a frame's scratch: its level, whether that was cleaned, the pixels filled in, and its form.
-LEVEL, CHANGED, _ABSENT, _FORM = "level", "changed", "absent", "form"
+LEVEL, CHANGED, ABSENT, _FORM = "level", "changed", "absent", "form"
 FIELD = "field"  # there too, in a set of frames from spectra: the complex scan that `bscan` shows
 _AS_JSON = TypeAdapter(ScanForm)
 
@@ -119,7 +119,7 @@ class Examine(OrderedStage[KnownForm]):
         known, blank = scan, 0
         if absent is not None:
             known, blank = np.where(absent, np.float32(np.nan), scan), int(absent.sum())
-            work.scratch[_ABSENT] = absent
+            work.scratch[ABSENT] = absent
         form, glance = state.form, state.glance
         if not (
             form and glance and state.frames_to_measure and Glance.at(known, form).like(glance)
@@ -179,7 +179,7 @@ class DenoiseScan(Stage):
         if form.zero is not None and form.zero < 0 <= np.fmin.reduce(scan, None):
             for image in (cleaned, denoised):  # light is not negative
                 np.maximum(image, 0, out=image)
-        if (absent := work.scratch.get(_ABSENT)) is not None:
+        if (absent := work.scratch.get(ABSENT)) is not None:
             kept = scan[absent]
             cleaned[absent] = denoised[absent] = np.where(missing(kept), np.float32(np.nan), kept)
         work.result.arrays.update(cleaned=cleaned, denoised=denoised)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fringeline.common.layout import Flag
-from fringeline.common.messages import Sets
+from fringeline.common.messages import Result, Sets
 from fringeline.pipeline.settings import Settings, setting
 
 SET_DROPPED = Flag(name="set_dropped", text="A set before this one lacked a frame, and was dropped")
@@ -42,6 +42,16 @@ class Gathering:
     def broken(self, due: int = 0) -> "Gathering":
         """Return it after a break in the frames, which no set may span."""
         return Gathering(due=due, dropped=self.dropped + bool(self.frames), told=self.told)
+
+    def cut(self, restarted: bool) -> "Gathering":
+        """Return it without the set in hand. Unless it has restarted, a stream goes on counting."""
+        return self.broken() if restarted else replace(self, frames=())
+
+    def tell(self, result: Result) -> None:
+        """Give a complete set's result the count of dropped sets, and flag any that are new."""
+        result.info["sets_dropped"] = self.dropped
+        if self.dropped > self.told:
+            result.flags.add(SET_DROPPED.name)
 
     def handed_over(self) -> "Gathering":
         """Return it once its complete set has given a result."""

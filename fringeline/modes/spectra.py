@@ -9,10 +9,12 @@ import numpy as np
 
 from fringeline.common.arrays import Float, Mask
 from fringeline.common.errors import FrameError
-from fringeline.modes import scan_results, scanning
+from fringeline.modes import scan_results
 from fringeline.modes.cleaning import Notch, Stripes, StripeSettings, as_ranges
+from fringeline.modes.repeats import AverageWithDoppler, ExamineRepeatInDecibels
 from fringeline.modes.scans import DenoiseScan, Examine, ScanScale, finite, real, scan_outputs
 from fringeline.modes.shared import SATURATED, SaturationSettings, Sign, check_fits
+from fringeline.modes.sweeps import UndoSweep
 from fringeline.pipeline.mode import Mode, register
 from fringeline.pipeline.settings import BackgroundSettings, setting
 from fringeline.pipeline.stage import Change, FileSetting, OrderedStage, Setup, Stage, State, Work
@@ -113,6 +115,16 @@ def _is_new(scan: Float, scene: Float | None) -> bool:
     return scene is None or bool(np.abs(_scene(scan) - scene).max() > _NEW_SCENE_DB)
 
 
+_REPEATS = ExamineRepeatInDecibels, AverageWithDoppler
 _STAGES: tuple[type[Stage], ...]
-_STAGES = Reconstruct, *scanning.STAGES, Examine, Notch, Stripes, DenoiseScan, *scan_results.STAGES
+_STAGES = (
+    Reconstruct,
+    UndoSweep,
+    *_REPEATS,
+    Examine,
+    Notch,
+    Stripes,
+    DenoiseScan,
+    *scan_results.STAGES,
+)
 register(Mode("spectra", _STAGES, ("denoised",), streams.raw_spectra, "scan", takes_lines=True))

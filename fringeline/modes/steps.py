@@ -127,8 +127,7 @@ class SolveSteps(FieldStage[StepsState]):
 
     def carry_over(self, state: StepsState, heir: bool) -> StepsState:
         old, kept = state.gathering, super().carry_over(state, heir)
-        # A stream goes on counting its frames when their size changes.
-        kept.gathering = old.broken() if heir else replace(old, frames=())
+        kept.gathering = old.cut(heir)
         return kept
 
     def disinherit(self, state: StepsState) -> StepsState:
@@ -158,9 +157,8 @@ class SolveSteps(FieldStage[StepsState]):
         state.gathering = got = state.gathering.after(frame, work.result.stamp.sequence, sets)
         if len(got.frames) < sets.size:
             return work.withhold()
-        state.gathering, work.result.info["sets_dropped"] = got.handed_over(), got.dropped
-        if got.dropped > got.told:
-            work.result.flags.add(SET_DROPPED.name)
+        got.tell(work.result)
+        state.gathering = got.handed_over()
         super().advance(whole := replace(work, frame=np.stack(got.frames)), state)
         work.finished = whole.finished
 

@@ -91,14 +91,11 @@ class Job:
         if not work.finished:
             for stage in self.plan.stages[1:]:
                 stage.admit(work)
-        raised = set(stream.untold)
         if self._resized:
-            raised.add(flags.SIZE_CHANGED.name)
+            work.result.flags.add(flags.SIZE_CHANGED.name)
         if streams.heard and stream.shape is None:
-            raised.add(flags.RESTARTED.name)
+            work.result.flags.add(flags.RESTARTED.name)
         self._before = replace(stream), streams.heard
-        stream.untold = frozenset(raised if work.withheld else ())
-        work.result.flags |= raised - stream.untold
         stream.shape, stream.predecessor = work.frame.shape, None
         stream.forebears = self._handover.forebears
         streams.hear(self._name)
@@ -135,13 +132,19 @@ class Job:
         if self._before:
             stream, (old, self._streams.heard) = self._stream, self._before
             stream.shape, stream.predecessor = old.shape, old.predecessor
-            stream.forebears, stream.untold = old.forebears, old.untold
+            stream.forebears = old.forebears
         self._turn_back()
         self._before, self._states_before = None, {}
 
     def finish(self) -> None:
         """Run the user's stages, and any after them. They may remember, so frames go in order."""
-        if self.error or self.work.withheld:
+        if self.error:
+            return
+        result, stream = self.work.result, self._stream
+        result.flags |= stream.untold
+        stream.untold = frozenset(result.flags if self.work.withheld else ())
+        result.flags -= stream.untold  # a set's result speaks for all its frames
+        if self.work.withheld:
             return
         if self.work.finished:
             numbers = self.work.result.numbers

@@ -97,8 +97,8 @@ class Unit:
     @classmethod
     def of(cls, result: Result, wavelength_nm: float | None) -> "Unit":
         """Return the unit of a result's measurement."""
-        if "height_nm" in result and is_path(result):
-            return cls("nm", result.info.get("nm_per_rad", np.nan), "Height")
+        if "height_nm" in result and "nm_per_rad" in result.info and is_path(result):
+            return cls("nm", result.info["nm_per_rad"], "Height")
         if wavelength_nm and is_path(result):
             return cls("nm", wavelength_nm / (2 * np.pi), "Optical path")
         return cls(printable(result.layout.output(result.measured or "").unit))

@@ -1,0 +1,241 @@
+"""The stages that average repeated B-scans of one place, and see flow in them."""
+
+from itertools import pairwise
+from typing import ClassVar
+
+import numpy as np
+
+from fringeline.common.arrays import Float, Shape
+from fringeline.common.errors import FringelineError
+from fringeline.common.layout import Flag, Output
+from fringeline.common.messages import Sets
+from fringeline.common.smoothing import known_mean
+from fringeline.modes.scans import (
+    ABSENT,
+    FIELD,
+    LEVEL,
+    Examine,
+    ExamineAnyScale,
+    FormSettings,
+    IndexSettings,
+    form_of,
+)
+from fringeline.modes.sets import MOST_IN_SET, SET_DROPPED, Gathering, SetSettings
+from fringeline.modes.units import WavelengthSettings
+from fringeline.pipeline.settings import setting
+from fringeline.pipeline.stage import Change, OrderedStage, State, Work
+from fringeline.preprocess.oct.flow import Pairs, decorrelation, doppler
+from fringeline.preprocess.oct.form import ScanForm
+from fringeline.preprocess.oct.register import find_shift, moved_back
+from fringeline.preprocess.oct.speckle import variance_of_mean
+
+FLOW = Output(name="flow")
+DOPPLER = Output(name="doppler", unit="rad", cyclic=True)
+VELOCITY = Output(name="velocity_mm_s", unit="mm/s")
+LEFT_OUT = Flag(name="repeat_left_out", text="A repeat moved too far, and was not averaged")
+_SEARCHED = 2  # times the largest shift that is taken, so that a larger one is known for what it is
+_CHANCE, _CHANGED = (
+    2.5,
+    0.03,
+)  # two scans of one place differ by under this much of their speckle, and of their structure
+_BOX = 9  # px a side, over which they are compared
+_MOST_DB = 150  # over the scan's mean; float32 holds the square of such an amplitude
+_Shifts = tuple[tuple[float, float] | None, ...]
+
+
+class RepeatSettings(SetSettings):
+    repeats: int = setting(
+        1, "How many B-scans in a row are of one place. They give one result.", ge=1, le=MOST_IN_SET
+    )
+    repeat_shift_px: int = setting(
+        32, "A repeat that has moved further than this is left out.", ge=0, le=2048
+    )
+
+
+class Repeated(State):
+    scans: Gathering = Gathering()  # each as its values and its amplitude, where the first lies
+    fields: Gathering = Gathering()
+    first: np.ndarray | None = None  # its level
+    form: ScanForm | None = None  # and its form, by which the whole set is read
+    shifts: _Shifts = ()  # None for one that is left out
+
+
+class _AnyScaleSettings(RepeatSettings, FormSettings):
+    pass
+
+
+class ExamineRepeat(ExamineAnyScale):
+    """A single scan has other speckle than a set's mean, so each is examined."""
+
+    name = "examine repeat"
+    settings: _AnyScaleSettings
+
+    @classmethod
+    def runs(cls, settings: RepeatSettings) -> bool:
+        return Average.runs(settings)
+
+
+class ExamineRepeatInDecibels(Examine):
+    name = ExamineRepeat.name
+    settings: RepeatSettings
+
+    @classmethod
+    def runs(cls, settings: RepeatSettings) -> bool:
+        return Average.runs(settings)
+
+
+class Average(OrderedStage[Repeated]):
+    """Each repeat is registered as it comes, so that the last one has little left to do."""
+
+    name = "repeats"
+    settings: RepeatSettings
+    outputs: ClassVar[tuple[Output, ...]] = (FLOW,)
+    flags = SET_DROPPED, LEFT_OUT
+
+    @classmethod
+    def runs(cls, settings: RepeatSettings) -> bool:
+        return settings.repeats > 1
+
+    @classmethod
+    def sets(cls, settings: RepeatSettings) -> Sets:
+        return Sets(settings.repeats, settings.set_start)
+
+    def new_state(self) -> Repeated:
+        return Repeated()
+
+    def carry_over(self, state: Repeated, heir: bool) -> Repeated:
+        return Repeated(scans=state.scans.cut(heir), fields=state.fields.cut(heir))
+
+    def reconfigure(self, state: Repeated, change: Change) -> Repeated:
+        """Any setting may change the scans, so the set in hand is given up."""
+        if not change.changed - {"threads"}:
+            return state
+        return self.carry_over(state, heir=bool(change.changed & {"repeats", "set_start"}))
+
+    def warm_up(self, shape: Shape) -> None:
+        find_shift(blank := np.zeros((16, 16), np.float32), blank, (1, 1))
+
+    def advance(self, work: Work, state: Repeated) -> None:
+        result, sets = work.result, work.sets
+        scan, level, absent = result["bscan"], work.scratch[LEVEL], work.scratch.pop(ABSENT, None)
+        field, sequence = work.scratch.pop(FIELD, None), result.stamp.sequence
+        place = len(state.scans.after(np.empty(0), sequence, sets).frames) - 1
+        shift: tuple[float, float] | None = (0.0, 0.0)
+        if place > 0:
+            shift = self._shift(state, level := self._level(state, work))
+        else:
+            state.first, state.form, state.shifts = level, form_of(work), ()
+        state.shifts += (shift,)
+        planes = self._in_place(state, scan, level, absent, shift)
+        state.scans = state.scans.after(planes, sequence, sets)
+        if field is not None:  # a fraction of a pixel turns all its phases alike
+            moved = moved_back(field, *map(round, shift or (0, 0)))
+            state.fields = state.fields.after(moved, sequence, sets)
+        if len(state.scans.frames) < sets.size:
+            return work.withhold()
+        self._give(work, state)
+        state.scans, state.fields = state.scans.handed_over(), state.fields.handed_over()
+        state.first = None
+
+    @staticmethod
+    def _level(state: Repeated, work: Work) -> Float:
+        """Return a repeat's level by the form of its set's first scan."""
+        assert state.form
+        own, level = form_of(work), work.scratch[LEVEL]
+        return level if own.zero == state.form.zero else state.form.level(own.value(level.copy()))
+
+    def _shift(self, state: Repeated, level: Float) -> tuple[float, float] | None:
+        assert state.first is not None
+        assert state.form
+        most = self.settings.repeat_shift_px
+        rows, columns, _ = find_shift(state.first, level, (_SEARCHED * most,) * 2)
+        if max(abs(rows), abs(columns)) > most + 0.5:
+            return None
+        back = moved_back(level, round(rows), round(columns))
+        return (rows, columns) if _is_same_place(state.first, back, state.form) else None
+
+    @staticmethod
+    def _in_place(
+        state: Repeated,
+        scan: Float,
+        level: Float,
+        absent: np.ndarray | None,
+        shift: tuple[float, float] | None,
+    ) -> Float:
+        assert state.first is not None
+        assert state.form
+        if shift is None:
+            return np.empty(0, np.float32)
+        per_db, middle = state.form.level_per_db or 1, state.first[::8, ::8].mean()
+        decibels = ((level - middle) / np.float32(per_db)).clip(-_MOST_DB, _MOST_DB)
+        planes = np.stack([scan, np.exp(decibels * np.float32(np.log(10) / 20))])
+        if absent is not None:  # the first scan's padding is the result's
+            planes[int(len(state.shifts) == 1) :, absent] = np.nan
+        return np.stack([moved_back(plane, *shift) for plane in planes]) if any(shift) else planes
+
+    def _give(self, work: Work, state: Repeated) -> None:
+        result, frames = work.result, [each for each in state.scans.frames if each.size]
+        result.arrays["bscan"] = _mean([each[0] for each in frames], frames[0][1])
+        result.arrays[FLOW.name], bulk = FLOW.filled(frames[0][0].shape), None
+        if len(frames) > 1:
+            result.arrays[FLOW.name], bulk = decorrelation(list(pairwise(f[1] for f in frames)))
+        result.info.update(shifts_px=state.shifts, bulk_decorrelation=bulk)
+        state.scans.tell(result)
+        if len(frames) < len(state.shifts):
+            result.flags.add(LEFT_OUT.name)
+
+
+def _is_same_place(first: Float, other: Float, form: ScanForm) -> bool:
+    """Return whether two levels differ, in boxes of several grains, by little more than speckle."""
+    some = np.s_[_BOX // 2 :: _BOX, _BOX // 2 :: _BOX]
+    apart = known_mean(first - other, 1, 3)[some][np.isfinite(other[some])]
+    share = np.prod([variance_of_mean(grain, (1 / _BOX,) * _BOX) for grain in form.grain_px])
+    allowed = _CHANCE * 2 * form.speckle**2 * share + _CHANGED * first[some].var()
+    return bool(apart.size == 0 or apart.var() <= allowed)
+
+
+def _mean(scans: list[Float], amplitude: Float) -> Float:
+    """Return the mean on the scans' own scale. Where the first has no light, it stays as it is."""
+    total, counts = scans[0].copy(), np.ones(scans[0].shape, np.float32)
+    lit, darkest = np.isfinite(amplitude), np.fmin.reduce(scans[0], None)
+    for scan in scans[1:]:
+        known = lit & np.isfinite(scan)
+        np.add(total, scan, out=total, where=known)
+        counts += known
+    return np.maximum(total / counts, darkest)  # cubics overshoot
+
+
+class DopplerSettings(RepeatSettings, WavelengthSettings, IndexSettings):
+    repeat_interval_ms: float | None = setting(
+        None, "The time from one repeat to the next. With it, results have a velocity.", gt=0
+    )
+
+    def check(self) -> None:
+        if self.repeat_interval_ms and self.repeats == 1:
+            raise FringelineError("repeat_interval_ms needs repeats of 2 or more.")
+
+
+class AverageWithDoppler(Average):
+    settings: DopplerSettings
+    outputs = FLOW, DOPPLER, VELOCITY
+
+    def given(self) -> tuple[Output, ...]:
+        return self.outputs if self.settings.repeat_interval_ms else self.outputs[:2]
+
+    def admit(self, work: Work) -> None:
+        if self.settings.repeat_interval_ms and not self._wavelength_nm(work):
+            raise FringelineError("A velocity needs wavelength_nm, or a calibration that has it.")
+
+    def _wavelength_nm(self, work: Work) -> float:
+        return self.settings.wavelength_nm or work.result.info.get("wavelength_nm", 0)
+
+    def _give(self, work: Work, state: Repeated) -> None:
+        super()._give(work, state)
+        arrays, settings = work.result.arrays, self.settings
+        both = zip(pairwise(state.fields.frames), pairwise(state.shifts), strict=True)
+        pairs: Pairs = [pair for pair, shifts in both if None not in shifts]
+        arrays[DOPPLER.name] = doppler(pairs) if pairs else DOPPLER.filled(arrays["bscan"].shape)
+        if interval_ms := settings.repeat_interval_ms:
+            turn_nm = self._wavelength_nm(work) / (2 * settings.refractive_index)
+            scale = turn_nm / (2 * np.pi) / interval_ms / 1000
+            arrays[VELOCITY.name] = arrays[DOPPLER.name] * np.float32(scale)
