@@ -23,7 +23,7 @@ _TRIES, _THEN_EVERY = (
     64,
     16,
 )  # frames in a row that may fail to show it, and how often it is tried then
-_TELLING = 0.02  # by which the mismatch must grow sideways; speckle alone gives under half of that
+_TELLING = 18  # as a `Shift`'s `sideways`
 _SLOW_AXIS_PX = 16  # by which a sample's depth may change from one B-scan to the next
 _sweep = lru_cache(8)(Sweep)
 

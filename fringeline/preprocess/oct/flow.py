@@ -26,7 +26,7 @@ def decorrelation(pairs: Pairs) -> tuple[Float, float]:
     Returns
     -------
     flow : (depth, A-scans) float32 array
-        About 1 where bright speckle is new in each scan. It is 0 where it changes no more than
+        Up to 1 where bright speckle is new in each scan. It is 0 where it changes no more than
         the noise and the movement of the whole sample explain, and NaN where no pair has a pixel.
     bulk : float
         What that movement explains, on the same scale.

@@ -11,13 +11,15 @@ from fringeline.common.smoothing import local_mean
 
 _BIN = 2  # px a side, in which the first search is made
 _CLIMB = 8  # steps of a pixel that may follow it
+_ASIDE = 6  # A-scans, which is beyond a coarse grain
 _F = np.float32
 
 
 class Shift(NamedTuple):
     """Where a scan's content lies, less where it lies in another, in pixels.
 
-    `sideways` is by how much the mismatch grows a few A-scans to each side, over the mismatch.
+    `sideways` says how well the columns are told. It is the share by which the mismatch grows to
+    each side, times the root of the number of pixels. Fresh speckle alone gives up to about 13.
     """
 
     rows: float
@@ -47,10 +49,8 @@ def find_shift(fixed: Float, moved: Float, most: tuple[int, int]) -> Shift:
             break
         at += step
     rows, columns = at + _vertex(near)
-    aside = min(
-        _mismatch(one, other, at, 0, x) / _mismatch(one, other, at, 0, 0, 3) for x in (-3, 3)
-    )
-    return Shift(float(rows), float(columns), aside - 1)
+    here, *beside = (_mismatch(one, other, at, 0, x, _ASIDE) for x in (0, -_ASIDE, _ASIDE))
+    return Shift(float(rows), float(columns), (min(beside) / here - 1) * one.size**0.5)
 
 
 def _roughly(one: Float, other: Float, reach: np.ndarray) -> np.ndarray:
@@ -90,7 +90,7 @@ def _mismatch(one: Float, other: Float, at: np.ndarray, y: int, x: int, margin: 
 
     The pixels of `one` are the same for all (y, x) within the margin.
     """
-    (rows, columns), margin = at.tolist(), max(margin, abs(x))
+    rows, columns = at.tolist()
     (top, high), (left, wide) = (
         (max(margin - shift, 0), side - max(margin + shift, 0))
         for shift, side in zip((rows, columns), one.shape, strict=True)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 
 @dataclass(frozen=True)
@@ -37,15 +38,29 @@ class Sweep:
     def _nearest(self) -> np.ndarray:
         return np.floor(self._times[1::2]).astype(int)
 
+    @cached_property
+    def _unseen(self) -> np.ndarray:
+        return (self._nearest < 0) | (self._nearest >= self.count)
+
     def nearest(self, scan: np.ndarray) -> np.ndarray:
         """Return a scan with even columns, each the A-scan nearest to it, or NaN if none is."""
         out = np.take(scan, self._nearest, 1, mode="clip")
-        out[:, (self._nearest < 0) | (self._nearest >= self.count)] = np.nan
+        out[:, self._unseen] = np.nan
         return out
 
+    @cached_property
+    def _shares(self) -> sparse.csr_array:
+        """Each column's shares of the A-scans, by the time that the mirror spent in it."""
+        edges = self._times[::2].clip(0, self.count)
+        cuts = np.union1d(edges, np.arange(np.ceil(edges[0]), edges[-1]))
+        columns, spans = edges.searchsorted(cuts[:-1], "right") - 1, np.diff(cuts)
+        shares = (spans / np.diff(edges)[columns]).astype(np.float32)
+        return sparse.csr_array((shares, (columns, cuts[:-1].astype(int))), (self.count,) * 2)
+
     def even(self, scan: np.ndarray) -> np.ndarray:
-        """Do as `nearest`, but average where the mirror was slow and left several in a column."""
-        out, edges = self.nearest(scan), np.rint(self._times[::2]).clip(0, self.count).astype(int)
-        for column in np.flatnonzero(np.diff(edges) > 1):
-            out[:, column] = scan[:, edges[column] : edges[column + 1]].mean(1)
+        """Do as `nearest`, but give a swinging mirror's columns the mean of what lay in each."""
+        if not self.duty:
+            return self.nearest(scan)
+        out = np.ascontiguousarray((self._shares @ scan.T).T)
+        out[:, self._unseen] = np.nan
         return out
