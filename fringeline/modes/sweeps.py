@@ -25,6 +25,7 @@ _TRIES, _THEN_EVERY = (
 )  # frames in a row that may fail to show it, and how often it is tried then
 _TELLING = 18  # as a `Shift`'s `sideways`
 _SLOW_AXIS_PX = 16  # by which a sample's depth may change from one B-scan to the next
+_RANKS = 24
 _sweep = lru_cache(8)(Sweep)
 
 
@@ -123,12 +124,13 @@ class UndoSweep(OrderedStage[Sweeps]):
 
 
 def _ranks(scan: Float) -> Float:
-    """Return each value's share of darker ones, which is the same on any scale."""
+    """Return each value's rank, which is the same on any scale."""
     scan = np.ascontiguousarray(scan)
     if (absent := missing(scan)).any():
         scan = filled(np.where(absent, np.float32(np.nan), scan))
-    steps = np.sort(scan.ravel()[:: scan.size // 251 | 1])
-    return (np.searchsorted(steps, scan) / steps.size).astype(np.float32)
+    steps = np.quantile(scan.ravel()[:: scan.size // 2000 | 1], np.arange(1, _RANKS) / _RANKS)
+    ranks = sum((scan > step).view(np.uint8) for step in steps.astype(np.float32))
+    return np.asarray(ranks, np.float32)
 
 
 def _lag(lags: tuple[tuple[int, float], ...]) -> float | None:

@@ -67,11 +67,11 @@ def _roughly(one: Float, other: Float, reach: np.ndarray) -> np.ndarray:
 
 def _overlap_sums(image: Float, down: np.ndarray, across: np.ndarray) -> np.ndarray:
     """Return its sums without so many first rows and columns, or last ones if that is negative."""
-    rows, columns = (
-        ((index >= cut[:, None]) & (index < index.size + cut[:, None])).astype(np.float32)
-        for index, cut in zip(map(np.arange, image.shape), (down, across), strict=True)
-    )
-    return np.einsum("yx,ax->ya", np.einsum("yr,rx->yx", rows, image), columns)
+    sums: np.ndarray = image
+    for cuts in (down, across):
+        below = np.pad(sums.cumsum(0, dtype=float), ((1, 0), (0, 0)))
+        sums = (below[len(sums) + np.minimum(cuts, 0)] - below[np.maximum(cuts, 0)]).T
+    return sums
 
 
 def _vertex(near: np.ndarray) -> np.ndarray:
