@@ -22,13 +22,16 @@ class ReadOptions(BaseModel):
         default=None, description="A table's decimal mark, where its numbers leave a doubt."
     )
     frame_axis: Literal["first", "last"] | None = Field(
-        default=None, description="Which axis of a 3-D array counts the frames."
+        default=None, description="Whether an array's first or last axes count the frames."
     )
     shape: tuple[PositiveInt, PositiveInt] | None = Field(
         default=None, description="Rows and columns of a frame in a headerless file."
     )
     dtype: str | None = Field(
         default=None, description="Its pixel type, such as uint16, or >u2 for big-endian."
+    )
+    header_bytes: int = Field(
+        default=0, ge=0, description="How many bytes of it come before the first frame."
     )
     transpose: bool = Field(
         default=False, description="Swap rows and columns, as for B-scans stored by A-scan."

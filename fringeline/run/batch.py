@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from fringeline.acquire.files import Stack
+from fringeline.acquire.files import Origin, Stack
 from fringeline.acquire.files.gaps import sequence_numbers
 from fringeline.common.errors import FringelineError
-from fringeline.common.messages import Frame, Stamp
+from fringeline.common.messages import Frame, Result, Stamp
 from fringeline.engine.base import Unavailable
 from fringeline.pipeline.core import Pipeline
 from fringeline.pipeline.job import Job, Remote
@@ -20,6 +20,7 @@ from fringeline.store.recording.format import Choices, Entry, Snapshot
 from fringeline.store.recording.reader import Recording, is_recording
 
 log = logging.getLogger(__name__)
+_STORED_BSCAN_UM = "raw_bscan_um"  # in `info`: the distance between frames that their file states
 
 
 def process_all(
@@ -62,6 +63,8 @@ def process_all(
                 job.work.pixel_um = feed.origin.pixel_um
                 job.work.result.flags |= feed.flags
                 job.work.result.info.update(file=file, file_frame=index)
+                if apart := _bscan_um(source, feed.origin):
+                    job.work.result.info[_STORED_BSCAN_UM] = apart
                 if feed.warnings:
                     job.work.result.info["warnings"] = list(feed.warnings)
                 yield job
@@ -74,7 +77,22 @@ def process_all(
             raise
         except FringelineError as error:
             raise FringelineError(f"{where}: {error}") from error
+        if result:
+            _note_distance(result, job.work.sets.size)
         yield Entry(job.frame, result or replace(job.work.result, arrays={}), snapshot, skipped)
+
+
+def _bscan_um(source: Stack | Recording, origin: Origin) -> float | None:
+    if isinstance(source, Recording):
+        return source.line(origin.index).info.get(_STORED_BSCAN_UM)
+    return origin.bscan_um
+
+
+def _note_distance(result: Result, frames_in_set: int) -> None:
+    """Give a volume its file's distance between B-scans, unless a setting gave one."""
+    volume, apart = result.info.get("volume"), result.info.get(_STORED_BSCAN_UM)
+    if volume and apart and not volume.get("bscan_um"):
+        result.info["volume"] = volume | {"bscan_um": apart * frames_in_set}
 
 
 def frames_kept(pipeline: Pipeline, output: Path, processed: int) -> int:

@@ -88,7 +88,7 @@ def write_results(
     layout: Layout,
     overwrite: bool,
     look: Look | None = None,
-) -> None:
+) -> int | None:
     """Write results as .npz, .tif, .zarr, .png or .mp4, whole or not at all; or row by row as .csv.
 
     After a change of size, arrays end in _2, _3 and so on, and TIFF files in .part2.tif.
@@ -106,13 +106,20 @@ def write_results(
     look
         What pictures show.
 
+    Returns
+    -------
+    int or None
+        The number of pictures, if the output has any. A projection is drawn once for each volume.
+
     Raises
     ------
     NameTaken
         If something that may not be replaced has taken the name. The output then has another.
     """
     if path.suffix.lower() == ".csv":
-        return _write_log(path, _results(entries), overwrite)
+        _write_log(path, _results(entries), overwrite)
+        return None
+    drawn = None
     with drafting(path) as draft:
         if path.suffix.lower() == ".zarr":
             write_recording(draft, entries, about, layout)
@@ -121,10 +128,11 @@ def write_results(
             look, declared = look or Look(), [output.name for output in layout.outputs]
             if look.array and look.array not in declared and not about.get("stages"):
                 raise no_such_array(look.array, declared)  # now, and not after all the work
-            write_pictures(draft, _results(entries), layout, look)
+            drawn = write_pictures(draft, _results(entries), layout, look)
         else:
             _export(draft, entries, about, layout)
         publish(draft, path, overwrite, _written_parts)
+    return drawn
 
 
 def _results(entries: Iterable[Entry]) -> Iterator[Result]:

@@ -20,6 +20,13 @@ from fringeline.common.messages import Result
 from fringeline.store.canvas import Canvas, Caption, Extent
 from fringeline.store.colours import TURN, Limits, Range, colour_map
 from fringeline.store.spool import scale
+from fringeline.store.volumes import (
+    PROJECTION,
+    finished_projections,
+    is_projection,
+    on_grid,
+    slice_of,
+)
 
 NUMBERED = ".frame"  # between a PNG's name and the number of each of several frames
 _DIGITS = 4  # at least, in that number
@@ -62,6 +69,7 @@ class _Shot:
     warning: str
     extent: Extent | None  # None if it has no image
     has_veil: bool
+    volume: int | None  # its index, if the image shows a whole one
 
 
 class Reel:
@@ -81,8 +89,7 @@ class Reel:
         extent = veiled = None
         if name and name in result and not result.is_filler(name):
             image, veiled = _image(result, name), self._veiled(result, name)
-            info = result.info if image.shape == result.grid else {}
-            extent = Extent(image.shape, scale(info), bool(info.get("pixel_um")))
+            extent = _extent(result, name)
             self._range.add(image, veiled)
             np.save(self._file, image)
             if veiled is not None:
@@ -90,7 +97,8 @@ class Reel:
         elif not result.blank:
             notes.append(f"(no {name})")
         stamp = result.stamp.stream, result.stamp.sequence, result.stamp.time_ns
-        self.shots.append(_Shot(*stamp, " ".join(notes), extent, veiled is not None))
+        volume = result.info["volume"]["index"] if is_projection(result, name or "") else None
+        self.shots.append(_Shot(*stamp, " ".join(notes), extent, veiled is not None, volume))
 
     def _veiled(self, result: Result, name: str) -> np.ndarray | None:
         """Confidence judges a phase. A veil on brightness would pass for a grey value."""
@@ -125,8 +133,19 @@ class Reel:
             veiled = np.load(self._file) if shot.has_veil else None
             elapsed_s = (shot.time_ns - first_ns) / 1e9
             when = f"{elapsed_s:.3f} s" if shot.time_ns else f"frame {shot.sequence}"
+            when = when if shot.volume is None else f"volume {shot.volume}"
             source = shot.stream.removeprefix(folder) if len(streams) > 1 else ""
             yield canvas.draw(image, veiled, shot.extent, Caption(when, source, shot.warning))
+
+
+def _extent(result: Result, name: str) -> Extent:
+    """The scale bar lies along the rows, so it holds even if the B-scans' distance is unknown."""
+    shape = result[name].shape
+    if is_projection(result, name) and (place := slice_of(result)):
+        down, across = place.geometry.projected_um
+        return Extent(shape, (down or across, across) if across else (1, 1), bool(across))
+    info = result.info if on_grid(result, name) else {}
+    return Extent(shape, scale(info), bool(info.get("pixel_um")))
 
 
 def _image(result: Result, name: str) -> np.ndarray:
@@ -157,8 +176,8 @@ def written_pictures(path: Path) -> list[Path]:
     return [each for each in found if ours.fullmatch(each.stem)]
 
 
-def write_pictures(path: Path, results: Iterable[Result], layout: Layout, look: Look) -> None:
-    """Draw results, all with one size and one colour range.
+def write_pictures(path: Path, results: Iterable[Result], layout: Layout, look: Look) -> int:
+    """Draw results, all with one size and one colour range. A projection is drawn once a volume.
 
     Parameters
     ----------
@@ -171,6 +190,11 @@ def write_pictures(path: Path, results: Iterable[Result], layout: Layout, look: 
     look
         The array and its colour range.
 
+    Returns
+    -------
+    int
+        The number of pictures.
+
     Raises
     ------
     FringelineError
@@ -178,14 +202,16 @@ def write_pictures(path: Path, results: Iterable[Result], layout: Layout, look: 
     """
     with TemporaryFile(dir=path.parent) as file:
         reel, suffix = Reel(file, layout, look), path.suffix.lower()
-        for result in results:
+        for result in finished_projections(results) if look.array == PROJECTION else results:
             reel.add(result)
         canvas = reel.canvas(_MOST_SIDE[suffix])
         if suffix == ".mp4":
             from fringeline.store.movie import frame_rate, write_movie
 
             rate = frame_rate([shot.time_ns for shot in reel.shots])
-            return write_movie(path, reel.pictures(canvas), canvas.size, rate)
-        paths = picture_paths(path, len(reel.shots))
-        for each, picture in zip(paths, reel.pictures(canvas), strict=True):
-            picture.save(each, compress_level=_PNG_EFFORT)
+            write_movie(path, reel.pictures(canvas), canvas.size, rate)
+        else:
+            paths = picture_paths(path, len(reel.shots))
+            for each, picture in zip(paths, reel.pictures(canvas), strict=True):
+                picture.save(each, compress_level=_PNG_EFFORT)
+    return len(reel.shots)

@@ -1,13 +1,23 @@
 """Collect results on the disk until their number and sizes are known."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from os import SEEK_END
 from typing import IO, Any
 
 import numpy as np
 
 from fringeline.common.layout import Layout
 from fringeline.common.messages import Result, json_numbers
+from fringeline.store.volumes import (
+    PROJECTION,
+    Geometry,
+    Slice,
+    VolumeCounter,
+    is_projection,
+    slice_of,
+)
 
 _Form = tuple[tuple[int, ...], np.dtype]
 
@@ -15,6 +25,14 @@ _Form = tuple[tuple[int, ...], np.dtype]
 def scale(info: dict[str, Any]) -> tuple[float, ...]:
     """Return a result pixel's height and width, in um if known, and else in camera pixels."""
     return tuple(info.get("pixel_um") or info.get("pitch_px", (1, 1)))
+
+
+@dataclass
+class Volume:
+    """The frames of a part that make one volume."""
+
+    frames: dict[int, int] = field(default_factory=dict)  # by z: the frame's place in the part
+    projection: int | None = None  # the offset of the last one
 
 
 @dataclass(eq=False)
@@ -28,6 +46,9 @@ class Part:
     forms: dict[str, _Form] = field(default_factory=dict)
     offsets: list[dict[str, int]] = field(default_factory=list)  # by frame, of each stored array
     fillers: dict[str, _Form] = field(default_factory=dict)  # for arrays that no frame stores
+    geometry: Geometry | None = None  # if its frames are the B-scans of volumes
+    volumes: list[Volume] = field(default_factory=list)
+    counter: VolumeCounter = field(default_factory=VolumeCounter)
 
     def arrays(self) -> dict[str, _Form]:
         return self.fillers | self.forms
@@ -35,7 +56,16 @@ class Part:
     def takes(self, result: Result, forms: dict[str, _Form], one_scale: bool) -> bool:
         rescaled = self.measured and not result.blank and scale(self.info) != scale(result.info)
         fits = all(self.forms.get(name, form) == form for name, form in forms.items())
-        return fits and not (one_scale and rescaled)
+        place = slice_of(result)
+        alike = result.blank or not self.measured or self.geometry == (place and place.geometry)
+        return fits and alike and not (one_scale and rescaled)
+
+    def is_projection(self, name: str) -> bool:
+        """Return whether an array is kept once for each volume, and not for each frame."""
+        return name == PROJECTION and bool(self.geometry)
+
+    def length(self, name: str) -> int:
+        return len(self.volumes if self.is_projection(name) else self.offsets)
 
 
 @dataclass
@@ -51,20 +81,41 @@ class Spool:
 
     def add(self, result: Result) -> None:
         """Add a result. A blank one has no grid of its own, so it takes its neighbours'."""
-        forms = {name: (array.shape, array.dtype) for name, array in result.items()}
-        fillers = {name: forms.pop(name) for name in result if result.is_filler(name)}
+        at = slice_of(result)
+        names = [name for name in result if at or not is_projection(result, name)]
+        forms = {name: (result[name].shape, result[name].dtype) for name in names}
+        fillers = {name: forms.pop(name) for name in names if result.is_filler(name)}
         part = self._part_for(result, forms)
         if not (part.measured or result.blank):
             part.measured, part.info, part.grid = True, result.info, result.grid or ()
+            part.geometry = at.geometry if at else None
         part.forms |= forms
         part.fillers = fillers | part.fillers
         part.offsets.append({})
         for name in forms:
-            part.offsets[-1][name] = self.file.tell()
-            self.file.write(np.ascontiguousarray(result[name]).data)
+            if not part.is_projection(name):
+                part.offsets[-1][name] = self._put(result[name])
         numbers = {"numbers": json_numbers(result.numbers)} if result.numbers else {}
         place = {"part": part.number, **vars(result.stamp)}
+        if at:
+            place["volume"] = self._add_slice(part, at, result)
         self.frames.append(place | {"flags": sorted(result.flags), "info": result.info, **numbers})
+
+    def _put(self, array: np.ndarray, over: int | None = None) -> int:
+        """Write an array at the end, or over another of its form, and return its offset."""
+        offset = self.file.seek(0, SEEK_END) if over is None else self.file.seek(over)
+        self.file.write(np.ascontiguousarray(array).data)
+        return offset
+
+    def _add_slice(self, part: Part, at: Slice, result: Result) -> int:
+        """Give the part's last frame its place in a volume, and return that volume's number."""
+        if (number := part.counter.number(at)) == len(part.volumes):
+            part.volumes.append(Volume())
+        volume = part.volumes[number]
+        volume.frames[at.z] = len(part.offsets) - 1
+        if PROJECTION in result and not result.is_filler(PROJECTION):
+            volume.projection = self._put(result[PROJECTION], volume.projection)
+        return number
 
     def _part_for(self, result: Result, forms: dict[str, _Form]) -> Part:
         """Return the stream's last part if it fits, since cameras may take turns."""
@@ -75,15 +126,30 @@ class Spool:
         return part
 
     def planes(self, part: Part, name: str) -> Iterator[np.ndarray]:
-        """Yield one array of each frame of a part."""
+        """Yield one array of each frame of a part, or the last projection of each volume."""
+        if part.is_projection(name):
+            return self._read(part, name, (volume.projection for volume in part.volumes))
+        return self._read(part, name, (offsets.get(name) for offsets in part.offsets))
+
+    def slices(self, part: Part, name: str) -> Iterator[np.ndarray]:
+        """Yield one array at each place of each volume of a part, with NaN in the gaps."""
+        gap = np.full(part.grid, np.nan, np.float32)
+        for volume in part.volumes:
+            for z in range(part.geometry.slices if part.geometry else 0):
+                if z in volume.frames:
+                    yield from self._read(part, name, [part.offsets[volume.frames[z]].get(name)])
+                else:
+                    yield gap
+
+    def _read(self, part: Part, name: str, offsets: Iterable[int | None]) -> Iterator[np.ndarray]:
         shape, dtype = part.arrays()[name]
-        absent = self.layout.output(name).filled(shape, dtype)
-        for offsets in part.offsets:
-            if name in offsets:
-                self.file.seek(offsets[name])
-                yield np.frombuffer(self.file.read(absent.nbytes), dtype).reshape(shape)
+        for offset in offsets:
+            if offset is None:
+                yield self.layout.output(name).filled(shape, dtype)
             else:
-                yield absent
+                self.file.seek(offset)
+                data = self.file.read(math.prod(shape) * dtype.itemsize)
+                yield np.frombuffer(data, dtype).reshape(shape)
 
     def numbers(self) -> dict[str, np.ndarray]:
         """Return each number over all the frames, with NaN where a frame lacks it."""

@@ -14,6 +14,7 @@ from fringeline.acquire.files.layout import (
     Sides,
     ambiguous,
     choose_array,
+    is_image,
     lay_out,
 )
 from fringeline.acquire.options import ReadOptions
@@ -30,11 +31,19 @@ def _matlab_layout(shape: Sides, dtype: np.dtype, options: ReadOptions) -> Layou
     """MATLAB stacks frames last; a file that Python wrote may have them first."""
     if len(shape) > 3 and (shape[2] == 1 or options.frame_axis):
         return lay_out(shape, dtype, options.frame_axis or "last")
+    if len(shape) == 4 and is_image(shape[:2]) and not _has_colours_last(shape):
+        if is_image(shape[2:]) or (shape[2] == 3 and dtype == np.uint8):
+            raise ambiguous(shape)
+        return lay_out(shape, dtype, "last")
     if options.frame_axis or len(shape) != 3 or (shape[2] == 3 and dtype == np.uint8):
         return lay_out(shape, dtype, options.frame_axis)
     if shape[0] < min(shape[1:]) and (shape[0] < 16 or shape[1] == shape[2]):
         raise ambiguous(shape)
     return lay_out(shape, dtype, "last")
+
+
+def _has_colours_last(shape: Sides) -> bool:
+    return shape[-1] in (1, 3, 4) and is_image(shape[1:3])
 
 
 class _Reversed:

@@ -20,14 +20,16 @@ Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 _HOLO_HEADER = struct.Struct("<4sHHIIIQBB34x")
 
 
-def consecutive(opened: Opener, start: int, count: int, one: Sides, dtype: np.dtype) -> Images:
-    """Return `count` images of shape `one` that follow one another from the byte `start`."""
+def consecutive(
+    opened: Opener, start: int, count: int, one: Sides, dtype: np.dtype, gap: int = 0
+) -> Images:
+    """Return `count` images of shape `one` from the byte `start`, with `gap` bytes between them."""
     size = math.prod(one) * dtype.itemsize
 
     def read(indexes: Sequence[int]) -> Iterator[np.ndarray]:
         with opened() as file:
             for index in indexes:
-                file.seek(start + index * size)
+                file.seek(start + index * (size + gap))
                 data = bytearray(file.read(size))
                 yield np.frombuffer(data, dtype).reshape(one)
 
@@ -118,12 +120,15 @@ def _is_json(text: bytes) -> bool:
 def headerless(path: Path, options: ReadOptions) -> Images:
     if not (options.shape and options.dtype):
         raise FringelineError("It has no header; give --shape ROWS COLUMNS and --dtype.")
-    dtype, size = np.dtype(options.dtype), path.stat().st_size
+    dtype, skipped = np.dtype(options.dtype), options.header_bytes
+    if (size := path.stat().st_size - skipped) <= 0 < skipped:
+        raise FringelineError(f"It has only {size + skipped} bytes. Check --header-bytes.")
     check_layout(options.shape, dtype)
     count, rest = divmod(size, math.prod(options.shape) * dtype.itemsize)
     if rest:
+        after = " after the header" if skipped else ""
         raise FringelineError(
-            f"Its {size} bytes are no whole number of {options.shape} frames of {dtype}."
-            " Check --shape and --dtype."
+            f"Its {size} bytes{after} are no whole number of {options.shape} frames of {dtype}."
+            f" Check --shape and --dtype or, for the {rest} bytes over, --header-bytes."
         )
-    return consecutive(lambda: path.open("rb"), 0, count, options.shape, dtype)
+    return consecutive(lambda: path.open("rb"), skipped, count, options.shape, dtype)

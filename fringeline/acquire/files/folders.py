@@ -10,6 +10,7 @@ from pathlib import Path
 from fringeline.acquire.files.micromanager import is_sidecar
 from fringeline.acquire.files.names import in_order, series_of
 from fringeline.acquire.files.readers import (
+    EYES,
     IMAGES,
     NETPBM,
     PICTURES,
@@ -22,7 +23,8 @@ from fringeline.acquire.files.tiff import open_tiff
 from fringeline.common.errors import FringelineError
 
 log = logging.getLogger(__name__)
-_RANKS = IMAGES, NETPBM, VIDEOS, TABLES  # beside an earlier kind, a later one is a preview or notes
+# Beside an earlier kind, a later one is a preview or notes, or the source of exported images.
+_RANKS = IMAGES, EYES, NETPBM, VIDEOS, TABLES
 _NAMES_SHOWN = 3
 
 

@@ -37,16 +37,20 @@ class Images:
     acquisition: str | None = None  # the same for files whose places are numbered together
     pixel_um: Callable[[int], Spacing | None] | None = None
     instance: Instance | None = None
+    bscan_um: Callable[[int], float | None] | None = None  # from an image to the next of its volume
 
 
 @dataclass(frozen=True)
 class Layout:
     count: int
     one: Sides  # the shape of one image
-    axis: int | None  # of the array, that counts the frames
+    axes: dict[int, int]  # those of the array that count the frames, slowest first, and their sides
 
     def take(self, array: Any, index: int) -> np.ndarray:
-        where = () if self.axis is None else (*[slice(None)] * self.axis, index)
+        at = dict[int, int]()
+        for axis, side in reversed(self.axes.items()):
+            index, at[axis] = divmod(index, side)
+        where = tuple(at.get(axis, slice(None)) for axis in range(max(at, default=-1) + 1))
         return np.array(array[where]).reshape(self.one)
 
 
@@ -56,24 +60,48 @@ def check_image(shape: Sides, dtype: np.dtype) -> None:
 
 
 def lay_out(shape: Sides, dtype: np.dtype, frame_axis: str | None = None) -> Layout:
-    """Frames come first and a last axis of 3 or 4 is colour, unless `frame_axis` differs."""
+    """Frames come first and a last axis of 3 or 4 is colour, unless `frame_axis` differs.
+
+    Of two axes that count frames, the one further from the image's own counts volumes.
+    """
     if len(shape) < 3:
         one = (1, *shape)[-2:]  # a 1-D array is one spectrum
         check_image(one, dtype)
-        return Layout(1, one, None)
+        return Layout(1, one, {})
     if frame_axis == "last":
-        one, stacked = shape[:2], range(2, len(shape))
+        one, stacked = shape[:2], range(len(shape) - 1, 1, -1)
     else:
         coloured = shape[-1] in (1, 3, 4) and (len(shape) > 3 or frame_axis is None)
         one = shape[-3:] if coloured else shape[-2:]
         stacked = range(len(shape) - len(one))
         if frame_axis is None and not coloured:
             _check_frames_first(shape)
+        if frame_axis is None and sum(shape[axis] > 1 for axis in stacked) == 2:
+            _check_volumes_first(shape, dtype, coloured)
     check_layout(one[:2], dtype)
-    axes = [axis for axis in stacked if shape[axis] != 1]
-    if len(axes) > 1:
-        raise FringelineError(f"Its shape {shape} is more than one stack of frames.")
-    return Layout(math.prod(shape[axis] for axis in axes), one, axes[0] if axes else None)
+    axes = {axis: shape[axis] for axis in stacked if shape[axis] != 1}
+    if len(axes) > 2:
+        raise FringelineError(f"Its shape {shape} is more than one stack of frames or volumes.")
+    return Layout(math.prod(axes.values()), one, axes)
+
+
+def is_image(sides: Sides) -> bool:
+    """Return whether axes are long enough to be an image's."""
+    return min(sides) >= _SMALLEST_IMAGE
+
+
+def _check_volumes_first(shape: Sides, dtype: np.dtype, coloured: bool) -> None:
+    """Refuse a shape that may as well have its image elsewhere, or colours before its rows."""
+    *outer, rows, columns = shape[:-1] if coloured else shape
+    volumes, bscans = (side for side in outer if side > 1)
+    in_front = is_image((volumes, bscans)) and min(volumes, bscans) > min(rows, columns)
+    if in_front or (is_image((bscans, rows)) and not is_image((columns,))):
+        raise ambiguous(shape)
+    if bscans == 3 and dtype == np.uint8 and not coloured:
+        raise FringelineError(
+            f"The 3 in {shape} may count B-scans or colours. Give --frame-axis first for B-scans,"
+            " or save the colours as the last axis."
+        )
 
 
 def _check_frames_first(shape: Sides) -> None:

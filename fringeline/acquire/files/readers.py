@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from fringeline.acquire.files import containers, dicom, flat, pictures, tables, tiff, video
+from fringeline.acquire.files import containers, dicom, eye, flat, pictures, tables, tiff, video
 from fringeline.acquire.files.layout import Images
 from fringeline.acquire.options import ReadOptions
 from fringeline.common.errors import FringelineError
@@ -25,10 +25,11 @@ IMAGES: _Readers = {
     **dict.fromkeys((".raw", ".bin"), flat.headerless),
     **ARRAYS,
 }
+EYES: _Readers = {".vol": eye.vol, ".e2e": eye.e2e, ".fda": eye.fda}
 NETPBM: _Readers = {".pgm": pictures.pgm}
 VIDEOS: _Readers = dict.fromkeys((".avi", ".mp4", ".mov", ".mkv"), video.video)
 TABLES: _Readers = dict.fromkeys((".csv", ".tsv", ".txt", ".dat", ".asc"), tables.table)
-READERS = IMAGES | NETPBM | VIDEOS | TABLES
+READERS = IMAGES | EYES | NETPBM | VIDEOS | TABLES
 _SPELLINGS = {".jpeg": ".jpg", ".tiff": ".tif"}
 
 

@@ -28,6 +28,7 @@ class Origin:
     file: str
     index: int
     pixel_um: Spacing | None = None
+    bscan_um: float | None = None  # the distance to the next frame, if they make a volume
 
 
 @dataclass(frozen=True)
@@ -140,6 +141,8 @@ def _stack(run: _Run, options: ReadOptions, lenient: bool) -> Stack:
         for index in run.indexes:
             with naming(path):
                 size = images.pixel_um(index) if images.pixel_um else None
-            yield Origin(text_of(path), index, size[::-1] if size and options.transpose else size)
+            size = size[::-1] if size and options.transpose else size
+            apart = images.bscan_um(index) if images.bscan_um else None
+            yield Origin(text_of(path), index, size, apart)
 
     return Stack(text_of(path), len(run.indexes), read, origins)

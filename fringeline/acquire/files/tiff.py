@@ -95,9 +95,12 @@ def _axes(file: Any) -> _Axes:
 
 def _places(axes: _Axes, count: int) -> list[Place]:
     meanings = [_MEANINGS.get(axis, "time") for axis, _ in axes]
-    if len(set(meanings)) < len(meanings):
+    untold = meanings == ["time", "time"]  # volumes of B-scans, whose pages are already in order
+    if len(set(meanings)) < len(meanings) and not untold:
         shape = tuple(side for _, side in axes)
         raise FringelineError(f"Its pages, {shape} of them, are more than one stack of frames.")
+    if untold:
+        return [Place(time=page) for page in range(count)]
     if meanings == ["z_plane"]:
         return [Place(z_plane=page) for page in range(count)]
     places = []

@@ -9,7 +9,8 @@ _STREAMS = 256  # that are remembered; an older one that comes back starts afres
 _Value = TypeVar("_Value")
 
 
-def _remember(table: dict[str, _Value], stream: str, value: _Value) -> None:
+def remember(table: dict[str, _Value], stream: str, value: _Value) -> None:
+    """Note a stream's value in a table that keeps only the latest streams."""
     table.pop(stream, None)
     table[stream] = value
     if len(table) > _STREAMS:
@@ -29,7 +30,7 @@ class Sets:
 
     def count(self, stream: str, withheld: bool) -> None:
         self.between = not withheld
-        _remember(self._streams, stream, (self.place(stream)[0] + self.between, self.between))
+        remember(self._streams, stream, (self.place(stream)[0] + self.between, self.between))
 
 
 class StampClock:
@@ -51,5 +52,5 @@ class StampClock:
                 elapsed = max(frames, 1) * UNTIMED_PERIOD_NS
             now = max(then + int(elapsed), self._last[1])
         self._last = stamp, now
-        _remember(self._streams, stamp.stream, self._last)
+        remember(self._streams, stamp.stream, self._last)
         return now

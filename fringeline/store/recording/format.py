@@ -16,6 +16,7 @@ LOG = "frames.jsonl"
 EXTRAS = "replay"  # the folder of snapshots, and of the files that settings name
 ABOUT = "about.json"  # a copy of what must outlast a zarr.json, which is rewritten all the time
 RAW = "raw"
+VOLUMES = "volumes"  # the group of arrays with the axes t, z, y and x
 COORDINATES = "t", "time", "sequence", "y", "x", "y_raw", "x_raw"
 Compression = Literal["none", "lz4", "zstd"]
 SUFFIXES = {"background": ".npy", "calibration": ".json", "denoise": ".onnx"}  # of the copies
@@ -144,6 +145,6 @@ def array_name(name: str, part: int) -> str:
 
 
 def folder_name(name: str, part: int) -> str:
-    """Return where a result's values are. They give way to a coordinate of the same name."""
-    taken = re.sub(r"_\d+$", "", name).casefold() in COORDINATES
+    """Return where a result's values are. They give way to a coordinate, and to the volumes."""
+    taken = re.sub(r"_\d+$", "", name).casefold() in (*COORDINATES, VOLUMES)
     return "_" * taken + array_name(name, part)

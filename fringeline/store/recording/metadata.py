@@ -51,14 +51,24 @@ def array_metadata(
     }
 
 
+def equally_long(arrays: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    """Return the metadata of growing arrays, cut to the length that all of them have."""
+    count = min((each["shape"][0] for each in arrays.values()), default=0)
+    return {name: each | {"shape": [count, *each["shape"][1:]]} for name, each in arrays.items()}
+
+
 def image_metadata(
-    path: str, dimensions: Sequence[str], period_s: float | None, pixel_um: Sequence[float] | None
+    path: str,
+    dimensions: Sequence[str],
+    period_s: float | None,
+    pixel_um: Sequence[float | None] | None,
 ) -> dict[str, Any]:
     """Return the OME multiscale of an array. An axis whose scale is unknown has no unit."""
     time = {"type": "time"} | ({"unit": "second"} if period_s else {})
-    space = {"type": "space"} | ({"unit": MICROMETER} if pixel_um else {})
-    kinds = zip(dimensions, (time, space, space), strict=True)
-    scale = {"type": "scale", "scale": [period_s or 1.0, *(pixel_um or (1.0, 1.0))]}
+    steps = pixel_um or (None, None)
+    space = [{"type": "space"} | ({"unit": MICROMETER} if step else {}) for step in steps]
+    kinds = zip(dimensions, (time, *space), strict=True)
+    scale = {"type": "scale", "scale": [period_s or 1.0, *(step or 1.0 for step in steps)]}
     return {
         "name": path,
         "axes": [{"name": name, **kind} for name, kind in kinds],

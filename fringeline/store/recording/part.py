@@ -11,12 +11,11 @@ from numpy.typing import DTypeLike
 from fringeline.common.messages import Result
 from fringeline.store.recording.durable import Changes
 from fringeline.store.recording.format import RAW, Compression, Line, array_name, folder_name
-from fringeline.store.recording.metadata import MICROMETER, Labels, Listing, image_metadata
-from fringeline.store.recording.series import Series
+from fringeline.store.recording.metadata import Labels, Listing, equally_long, image_metadata
+from fringeline.store.recording.series import EPOCH, INT64, Series, spatial_axis
 from fringeline.store.recording.shards import GrowingArray
+from fringeline.store.volumes import is_projection, on_grid
 
-_INT64 = np.iinfo(np.int64)  # its lowest value is numpy's "not a time"
-_EPOCH = "nanoseconds since 1970-01-01"
 _PERIODS_TIMED = 1000  # the median of a part's first intervals is its time scale
 # A number's name ends in its unit.
 _UNITS = {unit: unit for unit in ("rad", "nm", "um", "mm", "pg", "px", "s", "ms")}
@@ -31,8 +30,10 @@ class _Form:
 
     @classmethod
     def of(cls, name: str, image: np.ndarray, result: Result) -> "_Form":
-        on_grid = result.info.get("pixel_um") if image.shape == result.grid else None
-        scale = result.info.get("raw_pixel_um") if name == RAW else on_grid
+        if name == RAW:
+            scale = result.info.get("raw_pixel_um")
+        else:
+            scale = result.info.get("pixel_um") if on_grid(result, name) else None
         return cls(image.shape, image.dtype, scale and tuple(scale))
 
 
@@ -78,13 +79,14 @@ class Part:
 
     def _add_image(self, name: str, image: np.ndarray, result: Result) -> None:
         form, output = _Form.of(name, image, result), result.layout.output(name)
-        if name != RAW and image.shape == result.grid:
+        if name != RAW and on_grid(result, name):
             self._grid = self._grid or (form.shape, form.pixel_um)
-        shared = name != RAW and self._grid == (form.shape, form.pixel_um)
+        apart = name == RAW or is_projection(result, name)
+        shared = not apart and self._grid == (form.shape, form.pixel_um)
         axes = [self._name(axis if shared else f"{axis}_{name}") for axis in "yx"]
         if form.pixel_um and (shared or name == RAW) and axes[0] not in self._axes:
             for axis, length, step in zip(axes, form.shape, form.pixel_um, strict=True):
-                self._add_axis(axis, length, step)
+                self._axes[axis] = spatial_axis(self._folder / axis, length, step, self._changes)
         self._images[name] = GrowingArray(
             self._folder / folder_name(name, self.number),
             image,
@@ -95,16 +97,9 @@ class Part:
         )
         self._forms[name], self._measured = form, result.layout.measured
 
-    def _add_axis(self, name: str, length: int, step_um: float) -> None:
-        axis = Series(self._folder / name, "f8", None, Labels((name,), MICROMETER), self._changes)
-        for index in range(length):
-            axis.put(index, index * step_um)
-        axis.announce(length, final=True)
-        self._axes[name] = axis
-
     def count_in(self, line: Line) -> None:
         """Count a frame, and add its time, numbers and flags to their series."""
-        time_ns = line.time_ns if 0 < line.time_ns <= _INT64.max else 0
+        time_ns = line.time_ns if 0 < line.time_ns <= INT64.max else 0
         self._processed += line.skipped
         self._first_ns = self._first_ns or time_ns
         self._timed = self._timed if self.count else bool(time_ns)
@@ -114,10 +109,10 @@ class Part:
         else:
             self._put(self._name("t"), self._processed, "frame")
         if time_ns:
-            self._put(self._name("time"), time_ns, _EPOCH, "i8", _INT64.min)
+            self._put(self._name("time"), time_ns, EPOCH, "i8", INT64.min)
         if 0 < self._last_ns < time_ns and len(self._periods_ns) < _PERIODS_TIMED:
             self._periods_ns.append(time_ns - self._last_ns)
-        sequence = line.sequence if abs(line.sequence) <= _INT64.max else -1
+        sequence = line.sequence if abs(line.sequence) <= INT64.max else -1
         self._put(self._name("sequence"), sequence, "", "i8", -1)
         for name, value in line.numbers.items():
             unit = _UNITS.get(name.rpartition("_")[2].lower(), "") if "_" in name else ""
@@ -161,8 +156,7 @@ class Part:
         places = {n: folder_name(n, self.number) for n in order if n in self._images}
         growing = {place: self._images[name].metadata for name, place in places.items()}
         growing |= {place: series.metadata for place, series in self._series.items()}
-        count = min((each["shape"][0] for each in growing.values()), default=0)
-        arrays = {at: each | {"shape": [count, *each["shape"][1:]]} for at, each in growing.items()}
+        arrays = equally_long(growing)
         period_s = statistics.median(self._periods_ns) / 1e9 if self._periods_ns else None
         images = [
             image_metadata(at, growing[at]["dimension_names"], period_s, self._forms[name].pixel_um)

@@ -14,6 +14,7 @@ from fringeline.common.layout import Layout
 from fringeline.common.messages import Frame, Result
 from fringeline.store.recording.counting import Sets, StampClock
 from fringeline.store.recording.format import RAW, Choices, Entry, Snapshot
+from fringeline.store.volumes import on_grid
 
 log = logging.getLogger(__name__)
 ALARM = "alarm"  # the flag
@@ -142,11 +143,12 @@ class Selector:
         result, keeps = entry.result, self.choices.keeps
         arrays = {name: array for name, array in result.items() if keeps(name)}
         kept = replace(result, arrays=arrays)
-        if not any(name in kept for name in result.layout.measured) and kept.grid != result.grid:
+        unmeasured = not any(name in kept for name in result.layout.measured)
+        if unmeasured and result and not (kept.measured and on_grid(result, kept.measured)):
             # The first of these arrays would pass for the grid that the scale belongs to.
-            on_grid = {name: a for name, a in arrays.items() if a.shape == result.grid}
-            info = {k: v for k, v in result.info.items() if on_grid or k != "pixel_um"}
-            kept = replace(result, arrays=on_grid | arrays, info=info)
+            gridded = {name: a for name, a in arrays.items() if on_grid(result, name)}
+            info = {k: v for k, v in result.info.items() if gridded or k != "pixel_um"}
+            kept = replace(result, arrays=gridded | arrays, info=info)
         if keeps(RAW):
             return replace(entry, result=kept, withheld=not result)
         return Entry(Frame(_NO_PIXELS, entry.frame.stamp), kept)

@@ -9,8 +9,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fringeline.store.recording.durable import Changes
-from fringeline.store.recording.metadata import BYTES, Labels, array_metadata
+from fringeline.store.recording.metadata import BYTES, MICROMETER, Labels, array_metadata
 
+INT64 = np.iinfo(np.int64)  # its lowest value is numpy's "not a time"
+EPOCH = "nanoseconds since 1970-01-01"
 _VALUES_IN_CHUNK = 1024
 
 
@@ -54,3 +56,12 @@ class Series:
             partial.replace(path)
             self._changes.created(path)  # a power cut may leave it out of date, but not empty
         changes.changed(path)
+
+
+def spatial_axis(folder: Path, length: int, step_um: float, changes: Changes) -> Series:
+    """Write the coordinates of the dimension that has the folder's name."""
+    axis = Series(folder, "f8", None, Labels((folder.name,), MICROMETER), changes)
+    for index in range(length):
+        axis.put(index, index * step_um)
+    axis.announce(length, final=True)
+    return axis

@@ -32,12 +32,16 @@ _SECTOR_BYTES = 512  # the least that a disk loses in a power cut
 _PLACES = ("zarr.json", ()), (ABOUT, ()), ("../zarr.json", ("attributes", "fringeline"))
 
 
-def _shard_path(folder: Path, index: int) -> Path:
-    return folder / f"c.{index // FRAMES_IN_SHARD}.0.0"
+def _shard_path(folder: Path, index: int, volume: int | None = None) -> Path:
+    outer = "" if volume is None else f"{volume}."
+    return folder / f"c.{outer}{index // FRAMES_IN_SHARD}.0.0"
 
 
 class GrowingArray:
-    """Writes the frames of one array. `absent` is its value where a frame lacks it."""
+    """Writes the frames of one array. `absent` is its value where a frame lacks it.
+
+    With `slices`, it grows by volumes of so many frames.
+    """
 
     def __init__(
         self,
@@ -47,30 +51,41 @@ class GrowingArray:
         labels: Labels,
         compression: Compression,
         changes: Changes,
+        slices: int | None = None,
     ) -> None:
         self._folder, self._changes, self._compression = folder, changes, compression
         self._dtype = example.dtype.newbyteorder("<")
         codecs = BYTES + codec_metadata(compression, self._dtype)
-        inner = {"chunk_shape": [1, *example.shape], "codecs": codecs, "index_codecs": BYTES}
+        outer = (1,) if slices else ()
+        inner = {
+            "chunk_shape": [*outer, 1, *example.shape],
+            "codecs": codecs,
+            "index_codecs": BYTES,
+        }
         sharding = {
             "name": "sharding_indexed",
             "configuration": inner | {"index_location": "start"},
         }
-        chunk = FRAMES_IN_SHARD, *example.shape
+        chunk = *outer, FRAMES_IN_SHARD, *example.shape
         self.metadata = array_metadata(chunk, self._dtype, absent, labels, [sharding])
+        if slices:
+            self.metadata["shape"][1] = slices
         self._shard: IO[bytes] | None = None
         changes.make_folder(folder)
         changes.write_json(folder / ABOUT, self.metadata)
         self.announce(0)
 
-    def write(self, index: int, frame: np.ndarray) -> None:
-        path = _shard_path(self._folder, index)
+    def write(self, index: int, frame: np.ndarray, volume: int | None = None) -> None:
+        path = _shard_path(self._folder, index, volume)
         self._changes.changed(path)
         if not self._shard or self._shard.name != str(path):
             self.close()
-            self._shard = path.open("xb")
-            self._changes.created(path)
-            self._shard.write(b"\xff" * _INDEX_BYTES)  # every frame is absent
+            if not path.exists():  # readers look for all of a volume's shards, so none may be empty
+                partial = self._folder / "c.partial"
+                partial.write_bytes(b"\xff" * _INDEX_BYTES)  # every frame is absent
+                patiently(lambda: partial.replace(path))
+                self._changes.created(path)
+            self._shard = path.open("r+b")
         data = compress(np.ascontiguousarray(frame, self._dtype), self._compression)
         start = self._shard.seek(0, os.SEEK_END)
         self._shard.write(data)
@@ -83,7 +98,7 @@ class GrowingArray:
             os.posix_fadvise(self._shard.fileno(), 4096, 0, os.POSIX_FADV_DONTNEED)
 
     def announce(self, count: int) -> None:
-        """Tell Zarr readers how many frames there are."""
+        """Tell Zarr readers how many frames, or volumes, there are."""
         self.metadata["shape"][0] = count
         self._changes.write_json(self._folder / "zarr.json", self.metadata)
 

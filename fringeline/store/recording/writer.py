@@ -31,6 +31,7 @@ from fringeline.store.recording.format import (
 from fringeline.store.recording.metadata import group_metadata, root_metadata
 from fringeline.store.recording.part import Part
 from fringeline.store.recording.shared_state import StatePacker
+from fringeline.store.recording.volume_groups import VolumeGroups
 
 log = logging.getLogger(__name__)
 ANNOUNCE_EVERY_S = 0.4
@@ -50,6 +51,7 @@ class Writer:
         self._attributes = {"fringeline": {"format": FORMAT, **about}, "layout": declared}
         self._part = Part(folder, self._choices.compression, self._changes)
         self._listed, self._states = [self._part], StatePacker()
+        self._volumes = VolumeGroups(folder, self._choices.compression, self._changes)
         self._announced = self._snapshots = 0
         self._announced_at = 0.0
         self._changes.make_folder(folder)
@@ -60,6 +62,7 @@ class Writer:
             self._changes.write_json(folder / EXTRAS / ABOUT, group_metadata(self._attributes))
             self._write_root()
             self._log = stack.enter_context((folder / LOG).open("xb"))
+            stack.callback(self._volumes.close)
             self._open = stack.pop_all()
         self._changes.created(folder / LOG)
 
@@ -82,6 +85,7 @@ class Writer:
         place = {"part": part.number, "index": part.count, **storable(vars(result.stamp))}
         snapshot = self._save(entry.snapshot, place) if entry.snapshot else None
         part.write(images, result)
+        self._volumes.write(result)
         line = Line(
             **place,
             flags=sorted(result.flags),
@@ -125,12 +129,13 @@ class Writer:
         if self._announced != self.count:
             self._announced_at = time.monotonic()
             self._part.announce()
+            self._volumes.announce()
             self._write_root()
             self._announced = self.count
 
     def _write_root(self) -> None:
         """The root lists all arrays in one file, so a reader never sees them differ in length."""
-        listings = [part.listing() for part in self._listed]
+        listings = self._volumes.listings(PARTS_LISTED) + [part.listing() for part in self._listed]
         root = root_metadata(self._attributes | {"parts": self._part.number}, listings)
         self._changes.write_json(self.folder / "zarr.json", root)
 
@@ -166,4 +171,5 @@ class Writer:
     def close(self) -> None:
         with self._open:
             self._close_part()
+            self._insist(lambda: self._volumes.announce(final=True))
             self._insist(self._write_root)
