@@ -114,8 +114,9 @@ def _read(pipeline: Pipeline, stack: Stack, given: dict[str, Any]) -> Iterator[F
     pipeline.reset()
     go_over_to(pipeline, given)
     numbers: Sequence[int] = range(len(stack))
-    if (sets := pipeline.plan.sets).size > 1:
-        numbers = sequence_numbers([origin.file for origin in stack.origins()], sets.size)
+    sets, slices = pipeline.plan.sets, pipeline.describe()["settings"].get("bscans_per_volume")
+    if cycle := sets.size if sets.size > 1 else slices:  # a missing file must shift nothing
+        numbers = sequence_numbers([origin.file for origin in stack.origins()], cycle)
         if left := (sets.place(numbers[-1])[1] + 1) % sets.size:
             log.warning("%s ends with %d of a set's %d frames.", stack.name, left, sets.size)
     for number, pixels, origin in zip(numbers, stack, stack.origins(), strict=False):

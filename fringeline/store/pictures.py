@@ -21,7 +21,7 @@ from fringeline.store.canvas import Canvas, Caption, Extent
 from fringeline.store.colours import TURN, Limits, Range, colour_map
 from fringeline.store.spool import scale
 from fringeline.store.volumes import (
-    PROJECTION,
+    PROJECTIONS,
     finished_projections,
     is_projection,
     on_grid,
@@ -202,7 +202,9 @@ def write_pictures(path: Path, results: Iterable[Result], layout: Layout, look: 
     """
     with TemporaryFile(dir=path.parent) as file:
         reel, suffix = Reel(file, layout, look), path.suffix.lower()
-        for result in finished_projections(results) if look.array == PROJECTION else results:
+        if look.array and look.array in PROJECTIONS:
+            results = finished_projections(results, look.array)
+        for result in results:
             reel.add(result)
         canvas = reel.canvas(_MOST_SIDE[suffix])
         if suffix == ".mp4":

@@ -11,7 +11,7 @@ import numpy as np
 from fringeline.common.layout import Layout
 from fringeline.common.messages import Result, json_numbers
 from fringeline.store.volumes import (
-    PROJECTION,
+    PROJECTIONS,
     Geometry,
     Slice,
     VolumeCounter,
@@ -32,7 +32,7 @@ class Volume:
     """The frames of a part that make one volume."""
 
     frames: dict[int, int] = field(default_factory=dict)  # by z: the frame's place in the part
-    projection: int | None = None  # the offset of the last one
+    projections: dict[str, int] = field(default_factory=dict)  # the offset of the last of each
 
 
 @dataclass(eq=False)
@@ -62,7 +62,7 @@ class Part:
 
     def is_projection(self, name: str) -> bool:
         """Return whether an array is kept once for each volume, and not for each frame."""
-        return name == PROJECTION and bool(self.geometry)
+        return name in PROJECTIONS and bool(self.geometry)
 
     def length(self, name: str) -> int:
         return len(self.volumes if self.is_projection(name) else self.offsets)
@@ -113,8 +113,9 @@ class Spool:
             part.volumes.append(Volume())
         volume = part.volumes[number]
         volume.frames[at.z] = len(part.offsets) - 1
-        if PROJECTION in result and not result.is_filler(PROJECTION):
-            volume.projection = self._put(result[PROJECTION], volume.projection)
+        for name in PROJECTIONS:
+            if name in result and not result.is_filler(name):
+                volume.projections[name] = self._put(result[name], volume.projections.get(name))
         return number
 
     def _part_for(self, result: Result, forms: dict[str, _Form]) -> Part:
@@ -128,7 +129,7 @@ class Spool:
     def planes(self, part: Part, name: str) -> Iterator[np.ndarray]:
         """Yield one array of each frame of a part, or the last projection of each volume."""
         if part.is_projection(name):
-            return self._read(part, name, (volume.projection for volume in part.volumes))
+            return self._read(part, name, (each.projections.get(name) for each in part.volumes))
         return self._read(part, name, (offsets.get(name) for offsets in part.offsets))
 
     def slices(self, part: Part, name: str) -> Iterator[np.ndarray]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from fringeline.common.messages import Result
 from fringeline.store.recording.counting import remember
 
-PROJECTION = "enface"  # one image of the whole volume, which grows with each B-scan
+PROJECTIONS = "enface", "enface_flow"  # images of the whole volume, which grow with each B-scan
 _FLOW = "flow"
 _MOST_OPEN = 16  # volumes whose projections wait in memory, for cameras that take turns
 Steps = tuple[float | None, ...]  # um along each axis, or None where that is unknown
@@ -46,7 +46,7 @@ def slice_of(result: Result) -> Slice | None:
 
 def is_projection(result: Result, name: str) -> bool:
     """Return whether an array shows the result's whole volume."""
-    return name == PROJECTION and bool(result.info.get("volume"))
+    return name in PROJECTIONS and bool(result.info.get("volume"))
 
 
 def on_grid(result: Result, name: str) -> bool:
@@ -77,20 +77,20 @@ class VolumeCounter:
         return number
 
 
-def finished_projections(results: Iterable[Result]) -> Iterator[Result]:
-    """Yield each volume's last result, with only its projection, and the flags of all its B-scans.
+def finished_projections(results: Iterable[Result], name: str) -> Iterator[Result]:
+    """Yield each volume's last result, with only one projection, and the flags of all its B-scans.
 
     A result that is no part of a volume is passed on as it is.
     """
     counter, waiting = VolumeCounter(), dict[int, Result]()
     for result in results:
-        if PROJECTION not in result or not (place := slice_of(result)):
+        if name not in result or not (place := slice_of(result)):
             if not (result.blank and result.info.get("volume")):
                 yield result
             continue
-        number = counter.number(place, result[PROJECTION].shape)
+        number = counter.number(place, result[name].shape)
         flags = result.flags | (waiting[number].flags if number in waiting else set())
-        waiting[number] = replace(result, arrays={PROJECTION: result[PROJECTION]}, flags=flags)
+        waiting[number] = replace(result, arrays={name: result[name]}, flags=flags)
         if len(waiting) > _MOST_OPEN:
             yield waiting.pop(next(iter(waiting)))
     yield from waiting.values()

@@ -12,12 +12,13 @@ from fringeline.acquire.files import open_sources, open_stack
 from fringeline.run.batch import process_all
 from fringeline.store.output import write_results
 
-pytest.importorskip("eyepy")
+eyepy = pytest.importorskip("eyepy")
 FLT_MAX = np.finfo("f4").max
 
 
 def write_vol(path, **changes):
     """Return the intensities, of which one is invalid. eyepy 0.21's HeVolWriter fails on dates."""
+    from construct import Padding, Struct
     from eyepy.io.he.vol_reader import vol_format
 
     scans = np.random.default_rng(0).exponential(0.01, (3, 40, 48)).astype("f4")
@@ -29,13 +30,14 @@ def write_vol(path, **changes):
         **{"size_x": 48, "n_bscans": 3, "size_y": 40, "bscan_hdr_size": 1024, "scan_pattern": 3},
         **{"scale_x": 0.0114, "distance": 0.12, "scale_y": 0.0039},
         **dict.fromkeys(("size_x_slo", "size_y_slo", "scale_x_slo", "scale_y_slo"), 8),
-        **dict.fromkeys(("exam_time", "dob", "visit_date"), "2020-01-01"),
         **dict.fromkeys(("id", "reference_id", "prog_id"), ""),
         **dict.fromkeys(("grid_type", "grid_offset", "grid_type1", "grid_offset1"), 0),
         "localizer": np.zeros((8, 8), "u1"),
         "bscans": [line | {"data": scan} for scan in scans],
     }
-    path.write_bytes(vol_format.build(header | changes))
+    dates = "exam_time", "dob", "visit_date"
+    undated = Struct(*(Padding(8) if each.name in dates else each for each in vol_format.subcons))
+    path.write_bytes(undated.build(header | changes))
     return np.where(scans == FLT_MAX, np.nan, scans)
 
 
@@ -68,6 +70,8 @@ def test_a_vol_file_gives_linear_intensity_and_its_scales(tmp_path, capfd):
     scans = write_vol(tmp_path / "a.vol")
     np.testing.assert_array_equal(list(stack := open_stack(tmp_path)), scans)
     assert scales(stack) == {((3.9, 11.4), 120)}
+    theirs = eyepy.io.HeVolReader(tmp_path / "a.vol").parsed_file.bscans
+    np.testing.assert_array_equal(theirs[2].data, scans[2])
     write_vol(tmp_path / "a.vol", scan_pattern=5, scale_x=0)
     assert scales(open_stack(tmp_path)) == {(None, None)}
     assert capfd.readouterr() == ("", "")
