@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from fringeline.common.errors import FringelineError
     from fringeline.common.messages import Frame, Result, Stamp
     from fringeline.pipeline.core import Pipeline
+    from fringeline.run.record import record
     from fringeline.store.log import Log
     from fringeline.store.recording.reader import Recording
 
@@ -22,6 +23,7 @@ __all__ = [
     "Result",
     "Sender",
     "Stamp",
+    "record",
 ]
 
 # Loaded on first use: a camera script that only sends should not wait for numba.
@@ -35,6 +37,7 @@ _HOMES = {
     "Result": "common.messages",
     "Sender": "acquire.stream.sender",
     "Stamp": "common.messages",
+    "record": "run.record",
 }
 
 

@@ -119,12 +119,12 @@ def process(
                     yield entry
 
         layout = pipeline.plan.mode.layout
-        write_results(output, counted(), pipeline.describe(), layout, overwrite, look)
+        drawn = write_results(output, counted(), pipeline.describe(), layout, overwrite, look)
     discard(resume)
     for flag, count in sorted(flags.items()):
         log.warning("%d of %d frames flagged %s.", count, total, flag)
     recorded = output.suffix.lower() == ".zarr"  # which keeps each frame of a set
     total = batch.frames_kept(pipeline, output, total if recorded else results)
-    paths = picture_paths(output, results)
+    paths = picture_paths(output, drawn or results)
     where = f"{paths[0]} ... {paths[-1].name}" if len(paths) > 1 else output
     print(f"Wrote {total} {'frame' if total == 1 else 'frames'} to {where}.")

@@ -14,14 +14,23 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import bump, in_background, inline
 
-from fringeline import Frame, FringelineError, Pipeline, Receiver, Recording, Result, Sender, Stamp
+from fringeline import (
+    Frame,
+    FringelineError,
+    Pipeline,
+    Receiver,
+    Recording,
+    Result,
+    Sender,
+    Stamp,
+    record,
+)
 from fringeline.acquire.stream.endpoints import ANY_PORT
 from fringeline.common.angles import wrap
 from fringeline.pipeline.job import Job
 from fringeline.pipeline.mode import Mode
 from fringeline.run import batch
 from fringeline.run.live import LiveRun
-from fringeline.run.record import record
 from fringeline.simulate.holograms import hologram
 from fringeline.store.recording import recorder, selection
 from fringeline.store.recording.format import Entry, Snapshot

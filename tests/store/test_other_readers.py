@@ -12,10 +12,9 @@ from ome_zarr.reader import Reader
 from ome_zarr_models import open_ome_zarr
 from support import bump, in_background, wait_until
 
-from fringeline import Frame, Pipeline, Recording, Result, Stamp
+from fringeline import Frame, Pipeline, Recording, Result, Stamp, record
 from fringeline.acquire.stream.endpoints import free_endpoint
 from fringeline.common.angles import wrap
-from fringeline.run.record import record
 from fringeline.simulate.holograms import hologram
 from fringeline.store.recording import series, writer
 from fringeline.store.recording.format import Entry
@@ -126,5 +125,7 @@ def test_a_running_and_then_killed_recording_opens(start, tmp_path):
     assert (data.time[-1].item(), recording.damage) == (last.stamp.time_ns, [])
     np.testing.assert_array_equal(data.unwrapped[-1], last["unwrapped"])
     _, stack, units, scale = first_image(path)
-    np.testing.assert_array_equal(stack, data.unwrapped)
+    # The kill may fall between an array's new length and the root's copy of it.
+    np.testing.assert_array_equal(stack[-1], recording.result(len(stack) - 1)["unwrapped"])
+    np.testing.assert_array_equal(stack[: data.sizes["t"]], data.unwrapped)
     assert (units[0], scale[1:]) == ("second", [2, 2])
