@@ -26,6 +26,7 @@ _COMMANDS = {
     "run": "run",
     "view": "view",
     "process": "process",
+    "calibrate": "calibrate",
     "bench": "bench",
     "train": "train",
     "adapt": "train",

@@ -6,23 +6,44 @@ from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
+from pydantic import NonNegativeInt
 
-from fringeline.common.arrays import Float, Mask
-from fringeline.common.errors import FrameError
+from fringeline.common.arrays import Float
+from fringeline.common.errors import FringelineError
+from fringeline.common.layout import Flag
 from fringeline.modes import scan_results, scanning
 from fringeline.modes.cleaning import Notch, Stripes, StripeSettings, as_ranges
-from fringeline.modes.scans import DenoiseScan, Examine, ScanScale, finite, real, scan_outputs
+from fringeline.modes.scans import (
+    FIELD,
+    DenoiseScan,
+    Examine,
+    ScanScale,
+    finite,
+    real,
+    scan_outputs,
+)
 from fringeline.modes.shared import SATURATED, SaturationSettings, Sign, check_fits
 from fringeline.pipeline.mode import Mode, register
 from fringeline.pipeline.settings import BackgroundSettings, setting
 from fringeline.pipeline.stage import Change, FileSetting, OrderedStage, Setup, Stage, State, Work
-from fringeline.preprocess.oct.reconstruct import Calibration, Reconstructor
-from fringeline.preprocess.oct.spectra_checks import clipped_share, looks_transposed
+from fringeline.preprocess.oct.calibration import Calibration
+from fringeline.preprocess.oct.reconstruct import (
+    MOST_BIT_SHIFT,
+    Reconstructor,
+    Scan,
+    Transform,
+    WindowName,
+    shifted,
+)
+from fringeline.preprocess.oct.sharpness import Judge
+from fringeline.preprocess.oct.spectra_checks import check_spectra, clipped_share, is_saturated
 from fringeline.simulate import streams
 
-_FEWEST_SAMPLES = 16
+CALIBRATION_WORSE = Flag(
+    name="calibration_worse", text="The scan is sharper without the calibration, or its dispersion"
+)
 _NEW_SCENE_DB = 5
-_SATURATED_SHARE = 0.01  # of one A-scan's samples, which is enough to spoil it
+_JUDGE_EVERY = 32  # frames, while the sign is unknown or the calibration is flagged
 
 
 class SpectraSettings(SaturationSettings, StripeSettings, ScanScale, BackgroundSettings):
@@ -30,76 +51,116 @@ class SpectraSettings(SaturationSettings, StripeSettings, ScanScale, BackgroundS
     dispersion_sign: Sign | None = setting(
         None, "Depends on the side of zero delay. By default, the sharper one."
     )
+    window: WindowName = setting("hann", "The window on each spectrum before its FFT.")
+    zero_padding: int = setting(
+        1, "Pad each spectrum to this many times its length, for as many times the rows.", ge=1, le=8
+    )
+    depth_range: tuple[NonNegativeInt, NonNegativeInt] | None = setting(
+        None, "Keep the rows from the first of these up to, but without, the second."
+    )
+    bit_shift: int = setting(
+        0, "Drop this many low bits of each sample, as 4 for 12 bits in 16.", ge=0, le=MOST_BIT_SHIFT
+    )
+
+    def check(self) -> None:
+        if self.depth_range and self.depth_range[0] >= self.depth_range[1]:
+            raise FringelineError("depth_range is the first row and then a larger one.")
 
 
 class Dispersion(State):
     dispersion_sign: int | None = None
-    scene: np.ndarray | None = None  # the depth profile from which that sign was chosen
+    worse: bool = False  # the calibration blurs the scan
+    scene: np.ndarray | None = None  # the depth profile on which the two were judged
+    frames_to_judge: int | None = None  # even if that stays the same
 
 
 class Reconstruct(OrderedStage[Dispersion]):
     name = "reconstruct"
     settings: SpectraSettings
     outputs = scan_outputs("dB")
-    flags = (SATURATED,)
+    flags = (SATURATED, CALIBRATION_WORSE)
     files: ClassVar[Mapping[str, FileSetting]] = {
-        "calibration": FileSetting(Calibration.read, lambda read: read.model_dump_json().encode())
+        "calibration": FileSetting(Calibration.read, Calibration.as_json)
     }
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        calibration = setup.files.get("calibration") or Calibration()
-        self._background = finite(setup.background)
-        build = partial(Reconstructor, calibration=calibration, background=self._background)
-        self._reconstructor = lru_cache(2)(build)  # by the number of samples
+        own, blocked = self.settings, setup.background
+        self._calibration = setup.files.get("calibration") or Calibration()
+        self._background = finite(None if blocked is None else shifted(blocked, own.bit_shift))
+        transform = Transform(own.window, own.zero_padding, own.depth_range)
+        given = {"calibration": self._calibration, "background": self._background}
+        # Both are built for a number of samples.
+        self._reconstructor = lru_cache(2)(partial(Reconstructor, transform=transform, **given))
+        self._judge = lru_cache(2)(partial(Judge, **given))
 
     def new_state(self) -> Dispersion:
         return Dispersion()
 
     def reconfigure(self, state: Dispersion, change: Change) -> Dispersion:
-        return Dispersion() if "calibration" in change.changed else state
+        if "calibration" in change.changed:
+            return Dispersion()
+        if change.changed & {"dispersion_sign", "background", "zero_padding", "depth_range"}:
+            return Dispersion(dispersion_sign=state.dispersion_sign)
+        return state
 
-    def anticipate(self, work: Work, state: Dispersion) -> tuple[int, Float, Mask]:
+    def anticipate(self, work: Work, state: Dispersion) -> tuple[int, Scan]:
         """Return the sign that is in use, and what `Reconstructor` gives with that sign."""
         check_fits(work.frame, self._background, 1)  # any number of A-scans may be averaged
-        spectra, samples = real(work.frame), work.frame.shape[1]
-        if samples < _FEWEST_SAMPLES:
-            raise FrameError(
-                f"Spectra are A-scan x sample, with {_FEWEST_SAMPLES} samples or more,"
-                f" not {samples}."
-            )
-        if looks_transposed(spectra):
-            raise FrameError(
-                f"Spectra are A-scan x sample, but in this frame of {spectra.shape} the source's"
-                " spectrum runs down the rows. Give --transpose, or transpose the array."
-            )
+        check_spectra(spectra := real(self._counts(work)))
         sign, stripes = self._sign(state), self.settings.stripes == "auto"
+        reconstruct = self._reconstructor(spectra.shape[1])
         with np.errstate(all="ignore"):
-            return sign, *self._reconstructor(samples)(spectra, sign, stripes)
+            return sign, reconstruct(spectra, sign, stripes, with_field=work.sets.size > 1)
+
+    def _counts(self, work: Work) -> np.ndarray:
+        return shifted(work.frame, self.settings.bit_shift)
 
     def _sign(self, state: Dispersion) -> int:
         return self.settings.dispersion_sign or state.dispersion_sign or 1
 
     def advance(self, work: Work, state: Dispersion) -> None:
         right = work.ahead and work.ahead[0] == self._sign(state)
-        sign, scan, fixed = work.ahead if right else self.anticipate(work, state)
-        reconstruct, given = self._reconstructor(work.frame.shape[1]), self.settings.dispersion_sign
-        with np.errstate(all="ignore"):
-            # A sign holds for the scene that showed it: the shutter may have been closed then.
-            doubtful = reconstruct.dispersive and not given and _is_new(scan, state.scene)
-            if doubtful and (sharper := reconstruct.sharper_sign(real(work.frame))):
-                state.dispersion_sign = sharper
-                if sharper != sign:
-                    sign, scan, fixed = self.anticipate(work, state)
-                state.scene = _scene(scan)
-        work.result.arrays["bscan"] = scan
-        clipped = clipped_share(work.frame, self.settings.saturation_level)
-        work.result.info.update(saturated_fraction=clipped, fixed_pattern_rows=as_ranges(fixed))
-        if clipped * work.frame.size >= _SATURATED_SHARE * work.frame.shape[1]:
+        sign, scan = work.ahead if right else self.anticipate(work, state)
+        counts, info = self._counts(work), work.result.info
+        if self._is_due(scan.decibels, state):
+            self._judge_anew(real(counts), state)
+            if sign != self._sign(state):
+                sign, scan = self.anticipate(work, state)
+            state.scene = _scene(scan.decibels)
+        elif state.frames_to_judge:
+            state.frames_to_judge -= 1
+        work.result.arrays["bscan"] = scan.decibels
+        if scan.field is not None:
+            work.scratch[FIELD] = scan.field
+        clipped = clipped_share(counts, self.settings.saturation_level)
+        info.update(saturated_fraction=clipped, fixed_pattern_rows=as_ranges(scan.fixed))
+        if is_saturated(counts, clipped):
             work.result.flags.add(SATURATED.name)
-        if reconstruct.dispersive:
-            work.result.info["dispersion_sign"] = sign
-        self.settings.note(work, None, None, of_raw=False)  # samples are no distances
+        if state.worse:
+            work.result.flags.add(CALIBRATION_WORSE.name)
+        if self._calibration.dispersive:
+            info["dispersion_sign"] = sign
+        reconstruct = self._reconstructor(counts.shape[1])
+        if reconstruct.wavelength_nm:
+            info["wavelength_nm"] = reconstruct.wavelength_nm
+        if self.settings.depth_range:
+            info["first_row"] = reconstruct.rows.start
+        self.settings.note(work, reconstruct.row_um, None, of_raw=False)  # samples are no distances
+
+    def _is_due(self, scan: Float, state: Dispersion) -> bool:
+        """A verdict holds for the scene that showed it: the shutter may have been closed then."""
+        if not (self._calibration.dispersive or self._calibration.resamples):
+            return False
+        with np.errstate(all="ignore"):
+            return state.frames_to_judge == 0 or _is_new(scan, state.scene)
+
+    def _judge_anew(self, spectra: Float, state: Dispersion) -> None:
+        given = self.settings.dispersion_sign
+        verdict = self._judge(spectra.shape[1])(spectra, given)
+        state.dispersion_sign, state.worse = verdict.sign or state.dispersion_sign, verdict.worse
+        unknown = self._calibration.dispersive and not (given or verdict.sign)
+        state.frames_to_judge = _JUDGE_EVERY - 1 if unknown or verdict.worse else None
 
 
 def _scene(scan: Float) -> Float:

@@ -10,22 +10,29 @@ _VESSEL = 30  # rows, from its middle to its wall at most
 _RUN = 8  # A-scans that share one estimate of their scatter
 
 
-def find_fixed_pattern(field: Complex) -> Complex:
+def beneath_zero_delay(rows: int) -> slice:
+    """Return the rows of a whole scan that lie clear of the bright line at its top."""
+    return np.s_[rows // 25 :]
+
+
+def find_fixed_pattern(field: Complex, zoom: int = 1) -> Complex:
     """Return, for each depth, what all A-scans share in amplitude and phase.
 
     A sample that is being scanned shares nothing in this way.
 
     A lone peak may be a real flat surface, and stays. So does whatever is too weak to be told from
     the mean of the speckle, and everything if the beam stands still, as in M-mode.
+    Zero-padding has given `field` a number `zoom` of rows for each bin.
     """
-    varying = field.var(1)
-    deep = np.s_[len(field) // 25 :]  # beneath the line at zero delay
+    varying = field[::zoom].var(1)
+    deep = beneath_zero_delay(len(varying))
     moving = ndimage.uniform_filter1d(varying, 5)[deep]
     scanned = moving.max() > _STANDS_OUT * np.median(varying)
     shared, scatter = _quiet_mean(field)
     power = np.abs(shared) ** 2
-    scanned &= not _stands_still(ndimage.median_filter(power, 15)[deep], moving)
-    lone = ndimage.maximum_filter1d(power > 30 * ndimage.median_filter(power, 61), 7)
+    bins = power[::zoom]
+    scanned &= not _stands_still(ndimage.median_filter(bins, 15)[deep], moving)
+    lone = ndimage.maximum_filter1d(bins > 30 * ndimage.median_filter(bins, 61), 7).repeat(zoom)
     return np.where(scanned & ~lone & (power > scatter / 4), shared, 0)
 
 

@@ -1,123 +1,137 @@
 """From raw OCT spectra to a B-scan in dB."""
 
-import difflib
-from pathlib import Path
-from typing import Any, Self
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from scipy import fft, ndimage
 
 from fringeline.common.arrays import Complex, Float, Index, Mask
 from fringeline.common.compiled import kernel
 from fringeline.common.errors import FringelineError
 from fringeline.common.parallel import split
+from fringeline.preprocess.oct.calibration import Calibration
 from fringeline.preprocess.oct.fixed_pattern import find_fixed_pattern
 
+MOST_BIT_SHIFT = 15
 _TAPS = 8
 _BLOCK = 32  # A-scans transformed at a time, so that they stay in the cache
+_SAMPLED = 128  # A-scans, or up to twice as many, that stand for a frame
+FEWEST_FOR_PATTERN = 16  # A-scans
+WindowName = Literal["hann", "hamming", "blackman", "tukey", "none"]
 
 
-class Calibration(BaseModel):
-    """A spectrometer's corrections, each with one value for each sample of a spectrum.
+def _tukey(samples: int) -> np.ndarray:
+    """Return a window whose middle half is flat."""
+    from_end = 1 - np.abs(np.linspace(-1, 1, samples))
+    return np.sin(np.pi * np.minimum(from_end, 0.5)) ** 2
 
-    Whatever is left out is not corrected.
-    """
 
-    model_config = ConfigDict(allow_inf_nan=False)
+_WINDOWS: dict[WindowName, Callable[[int], np.ndarray]] = {
+    "hann": np.hanning,
+    "hamming": np.hamming,
+    "blackman": np.blackman,
+    "tukey": _tukey,
+    "none": np.ones,
+}
 
-    format: int = 1
-    klinear: list[float] | None = None  # the pixel positions that lie evenly in wavenumber
-    dispersion: list[float] | None = None  # radians
-    dark_ref: list[float] | None = None  # the reference arm alone
-    dark_sample: list[float] | None = None  # the sample arm alone
-    dark_not: list[float] | None = None  # neither
 
-    @model_validator(mode="before")
-    @classmethod
-    def _no_misspelling(cls, given: Any) -> Any:
-        """Reject a key that looks misspelt. Other keys pass, since devices add their own."""
-        for key in given.keys() - cls.model_fields.keys() if isinstance(given, dict) else ():
-            absent = cls.model_fields.keys() - given.keys() - {"format"}
-            if meant := difflib.get_close_matches(key.casefold(), absent, 1, 0.85):
-                raise ValueError(f"it has {key!r}; did you mean {meant[0]!r}")
-        return given
+@dataclass(frozen=True)
+class Transform:
+    """How a corrected spectrum becomes a depth profile."""
 
-    @classmethod
-    def read(cls, path: Path) -> Self:
-        try:
-            calibration = cls.model_validate_json(path.read_text("utf-8-sig", errors="replace"))
-        except ValidationError as error:
-            first = error.errors()[0]
-            where = ".".join(map(str, first["loc"]))
-            why = f"{where} {first['msg'].removeprefix('Value error, ')}".strip()
-            raise FringelineError(f"{path} is no calibration: {why}.") from error
-        if calibration.format > 1:
-            raise FringelineError(f"{path} has format {calibration.format}; upgrade Fringeline.")
-        if not calibration.lengths():
-            keys = ", ".join(name for name in cls.model_fields if name != "format")
-            raise FringelineError(f"{path} has none of the keys {keys}.")
-        return calibration
+    window: WindowName = "hann"
+    zero_padding: int = 1  # the FFT's length over the spectrum's
+    depth_range: tuple[int, int] | None = None  # the first row, and the one after the last
 
-    def lengths(self) -> dict[str, int]:
-        return {name: len(value) for name, value in self if isinstance(value, list)}
+
+class Scan(NamedTuple):
+    """One reconstructed B-scan, with depth down the rows."""
+
+    decibels: Float
+    fixed: Mask  # the rows from which a fixed pattern was subtracted
+    field: Complex | None  # the complex scan of which that is the power, if it was asked for
 
 
 class Reconstructor:
     """Turn raw OCT spectra into B-scans in dB, where a fringe of unit amplitude gives 0 dB.
 
-    The steps are background subtraction, k-linearisation, dispersion correction, a Hann window
-    and an FFT.
+    The steps are background subtraction, k-linearisation, dispersion correction, a window and an
+    FFT.
 
     Parameters
     ----------
     samples : int
         The length of each spectrum.
     calibration : Calibration
-        The corrections, each of length `samples`.
+        The corrections, for spectra of that length.
     background : (spectra, samples) array or None
         Spectra in counts whose mean is subtracted. With None, the calibration's dark spectra are
         used and, unless one is of the reference arm, the smooth envelope of each frame's rest.
+    transform : Transform, optional
+        By default a Hann window, no padding and all depths.
+
+    Attributes
+    ----------
+    rows : slice
+        The rows of the whole depth that a B-scan has.
+    row_um, wavelength_nm : float or None
+        The depth in air of one row, and the centre wavelength, if the calibration has wavelengths.
 
     Raises
     ------
     FringelineError
-        If the calibration has another length, or its `klinear` is not pixel positions.
+        If the calibration has another length, its `klinear` is not pixel positions, or the depth
+        range reaches beyond the scan.
     """
 
-    def __init__(self, samples: int, calibration: Calibration, background: Float | None) -> None:
-        for name, length in calibration.lengths().items():
-            if length != samples:
-                raise FringelineError(
-                    f"The spectra have {samples} samples, but the calibration's {name} has "
-                    f"{length}. Frames are A-scan x sample."
-                )
-        neither = np.array(calibration.dark_not or np.zeros(samples))
-        arms = (np.array(arm or neither) for arm in (calibration.dark_ref, calibration.dark_sample))
-        dark = sum(arms) - neither if background is None else background.mean(0)
+    def __init__(
+        self,
+        samples: int,
+        calibration: Calibration,
+        background: Float | None,
+        transform: Transform | None = None,
+    ) -> None:
+        calibration.check_fits(samples)
+        transform = transform or Transform()
+        dark = calibration.dark(samples) if background is None else background.mean(0)
         self._dark = np.asarray(dark, np.float32)
         self._has_source = background is not None or calibration.dark_ref is not None
-        positions = np.array(calibration.klinear or range(samples), float)
-        if not (
-            positions.min() > -2
-            and positions.max() < samples + 1
-            and np.ptp(positions) > samples / 4
-        ):
-            raise FringelineError(f"klinear must be pixel positions from 0 to {samples - 1}.")
+        positions = calibration.positions(samples)
         # Lanczos taps: linear interpolation would dim deep reflectors by several dB.
         taps = np.floor(positions)[:, None] + np.arange(1 - _TAPS // 2, 1 + _TAPS // 2)
         distance = taps - positions[:, None]
         weights = np.sinc(distance) * np.sinc(distance / (_TAPS / 2))
         self._taps = taps.clip(0, samples - 1).astype(np.int32)
         self._weights = (weights / weights.sum(1, keepdims=True)).astype(np.float32)
-        window = np.hanning(samples)
-        turn = np.exp(1j * np.array(calibration.dispersion or 0.0))
+        window = _WINDOWS[transform.window](samples)
+        turn = np.exp(1j * calibration.phase(samples))
         self._factor = (2 * window / window.sum() * turn).astype(np.complex64)
-        self.dispersive = calibration.dispersion is not None
+
+        self._zoom, self._length = transform.zero_padding, transform.zero_padding * samples
+        self._depth = samples // 2 * self._zoom
+        self.rows = slice(*transform.depth_range or (0, self._depth))
+        if self.rows.stop > self._depth:
+            raise FringelineError(
+                f"depth_range ends at row {self.rows.stop}, but spectra of {samples} samples give"
+                f" {self._depth} rows."
+            )
+        # With the spectrum's middle as its origin, a reflector's phase is level across its peak.
+        delay = np.pi * (samples - 1) / self._length * np.arange(self._depth)[self.rows, None]
+        self._centring = np.exp(1j * delay).astype(np.complex64)
+        light = calibration.wavenumbers(samples)
+        self._falling = bool(light and light.step < 0)
+        self.row_um = light.row_um(self._length) if light else None
+        self.wavelength_nm = light.centre_nm if light else None
 
     def __call__(
-        self, spectra: Float, dispersion_sign: int = 1, fixed_pattern: bool = True
-    ) -> tuple[Float, Mask]:
+        self,
+        spectra: Float,
+        dispersion_sign: int = 1,
+        fixed_pattern: bool = True,
+        with_field: bool = False,
+    ) -> Scan:
         """Reconstruct one B-scan.
 
         Parameters
@@ -128,52 +142,66 @@ class Reconstructor:
             The sign with which the calibration's dispersion is applied.
         fixed_pattern : bool
             Whether to subtract what all A-scans share. This needs at least 16 finite A-scans.
+        with_field : bool
+            Whether to keep the complex scan. Its phase rises as a scatterer leaves zero delay.
+            Without wavelengths, that holds only if the wavenumber rises along the spectrum.
 
         Returns
         -------
-        scan : (samples // 2, A-scans) float32 array
-            Power in dB, with depth down the rows.
-        fixed : (samples // 2,) bool array
-            The rows from which a fixed pattern was subtracted.
+        Scan
+            Its images are (rows, A-scans).
         """
-        count, samples = spectra.shape
-        sample = spectra[:: max(1, count // 128)]
-        sample = sample[np.isfinite(sample).all(1)]
-        dark = self._dark
-        if not self._has_source:
-            # Only the source's envelope: the whole mean spectrum would take a mirror with it.
-            rest = sample.sum(0) / max(len(sample), 1) - dark
-            dark = dark + ndimage.gaussian_filter1d(rest, samples / 24)
-        factor = self._factor if dispersion_sign > 0 else self._factor.conj()
-
-        def depths(rows: Float) -> Complex:
-            fringes = _resample(rows, dark, self._taps, self._weights, factor)
-            return fft.fft(fringes, axis=0, overwrite_x=True)[: samples // 2]
-
-        fixed = np.zeros(samples // 2, np.complex64)
-        if fixed_pattern and len(sample) >= 16:
-            fixed[:] = find_fixed_pattern(depths(sample))
-        out = np.empty((samples // 2, count), np.float32)
+        sample = some_spectra(spectra, _SAMPLED)
+        dark, rows = self._dark_for(sample), self.rows
+        fixed = np.zeros(self._depth, np.complex64)
+        if fixed_pattern and len(sample) >= FEWEST_FOR_PATTERN:
+            fixed[:] = find_fixed_pattern(self._depths(sample, dark, dispersion_sign), self._zoom)
+        fixed = fixed[rows]
+        out = np.empty((len(fixed), len(spectra)), np.float32)
+        field = np.empty(out.shape, np.complex64) if with_field else None
 
         def transform(first: int, last: int) -> None:
             for start in range(first, last, _BLOCK):
                 block = slice(start, min(start + _BLOCK, last))
-                _power(depths(spectra[block]), fixed, out, start)
+                depths = self._depths(spectra[block], dark, dispersion_sign)[rows]
+                _power(depths, fixed, out, start)
+                if field is not None:
+                    centred = (depths - fixed[:, None]) * self._centring
+                    field[:, block] = centred.conj() if self._falling else centred
 
-        split(transform, count, _BLOCK)
+        split(transform, len(spectra), _BLOCK)
         np.log10(out, out=out)
         out *= np.float32(10)
-        return out, fixed != 0
+        return Scan(out, fixed != 0, field)
 
-    def sharper_sign(self, spectra: Float) -> int | None:
-        """Return the dispersion sign that focuses the scan better, or None if neither does."""
-        sharpness = {}
-        for sign in (1, -1):
-            scan = self(spectra[:: max(1, len(spectra) // 128)], sign)[0]
-            decibels = np.nan_to_num(scan[len(scan) // 25 :].astype(float), nan=-200)
-            sharpness[sign] = np.sum(10 ** (decibels / 5))
-        ratio = sharpness[1] / sharpness[-1]
-        return 1 if ratio > 1.05 else -1 if ratio < 1 / 1.05 else None
+    def fringes(self, spectra: Float) -> Complex:
+        """Return finite spectra as they enter the FFT, corrected and as (samples, A-scans)."""
+        return _resample(spectra, self._dark_for(spectra), self._taps, self._weights, self._factor)
+
+    def _dark_for(self, sample: Float) -> Float:
+        if self._has_source:
+            return self._dark
+        # Only the source's envelope: the whole mean spectrum would take a mirror with it.
+        rest = sample.sum(0) / max(len(sample), 1) - self._dark
+        return self._dark + ndimage.gaussian_filter1d(rest, len(rest) / 24)
+
+    def _depths(self, spectra: Float, dark: Float, dispersion_sign: int) -> Complex:
+        factor = self._factor if dispersion_sign > 0 else self._factor.conj()
+        fringes = _resample(spectra, dark, self._taps, self._weights, factor)
+        return fft.fft(fringes, self._length, axis=0, overwrite_x=True)[: self._depth]
+
+
+def some_spectra(spectra: Float, count: int) -> Float:
+    """Return the finite ones among `count` evenly spread spectra, or up to twice as many."""
+    sample = spectra[:: max(1, len(spectra) // count)]
+    return sample[np.isfinite(sample).all(1)]
+
+
+def shifted(spectra: np.ndarray, bits: int) -> np.ndarray:
+    """Return counts without their lowest bits. Floats, which may be means, are only divided."""
+    if not bits:
+        return spectra
+    return spectra >> bits if spectra.dtype.kind in "ui" else spectra / 2**bits
 
 
 @kernel

@@ -3,7 +3,29 @@
 import numpy as np
 
 from fringeline.common.arrays import Float
+from fringeline.common.errors import FrameError
 from fringeline.preprocess.clipping import saturated_share
+
+_FEWEST_SAMPLES = 16
+_SATURATED_SHARE = 0.01  # of one A-scan's samples, which is enough to spoil it
+
+
+def check_spectra(spectra: Float) -> None:
+    """Raise `FrameError` for a frame that is too narrow for spectra, or has its axes swapped."""
+    if (samples := spectra.shape[1]) < _FEWEST_SAMPLES:
+        raise FrameError(
+            f"Spectra are A-scan x sample, with {_FEWEST_SAMPLES} samples or more, not {samples}."
+        )
+    if looks_transposed(spectra):
+        raise FrameError(
+            f"Spectra are A-scan x sample, but in this frame of {spectra.shape} the source's"
+            " spectrum runs down the rows. Give --transpose, or transpose the array."
+        )
+
+
+def is_saturated(spectra: np.ndarray, share: float) -> bool:
+    """Return whether so large a `clipped_share` of a frame is enough to spoil an A-scan."""
+    return share * len(spectra) >= _SATURATED_SHARE
 
 
 def looks_transposed(spectra: Float) -> bool:
