@@ -21,7 +21,7 @@ from fringeline.preprocess.oct.reconstruct import MOST_BIT_SHIFT, shifted, some_
 from fringeline.preprocess.oct.spectra_checks import check_spectra, clipped_share, is_saturated
 
 log = logging.getLogger(__name__)
-_READ = 128  # spectra of a file, or up to twice as many; at least one of each frame is read
+_READ = 256  # spectra of a file, or up to twice as many; at least one of each frame is read
 BitShift = Annotated[int, Parameter(validator=validators.Number(gte=0, lte=MOST_BIT_SHIFT))]
 
 
@@ -74,7 +74,8 @@ def calibrate(
     if not files:
         raise FringelineError(f"{background} is the background; name a mirror's spectra too.")
     if background:
-        blocked, samples = _read(background, reading, bit_shift), [*files.values()][0].shape[1]
+        blocked = _read(background, reading, bit_shift)
+        samples = next(iter(files.values())).shape[1]
         if blocked.shape[1] != samples:
             raise FringelineError(
                 f"The spectra have {samples} samples, but the background has {blocked.shape[1]}."

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import NonNegativeInt
@@ -53,13 +53,19 @@ class SpectraSettings(SaturationSettings, StripeSettings, ScanScale, BackgroundS
     )
     window: WindowName = setting("hann", "The window on each spectrum before its FFT.")
     zero_padding: int = setting(
-        1, "Pad each spectrum to this many times its length, for as many times the rows.", ge=1, le=8
+        1,
+        "Pad each spectrum to this many times its length, for as many times the rows.",
+        ge=1,
+        le=8,
     )
     depth_range: tuple[NonNegativeInt, NonNegativeInt] | None = setting(
         None, "Keep the rows from the first of these up to, but without, the second."
     )
     bit_shift: int = setting(
-        0, "Drop this many low bits of each sample, as 4 for 12 bits in 16.", ge=0, le=MOST_BIT_SHIFT
+        0,
+        "Drop this many low bits of each sample, as 4 for 12 bits in 16.",
+        ge=0,
+        le=MOST_BIT_SHIFT,
     )
 
     def check(self) -> None:
@@ -89,7 +95,7 @@ class Reconstruct(OrderedStage[Dispersion]):
         self._calibration = setup.files.get("calibration") or Calibration()
         self._background = finite(None if blocked is None else shifted(blocked, own.bit_shift))
         transform = Transform(own.window, own.zero_padding, own.depth_range)
-        given = {"calibration": self._calibration, "background": self._background}
+        given: dict[str, Any] = {"calibration": self._calibration, "background": self._background}
         # Both are built for a number of samples.
         self._reconstructor = lru_cache(2)(partial(Reconstructor, transform=transform, **given))
         self._judge = lru_cache(2)(partial(Judge, **given))
@@ -157,7 +163,7 @@ class Reconstruct(OrderedStage[Dispersion]):
 
     def _judge_anew(self, spectra: Float, state: Dispersion) -> None:
         given = self.settings.dispersion_sign
-        verdict = self._judge(spectra.shape[1])(spectra, given)
+        verdict = self._judge(spectra.shape[1])(spectra, given, state.dispersion_sign)
         state.dispersion_sign, state.worse = verdict.sign or state.dispersion_sign, verdict.worse
         unknown = self._calibration.dispersive and not (given or verdict.sign)
         state.frames_to_judge = _JUDGE_EVERY - 1 if unknown or verdict.worse else None

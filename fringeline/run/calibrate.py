@@ -17,7 +17,7 @@ from fringeline.preprocess.oct.sharpness import Judge, find_dispersion
 
 log = logging.getLogger(__name__)
 _FEWEST_SAMPLES = 128  # two for each phase that a mirror gives
-_SHARPENED = 128  # A-scans of a sample, or up to twice as many
+_SHARPENED = 256  # A-scans of a sample, or up to twice as many
 _WIDER = 1.1  # times another width, from which a peak counts as wider
 _DOUBTS = {
     "depth": "A mirror at one depth cannot tell the wavenumber from the dispersion, so this"
@@ -94,7 +94,9 @@ def calibrate(
         each = ", ".join(f"{name} has {spectra.shape[1]}" for name, spectra in files.items())
         raise FringelineError(f"The spectra differ in their number of samples: {each}.")
     if (samples := lengths.pop()) < _FEWEST_SAMPLES:
-        raise FringelineError(f"Calibrating needs {_FEWEST_SAMPLES} samples or more, not {samples}.")
+        raise FringelineError(
+            f"Calibrating needs {_FEWEST_SAMPLES} samples or more, not {samples}."
+        )
     start.check_fits(samples)
     if start.resamples or start.dispersive:
         judge = Judge(samples, start, None)
@@ -204,7 +206,6 @@ def _from_sample(spectra: Float, start: Calibration) -> Outcome:
             " holds only near the sample's depth: give mirrors, or wavelengths with --calibration."
         )
     before, after = (
-        Reconstructor(samples, each, None)(spectra).decibels
-        for each in (plain, calibration)
+        Reconstructor(samples, each, None)(spectra).decibels for each in (plain, calibration)
     )
     return Outcome(calibration, samples, sample=SampleReport((before, after), found[1]))

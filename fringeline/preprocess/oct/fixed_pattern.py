@@ -7,6 +7,7 @@ from fringeline.common.arrays import Complex, Float
 
 _STANDS_OUT = 10  # times the power of other depths
 _VESSEL = 30  # rows, from its middle to its wall at most
+_ZERO_DELAY = 0.02  # of the rows, at the top, where a peak is no surface
 _RUN = 8  # A-scans that share one estimate of their scatter
 
 
@@ -20,8 +21,9 @@ def find_fixed_pattern(field: Complex, zoom: int = 1) -> Complex:
 
     A sample that is being scanned shares nothing in this way.
 
-    A lone peak may be a real flat surface, and stays. So does whatever is too weak to be told from
-    the mean of the speckle, and everything if the beam stands still, as in M-mode.
+    A lone peak clear of zero delay may be a real flat surface, and stays. So does whatever is too
+    weak to be told from the mean of the speckle, and everything if the beam stands still, as in
+    M-mode.
     Zero-padding has given `field` a number `zoom` of rows for each bin.
     """
     varying = field[::zoom].var(1)
@@ -32,7 +34,10 @@ def find_fixed_pattern(field: Complex, zoom: int = 1) -> Complex:
     power = np.abs(shared) ** 2
     bins = power[::zoom]
     scanned &= not _stands_still(ndimage.median_filter(bins, 15)[deep], moving)
-    lone = ndimage.maximum_filter1d(bins > 30 * ndimage.median_filter(bins, 61), 7).repeat(zoom)
+    peaks = bins > 30 * ndimage.median_filter(bins, 61)
+    # There lies what a dark spectrum missed of the source, which drifts from frame to frame.
+    peaks[: int(_ZERO_DELAY * len(bins))] = False
+    lone = ndimage.maximum_filter1d(peaks, 7).repeat(zoom)
     return np.where(scanned & ~lone & (power > scatter / 4), shared, 0)
 
 

@@ -21,6 +21,8 @@ _DECISIVE = 3  # times the other's misfit, at which a choice of sides is ruled o
 _LIKE_A_GRATING = 20  # the same, for the misfit to wavelengths that are even along the camera
 _HARMLESS_RAD = 0.2  # rms at the greatest depth, which widens a peak by about 2%
 _LEAST_STEP = 0.2  # of the usual step in wavenumber between pixels; a smaller one is a bad fit
+_LEAST_ERROR_RAD = 0.01  # of any mirror's phase, from stray reflections and the fit
+_PHASES = 5  # numbers that a smooth phase takes from the noise
 _LIT = 0.1  # of the greatest weight
 
 
@@ -114,6 +116,8 @@ class _Lines:
         phases = np.array([mirror.phase for mirror in mirrors])
         self.slopes = polynomial.polyfit(self.pixels, phases.T, 1, w=self.weights)[1]
         self.bends = np.array([self.rest(phase, self.pixels) for phase in phases])
+        errors = np.sqrt([_LEAST_ERROR_RAD**2 + _PHASES * mirror.noise for mirror in mirrors])
+        self.trust = 1 / errors / np.linalg.norm(1 / errors)
         self.deepest = np.pi * samples / 2  # the slope at the end of the depth range
 
     def rest(self, values: np.ndarray, along: np.ndarray) -> np.ndarray:
@@ -130,6 +134,10 @@ class _Lines:
         """Return whether mirrors at nearly one depth show no sign of lying on both sides."""
         return bool(self.size(self.bends - self.bends.mean(0)).max() < _HARMLESS_RAD)
 
+    def has_third_depth(self) -> bool:
+        from_ends = np.minimum(self.slopes - self.slopes.min(), self.slopes.max() - self.slopes)
+        return bool(from_ends.max() > _LEAST_SPREAD * self.deepest)
+
     def fit(self, side: int) -> MirrorFit | None:
         """Fit with the deepest mirror on this side of the shallowest, unless they are too close."""
         ends = [self.slopes.argmin(), self.slopes.argmax()]
@@ -140,8 +148,8 @@ class _Lines:
         signs = np.where(self._off(line, 1) <= self._off(line, -1), 1, -1)
         signs[ends] = pair
         signs *= signs[0]
-        line = polynomial.polyfit(signs * self.slopes, signs[:, None] * self.bends, 1)
-        misfit = float(np.sqrt(np.mean(self._off(line, signs) ** 2)))
+        line = polynomial.polyfit(signs * self.slopes, signs[:, None] * self.bends, 1, w=self.trust)
+        misfit = float(np.linalg.norm(self._off(line, signs) * self.trust))
         return MirrorFit(self.pixels + line[1], line[0], signs, misfit)
 
     def _off(self, line: np.ndarray, signs: np.ndarray | int) -> np.ndarray:
@@ -165,6 +173,8 @@ def _likelier(
         return better
     if lines.deepest * lines.size(same.wavenumber - opposite.wavenumber) < _HARMLESS_RAD:
         return opposite
+    if lines.has_third_depth():
+        return better
     if known is not None:
         return min(same, opposite, key=lambda fit: lines.size(lines.rest(fit.wavenumber, known)))
 

@@ -19,6 +19,9 @@ _SPANS = 20  # of the spline through those, which follows up to about five rippl
 _STIFFNESS = np.logspace(-7, 2, 19)  # tried for that spline, against weights of up to 1
 _CAUTION = 2  # what a degree of freedom costs, since neighbouring phases share their noise
 _BRIGHT = 0.2  # of the fringe's greatest amplitude under a window
+_DEEPEST = (
+    0.93  # of the depth range; a fringe that folds seems to turn back a little before its end
+)
 _DARK = 3e-3  # of the fringe's greatest power
 
 
@@ -30,6 +33,7 @@ class Mirror:
     spectra: Float  # (A-scans, samples), as they were given
     amplitude: np.ndarray  # of its fringe at each pixel, in counts
     phase: np.ndarray  # the same in radians, smooth and rising
+    noise: float  # the power of a bin of noise, over that of its peak when focused
 
 
 def find_mirrors(spectra: Float, dark: np.ndarray) -> tuple[list[Mirror], np.ndarray]:
@@ -60,25 +64,48 @@ def find_mirrors(spectra: Float, dark: np.ndarray) -> tuple[list[Mirror], np.nda
         group = left & (np.abs(overlap) > _ALIKE)
         group[first] = True
         left &= ~group
-        wave = (waves[group] * np.exp(-1j * np.angle(overlap[group, None]))).mean(0)
+        turns = np.exp(-1j * np.angle(overlap[group, None]))
+        wave = (waves[group] * turns).mean(0)
         if not wave.any():
             continue
         phase = _smooth_phase(wave)
         # A mirror's amplitude is the source's, and is smooth; that of speckle is not.
-        level = ndimage.gaussian_filter1d((wave * np.exp(-1j * phase)).real, len(wave) / _BLOCKS)
+        level = _slow(wave * np.exp(-1j * phase)).real
         explained = np.sum((level * taper) ** 2) * len(wave) / 4
         whole = np.sum(np.abs(wave * taper) ** 2) * len(wave) / 4 + strays[group].mean()
-        needed = max(_MIRROR_SHARE * whole, _LEAST_SNR * noises[group].mean() / group.sum())
+        noise = noises[group].mean() / group.sum()
+        needed = max(_MIRROR_SHARE * whole, _LEAST_SNR * noise)
         if explained > needed and _is_clear(phase, level * taper):
-            mirrors.append(Mirror(first, spectra[group], level.clip(0), phase))
+            wave = _refined(fringes[group], turns, level, phase)
+            phase = _smooth_phase(wave)
+            level = _slow(wave * np.exp(-1j * phase)).real
+            mirrors.append(Mirror(first, spectra[group], level.clip(0), phase, noise / explained))
             used |= group
     return mirrors, used
+
+
+def _slow(values: np.ndarray) -> np.ndarray:
+    """Return rows without what changes faster than a source's spectrum does."""
+    return ndimage.gaussian_filter1d(values, values.shape[-1] / _BLOCKS)
+
+
+def _refined(
+    fringes: np.ndarray, turns: np.ndarray, level: np.ndarray, phase: np.ndarray
+) -> np.ndarray:
+    """Return a complex fringe, with what it leaves unexplained of the real ones added.
+
+    A band of depth cuts off the ends of a chirp; this band follows the chirp.
+    """
+    carrier = np.exp(1j * phase)
+    rest = fringes - (level * carrier / turns).real
+    rest = rest - _slow(rest)
+    return (level + 2 * _slow((rest * turns).mean(0) / carrier)) * carrier
 
 
 def _is_clear(phase: np.ndarray, light: np.ndarray) -> bool:
     """Return whether a fringe stays clear of both ends of the depth range, where it would fold."""
     bins = np.gradient(phase)[light > _BRIGHT * light.max()] * len(phase) / (2 * np.pi)
-    return bool(bins.min() > _SOURCE_BINS and bins.max() < len(phase) / 2 - _SOURCE_BINS)
+    return bool(bins.min() > _SOURCE_BINS and bins.max() < _DEEPEST * len(phase) / 2)
 
 
 def _strongest_wave(fringe: np.ndarray) -> tuple[np.ndarray, float, float]:
@@ -115,7 +142,9 @@ def _smooth_phase(wave: np.ndarray) -> np.ndarray:
     weights /= weights.max()
     lit = _lit(weights)
     starts = np.unique(np.linspace(lit.start, lit.stop, _BLOCKS, endpoint=False).astype(int))
-    weighted = weights[:, None] * np.column_stack([basis, np.unwrap(np.angle(wave)), 0 * weights + 1])
+    weighted = weights[:, None] * np.column_stack(
+        [basis, np.unwrap(np.angle(wave)), np.ones(samples)]
+    )
     sums = np.add.reduceat(weighted[: lit.stop], starts)
     rows = sums[:, :-1] / np.sqrt(sums[:, -1:] * samples / _BLOCKS + np.finfo(float).tiny)
     design, values = rows[:, :-1], rows[:, -1]

@@ -17,11 +17,12 @@ from fringeline.preprocess.oct.reconstruct import (
 )
 
 _ZOOM = 2  # with this padding, the sum of squared powers is the same wherever a peak falls
-_JUDGED = 32  # A-scans, or up to twice as many
+_JUDGED = 64  # A-scans, or up to twice as many
 _SIGN_RATIO = 1.05  # of sharpness, by which one sign must win
 _WORSE_RATIO = 1.2  # resampling alone moves the window on the source, and so changes it by 10%
 _SIGMAS = 3  # standard errors over the A-scans, by which one scan must be the sharper
 _WIDEST_BLUR = 1 / 8  # of the depth range, to either side, that the search for dispersion tries
+_COARSE_LINES = 32  # A-scans on which the coarse search runs
 _COARSE_RAD = 1.5  # of Legendre's second polynomial; a peak stays half as sharp within this
 
 
@@ -51,7 +52,7 @@ class Judge:
             for each in (calibration, *lesser)
         )
 
-    def __call__(self, spectra: Float, sign: int | None = None) -> Verdict:
+    def __call__(self, spectra: Float, sign: int | None = None, held: int | None = None) -> Verdict:
         """Judge the calibration on one frame.
 
         Parameters
@@ -60,6 +61,9 @@ class Judge:
             The raw spectra, in counts.
         sign : {1, -1}, optional
             The dispersion's sign, if it is not open.
+        held : {1, -1}, optional
+            The sign that earlier frames showed. The other must win by more than chance, since a
+            change shows as a step between the B-scans of a volume.
 
         Returns
         -------
@@ -78,7 +82,9 @@ class Judge:
                 other = measure(self._own, -1)
                 ratio = own.sum() / other.sum()
                 found = 1 if ratio > _SIGN_RATIO else -1 if ratio < 1 / _SIGN_RATIO else None
-                own = other if ratio < 1 else own
+                own, other = (other, own) if ratio < 1 else (own, other)
+                if held and found != held and not _is_sharper(own, other, _SIGN_RATIO):
+                    found = None
             worse = any(_is_sharper(measure(less, 1), own, _WORSE_RATIO) for less in self._lesser)
         return Verdict(found, worse)
 
@@ -129,7 +135,7 @@ def _sharpest(fringes: Complex) -> np.ndarray:
 
     reach = _WIDEST_BLUR * samples / 2 * np.pi / 3  # a weight of 1 rad blurs by 3 / pi bins
     tried = [np.array([weight, 0]) for weight in np.arange(-reach, reach, _COARSE_RAD)]
-    few = fringes[:: max(1, len(fringes) // _JUDGED)]
+    few = fringes[:: max(1, len(fringes) // _COARSE_LINES)]
     start = min(tried, key=lambda weights: cost(weights, few))
     simplex = start + _COARSE_RAD * np.array([(0, 0), (1, 0), (0, 1)])
     options = {"initial_simplex": simplex, "xatol": 0.02, "fatol": np.inf}
