@@ -69,7 +69,8 @@ class Sample:
 
 def as_spectra(field):
     """Return lines that are even in wavenumber, whose transform is a field."""
-    fringes = fft.irfft(field.T, 2 * len(field), norm="ortho")
+    centred = field.T * (-1) ** np.arange(len(field))  # puts its band under the source's peak
+    fringes = fft.irfft(centred, 2 * len(field), norm="ortho")
     return (3000 * np.hanning(fringes.shape[1] + 200)[100:-100] + 4 * fringes).astype("f4")
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import ndimage
 
 from fringeline.common.angles import phasor
 from fringeline.common.arrays import Complex, Float
@@ -13,8 +14,9 @@ _BLOCK, _DARK = 8, 0.15  # px a side, and the share of such blocks that are take
 _BRIGHT = 10  # times the floor's power, from which a pixel shows how the whole sample moved
 _MOST_BULK = 0.6  # of full decorrelation; if most of the sample has more, it is flowing
 _COHERENT = 2.5  # times the noise's power: the mean product of noise alone stays under it
-_SECTORS = 16  # of a turn, among which an A-scan's commonest phase is found
-_NEAR = 0.8  # the cosine within which a pixel's phase counts as that of the still tissue
+_SECTORS, _FINE_SECTORS = 16, 128  # of a turn, in which a mode is sought: of pixels, and of means
+_MOVING = 4  # times the median pixel's distance from the still tissue's phase: 2.7 deviations
+_WALL = 7  # rows round a moving pixel, since a vessel's rim is too slow to stand out
 _F = np.float32
 
 Pairs = Sequence[tuple[np.ndarray, np.ndarray]]
@@ -54,27 +56,46 @@ def doppler(pairs: Pairs) -> Float:
     noise, total = _dark_level(first, known), np.zeros(first.shape, np.complex64)
     for one, other in pairs:
         turn = np.nan_to_num(other * one.conj(), copy=False)
-        total += turn * phasor(-_bulk_phase(turn, _BRIGHT * noise))
-    real, imaginary = (local_mean(part, 1) for part in (total.real, total.imag))
-    coherent = real * real + imaginary * imaginary > (_COHERENT * noise) ** 2 * len(pairs)
-    return np.where(coherent, np.arctan2(imaginary, real), _F(np.nan))
+        total += turn * phasor(-_commonest_phase(turn, _BRIGHT * noise, _SECTORS))
+    total *= phasor(-_pull_of_vessels(total, _BRIGHT * noise * len(pairs)))
+    mean = _smoothed(total, 1)
+    coherent = np.abs(mean) > _COHERENT * noise * len(pairs) ** 0.5
+    return np.where(coherent, np.angle(mean), _F(np.nan))
 
 
-def _bulk_phase(turn: Complex, least: float) -> np.ndarray:
-    size = np.abs(turn)
+def _smoothed(turn: Complex, *spacings: int) -> Complex:
+    real, imaginary = (local_mean(part, *spacings) for part in (turn.real, turn.imag))
+    return np.asarray(real + 1j * imaginary, np.complex64)
+
+
+def _pull_of_vessels(turn: Complex, least: float) -> np.ndarray:
+    """Return the phase that still tissue is left with, where slow flow passed for part of it.
+
+    With the bulk's jitter gone, neighbours can be averaged, and the two then stand apart.
+    """
+    wide = _smoothed(turn, 1, 2)
+    off = np.abs(np.angle(wide * phasor(-_commonest_phase(wide, least, _FINE_SECTORS))))
+    if not (lit := np.abs(wide) > least).any():
+        return np.zeros(turn.shape[1])
+    still = ~ndimage.maximum_filter1d(lit & (off > _MOVING * np.median(off[lit])), _WALL, 0)
+    return np.asarray(
+        np.angle((turn / np.maximum(np.abs(wide), _F(least + 1e-30)) * (still & lit)).sum(0))
+    )
+
+
+def _commonest_phase(turn: Complex, least: float, sectors: int) -> np.ndarray:
+    """Return the mode of each A-scan's phases, among its pixels that are larger than `least`."""
+    size, sector = np.abs(turn), 2 * np.pi / sectors
     rows, columns = np.nonzero(size > least)
     units, width = turn[rows, columns] / size[rows, columns], turn.shape[1]
-    sectors = np.rint(np.angle(units) * (_SECTORS / (2 * np.pi))).astype(int) % _SECTORS
-    counts = np.bincount(columns * _SECTORS + sectors, minlength=width * _SECTORS).reshape(
-        width, -1
-    )
-    counts = 2 * counts + np.roll(counts, 1, 1) + np.roll(counts, -1, 1)
-    phase = counts.argmax(1) * (2 * np.pi / _SECTORS)
+    places = columns * sectors + np.rint(np.angle(units) / sector).astype(int) % sectors
+    counts = np.bincount(places, minlength=width * sectors).reshape(width, -1)
+    phase = (2 * counts + np.roll(counts, 1, 1) + np.roll(counts, -1, 1)).argmax(1) * sector
     for _ in range(2):
-        # Weights that fall off smoothly keep a vessel's slow rim from pulling the phase along.
-        near = np.square(np.maximum((units * phasor(-phase)[columns]).real - _F(_NEAR), 0))
-        sums = (np.bincount(columns, near * part, width) for part in (units.imag, units.real))
-        phase = np.arctan2(*sums)
+        near = np.maximum((units * phasor(-phase)[columns]).real - _F(np.cos(2 * sector)), 0)
+        phase = np.arctan2(
+            *(np.bincount(columns, near * part, width) for part in (units.imag, units.real))
+        )
     return np.asarray(phase)
 
 
