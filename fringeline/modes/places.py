@@ -99,10 +99,14 @@ class MaskSettings(Settings):
     mask: Place = setting(None, "A pupil, as a mask's file or a region's outline. All else is NaN.")
 
 
-class RegionSettings(MaskSettings):
+class RegionsAlone(Settings):
     regions: Places = setting(
         None, 'Parts to measure, by name: {"cell": {"box": [left, top, width, height]}}.'
     )
+
+
+class RegionSettings(RegionsAlone, MaskSettings):
+    pass
 
 
 class Grid(NamedTuple):

@@ -16,6 +16,15 @@ class SetSettings(Settings):
     set_start: int = setting(0, "The sequence number of a frame with which a set begins.", ge=0)
 
 
+def next_number(sequence: int, last: int | None, counted: bool) -> tuple[int, bool]:
+    """Return a frame's number and whether that was counted, given the same of the frame before.
+
+    A stamp that stays at 0 tells nothing, so such frames follow one another.
+    """
+    counted = sequence == 0 and (counted or last == 0)
+    return (last or 0) + 1 if counted else sequence, counted
+
+
 @dataclass(frozen=True)
 class Gathering:
     """How far a stream has got with its sets."""
@@ -28,9 +37,8 @@ class Gathering:
     told: int = 0  # of those, the ones that a result has flagged
 
     def after(self, frame: np.ndarray, sequence: int, sets: Sets) -> "Gathering":
-        """Return it with one more frame. A stamp that stays at 0 tells nothing."""
-        counted = sequence == 0 and (self.counted or self.last == 0)
-        number = (self.last or 0) + 1 if counted else sequence
+        """Return it with one more frame."""
+        number, counted = next_number(sequence, self.last, self.counted)
         index, place = sets.place(number)
         before = self if self.last is not None and number > self.last else self.broken(index)
         kept = before.frames if place and before.last == number - 1 else ()
