@@ -6,11 +6,12 @@ import numpy as np
 from scipy import ndimage
 
 from fringeline.common.arrays import Float
-from fringeline.measure.boundaries import reach_of
+from fringeline.measure.boundaries import NEPERS, reach_of
 from fringeline.measure.layers import ENOUGH, Layer, depth_profile
 from fringeline.measure.surface import Speckle
 
 _CLEAR = 3  # times the floor, under which an error in that would bend the fit
+_MOST_MISFIT_DB = 2  # RMS beyond the speckle, from which the rows are not of one material
 _SHORTEST = 4  # reaches of depth that a fit needs
 
 
@@ -35,8 +36,8 @@ def fit_attenuation(
     Returns
     -------
     mu, sigma : float
-        The coefficient for one way, in each row, and one sigma of it from the speckle. Both are
-        NaN if too few rows have signal.
+        The coefficient for one way, in each row, and one sigma of it. Both are NaN if too few rows
+        have signal, or if they follow no such law.
     """
     reach, columns = reach_of(speckle), power.shape[1]
     shifts, rows = np.zeros(columns, np.intp), np.arange(len(power), dtype=np.float32)[:, None]
@@ -57,5 +58,11 @@ def fit_attenuation(
     weights, depth = (counts * (1 - floor / smooth) ** 2)[:end], np.arange(end, dtype=float)
     depth -= np.average(depth, weights=weights)
     spread = float(weights @ depth**2)
-    slope = float((weights * depth) @ np.log(mean[:end] - floor)) / spread
-    return -slope / 2, speckle.contrast * math.sqrt(speckle.axial * speckle.lateral / spread) / 2
+    signal = np.log(mean[:end] - floor)
+    slope = float((weights * depth) @ signal) / spread
+    misfit = (signal - np.average(signal, weights=weights) - slope * depth) ** 2
+    speckled = speckle.contrast**2 * speckle.lateral  # the variance that a weight of 1 stands for
+    variance = max(float(weights @ misfit) / end, speckled)
+    if (variance - speckled) / weights.mean() > (_MOST_MISFIT_DB * NEPERS) ** 2:
+        return math.nan, math.nan
+    return -slope / 2, math.sqrt(variance * speckle.axial / spread) / 2

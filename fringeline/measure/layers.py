@@ -13,9 +13,12 @@ from fringeline.common.compiled import inner_loop
 from fringeline.measure.boundaries import NEPERS, find_boundaries, reach_of
 from fringeline.measure.surface import Speckle, trace_surface
 
-ENOUGH = 0.5  # the share of the A-scans that must show a boundary, for it to have a place
-_STRIP = 24  # grains across a strip, in which a step of about 5 dB stands out of the speckle
+ENOUGH = 0.5  # the share of the A-scans that must have something, for it to be measured
+WHOLE = 0.95  # and that under which the measurement is doubtful
+_MOST_STRIPS = 0.7  # the share of them that show a boundary; specks and side lobes come and go
+_STRIP = 32  # A-scans in a strip, in which a step of about 5 dB stands out of fine speckle
 _FEWEST = 3  # strips, which tell a wedge from a blurred boundary
+_TRIES = 3  # widths of strip, each twice the one before
 _SMOOTH = 4  # grains, the sigma over which the traced surface forgets the speckle that it followed
 _WEDGE = 0.3  # rows for each A-scan, by which a boundary may run away from the surface
 _RANGE_DB = 150  # to each side of 0, which single precision holds as power
@@ -27,7 +30,7 @@ class Layer(NamedTuple):
     top: np.ndarray
     bottom: np.ndarray
     slope: np.ndarray  # of the top, in rows for each A-scan
-    pooled: bool = False  # it showed only in all A-scans together, so a wedge would go unnoticed
+    doubtful: bool = False  # a boundary was guessed in places, or one above may be missing
 
 
 def as_power(db: Float) -> Float:
@@ -56,21 +59,28 @@ def find_layer(db: Float, power: Float, speckle: Speckle, last: bool = False) ->
     Layer
     """
     columns = power.shape[1]
-    path = _smooth(trace_surface(db, speckle), _SMOOTH * speckle.lateral)
-    slope, nothing = np.gradient(path) if columns > 1 else path * 0, np.full(columns, np.nan)
-    most, found = max(int(columns / (_STRIP * speckle.lateral)), _FEWEST), list[np.ndarray]()
-    pooled = False
-    for strips in dict.fromkeys(min(n, columns) for n in (most, max(most // 3, _FEWEST), 1)):
+    traced, gap = trace_surface(db, speckle), 2 * reach_of(speckle)
+    path, most = _smooth(traced, _SMOOTH * speckle.lateral), columns // _STRIP
+    found: list[tuple[np.ndarray, float]] = []
+    for strips in dict.fromkeys(max(most >> n, min(_FEWEST, columns)) for n in range(_TRIES)):
         edges = np.arange(strips + 1) * columns // strips
         chains = _chains(_in_strips(power, path, edges, speckle), columns / strips, speckle)
-        if len(chains) > len(found):
-            ends = chains[:1] + chains[1:][-1:] if last else chains[:2]
-            found = [_follow(power, path, edges, chain, speckle) for chain in ends]
-            pooled = strips == 1
-        if len(found) == 2:
+        if found:  # the top stays, since wider strips would show fainter things above it too
+            chains = [
+                each for each in chains if np.nanmean(each) > np.mean(found[0][0] - path) + gap
+            ]
+        elif chains:
+            found.append(_follow(power, path, edges, chains.pop(0), speckle))
+        if chains:
+            found.append(_follow(power, path, edges, chains[-1 if last else 0], speckle))
             break
-    top, bottom, *_ = *found, nothing, nothing
-    return Layer(top, bottom, slope, pooled)
+    if not found and np.isfinite(traced).mean() > ENOUGH:  # too rough for the strips to agree
+        found.append((path, 0.0))
+    top, bottom, *_ = *(rows for rows, _ in found), *np.full((2, columns), np.nan)
+    missed = np.mean(top - traced > gap) > ENOUGH
+    doubtful = bool(missed or any(share < WHOLE for _, share in found))
+    slope = np.gradient(path) if columns > 1 else np.zeros(1)
+    return Layer(top, np.where(bottom > top, bottom, np.nan), slope, doubtful)
 
 
 def depth_profile(
@@ -144,27 +154,29 @@ def _chains(places: list[list[float]], width: float, speckle: Speckle) -> list[n
                 chains[n].append((strip, depth))
                 left.remove(depth)
         chains += [[(strip, depth)] for depth in sorted(left)]
-    whole = (dict(chain) for chain in chains if len(chain) > ENOUGH * len(places))
+    whole = (dict(chain) for chain in chains if len(chain) > _MOST_STRIPS * len(places))
     rows = (np.array([each.get(n, np.nan) for n in range(len(places))]) for each in whole)
     return sorted(rows, key=np.nanmean)
 
 
 def _follow(
     power: Float, path: np.ndarray, edges: Index, depths: np.ndarray, speckle: Speckle
-) -> np.ndarray:
-    """Return a boundary's row in each A-scan, given its depth beneath a path in each strip.
+) -> tuple[np.ndarray, float]:
+    """Return a boundary's row in each A-scan, and the share of the strips that show it.
 
-    One that runs away from the path was blurred within the strips, so it is looked for again
-    along its own course.
+    Its depth beneath a path is given for each strip. If it runs away from the path, it was blurred
+    within the strips, and is looked for again along its own course.
     """
     widths, known = np.diff(edges), np.flatnonzero(np.isfinite(depths))
-    if known.size > 1 and abs(np.median(np.diff(depths[known]) / np.diff(known))) > 1:
+    blur = abs(np.median(np.diff(depths[known]) / np.diff(known))) if known.size > 1 else 0
+    if blur > 1:
         course = make_interp_spline((edges[:-1] + (widths - 1) / 2)[known], depths[known], 1)
-        path, limit = path + course(np.arange(path.size)), 2 * reach_of(speckle)
+        path, limit = path + course(np.arange(path.size)), 2 * reach_of(speckle) + blur / 2
         again = _in_strips(power, path, edges, speckle)
         depths = np.array([min(each, key=abs, default=np.nan) for each in again])
-        depths[np.abs(depths) > limit] = np.nan
-    return np.asarray(path + np.repeat(depths, widths))
+        known = np.flatnonzero(np.abs(depths) <= limit)
+    filled = np.interp(np.arange(depths.size), known, depths[known]) if known.size else np.nan
+    return path + np.repeat(np.broadcast_to(filled, depths.size), widths), known.size / depths.size
 
 
 @inner_loop

@@ -4,14 +4,18 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from fringeline.common.arrays import Float
-from fringeline.preprocess.oct.speckle import SKEW
+from fringeline.preprocess.oct.speckle import SKEW, SPECKLE_DB
 
 _TILE = 8, 64  # rows and A-scans, whose mean is known to a sixteenth of one pixel's noise
 _ALIKE = 0.25  # of one pixel's noise: tiles so little over the darkest hold nothing more
 _MOST = 48  # tiles, which give the noise's strength to about 1%
-_SKEW_ERROR = 0.17  # halfway to the skewness of two looks
+_MOST_CLIPPED = 0.15  # the share of the noise, beyond which what is left no longer tells its law
+_LEAST_SKEW = 0.25  # which stands clear of its own error, and is that of about 20 looks
+# Evenly likely values of the noise in dB, for one look and for two.
+_LAWS = 10 * np.log10(special.gammaincinv([[1], [2]], (np.arange(2000) + 0.5) / 2000))
 
 
 class Floor(NamedTuple):
@@ -35,10 +39,24 @@ class Floor(NamedTuple):
     skew: float = 0.0
     grain: float = 1.0
 
-    @property
-    def single_look(self) -> bool:
-        """Whether the noise was neither averaged nor clipped, so that it spreads by 5.57 dB."""
-        return abs(self.skew - SKEW) < _SKEW_ERROR
+    def per_db(self) -> tuple[float, bool]:
+        """Return how many of the scan's values one dB spans, or 0, and whether that is certain.
+
+        The noise of one look has a known law. Averaging lessens its spread and its skewness
+        alike, which gives an estimate within about 15%.
+        """
+        if not self.spread:
+            return 0.0, False
+        clipped = np.count_nonzero(self.pixels == self.pixels.min()) / self.pixels.size
+        if clipped > _MOST_CLIPPED:
+            return 0.0, False
+        laws = np.maximum(_LAWS, _LAWS[:, int(clipped * _LAWS.shape[1]), None])
+        laws -= laws.mean(1, keepdims=True)
+        one, two = (laws**3).mean(1) / (spreads := laws.std(1)) ** 3
+        if abs(self.skew - one) < (two - one) / 2:
+            return self.spread / float(spreads[0]), True
+        averaged = one < self.skew < -_LEAST_SKEW
+        return self.spread / SPECKLE_DB * SKEW / self.skew if averaged else 0.0, False
 
 
 def find_floor(level: Float) -> Floor:

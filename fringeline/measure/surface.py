@@ -9,10 +9,12 @@ from fringeline.common.arrays import Float
 from fringeline.common.compiled import kernel
 from fringeline.preprocess.oct.speckle import SPECKLE_DB
 
-_DRIFT_DB = 2.5  # over the air, from which rows speak for a sample: half of a faint surface's step
+# Rows speak for a sample from this far over the air. Beside a bright sample, that takes more.
+_DRIFT_DB = 2.5, 6.0  # half of a faint surface's step, and what a spectrometer's haze stays under
+_DRIFT_SHARE = 1 / 6  # of the scan's range
 _ODDS = 9  # nepers against noise passing for a surface, in each grain of depth
 _GRAINS = 5  # across which A-scans are averaged first
-_AIR_GRAINS = 2, 16  # of depth that give the air's level: at least, and in effect at most
+_AIR_GRAINS = 2, 6  # of depth that give the air's level: at least, and in effect at most
 _TOP_DB = 5  # under the brightest row near it, where a surface is put
 _F = np.float32
 
@@ -39,7 +41,7 @@ class Speckle(NamedTuple):
 
 
 def trace_surface(db: Float, speckle: Speckle) -> Float:
-    """Return the row at which each A-scan first becomes brighter than all above it.
+    """Return the row at which each A-scan first becomes brighter than it is above.
 
     This is Page's cumulative sum test, against a level that each A-scan learns on its way down. So
     the first surface is found and not the brightest, and a noise floor may slope.
@@ -58,15 +60,21 @@ def trace_surface(db: Float, speckle: Speckle) -> Float:
     """
     half = round(_GRAINS * speckle.lateral / 2)
     variance = speckle.db**2 * speckle.axial * speckle.lateral / (2 * half + 1)
-    limit = _ODDS * variance / (2 * _DRIFT_DB) + _DRIFT_DB * speckle.axial
-    rows = _first_rise(np.ascontiguousarray(db), half, limit, max(speckle.axial, 2.0))
+    some = db[::5, ::7]
+    some = np.sort(some[np.isfinite(some)])
+    span = some[-1 - some.size // 100] - some[some.size // 10] if some.size else 0
+    drift = float(np.clip(_DRIFT_SHARE * span, *_DRIFT_DB))
+    limit = _ODDS * variance / (2 * drift) + drift * speckle.axial
+    rows = _first_rise(np.ascontiguousarray(db), half, drift, limit, max(speckle.axial, 2.0))
     # With none as the deepest, a median bridges short gaps and drops specks alike.
-    rows = ndimage.median_filter(rows, 4 * half + 3, mode="nearest")
+    safe, true = (ndimage.median_filter(rows, 4 * half + 3, mode=m) for m in ("mirror", "nearest"))
+    # At the sides, the one bends a tilted surface, and the other keeps a speck.
+    rows = np.where(np.abs(true - safe) <= 2 * half, true, safe)
     return np.where(rows < len(db), rows, _F(np.nan))
 
 
 @kernel
-def _first_rise(db: Float, half: int, limit: float, grain: float) -> Float:
+def _first_rise(db: Float, half: int, drift: float, limit: float, grain: float) -> Float:
     """Return the rows, with the scan's height for none."""
     depth, columns = db.shape
     least, most = _F(_AIR_GRAINS[0] * grain), _F(_AIR_GRAINS[1] * grain)
@@ -81,7 +89,7 @@ def _first_rise(db: Float, half: int, limit: float, grain: float) -> Float:
             has = (mean[x] == mean[x]) & (found[x] == depth)
             over = excess[x] + (mean[x] - air[x] if has else _F(0))
             rows = run[x] + _F(has)
-            evidence = over - _F(_DRIFT_DB) * rows
+            evidence = over - _F(drift) * rows
             calm = (evidence <= 0) | (known[x] < least)  # so the run was air, and is learnt from
             air[x] += over / max(known[x] + rows, _F(1)) if calm else _F(0)
             known[x] = min(known[x] + rows, most) if calm else known[x]

@@ -13,7 +13,6 @@ from fringeline.modes.scans import _ABSENT, form_of
 from fringeline.pipeline.stage import Work
 from fringeline.preprocess.oct.air import zero_delay_rows
 from fringeline.preprocess.oct.form import ScanForm
-from fringeline.preprocess.oct.speckle import SPECKLE_DB
 
 NO_SURFACE = Flag(name="surface_not_found", text="A region or the slab has no surface to go by")
 _LINE_GRAINS = 4  # of depth, which the line at zero delay fills however few rows are kept
@@ -57,14 +56,15 @@ class Decibels(NamedTuple):
             if blank is not None:
                 scan[blank] = np.nan
             # The form's speckle is the sample's, and a clear sample has none. The noise always has.
-            if (floor := find_floor(scan)).single_look:
+            floor = find_floor(scan)
+            per_db, real = (grey_per_db, True) if grey_per_db else floor.per_db()
+            if real:
                 break
-        known = grey_per_db or floor.single_look * floor.spread / SPECKLE_DB
-        per_db = known or form.level_per_db or 1
+        per_db = per_db or form.level_per_db or 1
         zero = float(floor.pixels.mean()) if floor.pixels.size else 0.0
         scan -= np.float32(zero)
         scan *= np.float32(1 / per_db)
         axial, lateral = max(form.grain_px[0], floor.grain), max(form.grain_px[1], 1.0)
         speckle = Speckle(max(form.speckle, floor.spread) / per_db, axial, lateral)
         black = None if form.black_level is None else (form.black_level - zero) / per_db
-        return cls(scan, speckle, (floor.pixels - zero) / per_db, floor.share, black, bool(known))
+        return cls(scan, speckle, (floor.pixels - zero) / per_db, floor.share, black, real)

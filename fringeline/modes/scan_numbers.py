@@ -10,7 +10,7 @@ from fringeline.common.arrays import Float, Shape
 from fringeline.common.errors import FringelineError
 from fringeline.common.layout import Flag
 from fringeline.measure.attenuation import fit_attenuation
-from fringeline.measure.layers import ENOUGH, Layer, as_power, find_layer
+from fringeline.measure.layers import ENOUGH, WHOLE, Layer, as_power, find_layer
 from fringeline.measure.shapes import Cover
 from fringeline.measure.surface import Speckle, trace_surface
 from fringeline.modes.decibels import NO_SURFACE, Decibels
@@ -25,8 +25,7 @@ NO_DECAY = Flag(
     name="attenuation_unknown",
     text="A region has too little signal, or the size of a dB is unknown",
 )
-_WHOLE = 0.95  # the share of a region that a number must come from, or the frame is flagged
-_EMPTY = 1 / 8  # the share of a frame that is dark, or has air, if its darkest parts are noise
+_EMPTY = 1 / 3  # the share of a frame that is dark, or has air, if its darkest parts are noise
 _IN_PIXELS = "surface_px", "thickness_px", "attenuation_per_px", "attenuation_uncertainty_per_px"
 _PHYSICAL = "surface_um", "thickness_um", "attenuation_per_mm", "attenuation_uncertainty_per_mm"
 _LEVEL, _NORMAL = "mean_level", "normal_thickness_um"
@@ -103,7 +102,7 @@ class MeasureScan(Stage):
         def mean(values: np.ndarray, weights: np.ndarray, lost: Flag) -> float:
             known = np.where(np.isfinite(values), weights, 0)
             share = known.sum(dtype=float) / (weights.sum(dtype=float) or 1)
-            if share < _WHOLE:
+            if share < WHOLE:
                 flags.add(DOUBTFUL.name if share > ENOUGH else lost.name)
             if share <= ENOUGH:
                 return math.nan
@@ -112,7 +111,7 @@ class MeasureScan(Stage):
             )
 
         level = mean(work.result["cleaned"][cover.box], cover.shares, DOUBTFUL)
-        if layer.pooled:
+        if layer.doubtful:
             flags.add(DOUBTFUL.name)
         if math.isnan(decay[0]):
             flags.add(NO_DECAY.name)
