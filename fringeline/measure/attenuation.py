@@ -11,7 +11,7 @@ from fringeline.measure.layers import ENOUGH, Layer, depth_profile
 from fringeline.measure.surface import Speckle
 
 _CLEAR = 3  # times the floor, under which an error in that would bend the fit
-_MOST_MISFIT_DB = 2  # RMS beyond the speckle, from which the rows are not of one material
+_MOST_MISFIT_DB = 3  # RMS beyond the speckle, from which the rows are not of one material
 _SHORTEST = 4  # reaches of depth that a fit needs
 
 
@@ -40,10 +40,10 @@ def fit_attenuation(
         have signal, or if they follow no such law.
     """
     reach, columns = reach_of(speckle), power.shape[1]
-    shifts, rows = np.zeros(columns, np.intp), np.arange(len(power), dtype=np.float32)[:, None]
+    shifts, rows = np.zeros(columns, np.int32), np.arange(len(power), dtype=np.float32)[:, None]
     inside = np.ones(power.shape, bool)
     if np.isfinite(layer.top).mean() > ENOUGH:
-        shifts = np.rint(np.nan_to_num(layer.top)).astype(np.intp)
+        shifts = np.rint(np.nan_to_num(layer.top)).astype(np.int32)
         inside &= rows > (layer.top + 2 * reach).astype(np.float32)
     if np.isfinite(layer.bottom).mean() > ENOUGH:
         inside &= rows < (layer.bottom - 2 * reach).astype(np.float32)

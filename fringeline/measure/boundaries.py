@@ -12,6 +12,9 @@ _LEAST_DB = 3  # a smaller step is a layer's own texture
 _SIGMAS = 4  # by which a step must stand out of the speckle
 _THIN = 3  # grains; a rise and a fall so close together are one reflector
 _SIDE_LOBES = 10**-2.5  # of a brighter boundary's step, within which one may be its side lobe
+_LEAST_GLINT = 0.3  # of a layer's power, by which an edge must overshoot to have a reflection
+_SPREAD = 0.35  # grains, the sigma of a reflector's power
+_OWN_FLANK = 2.2  # such sigmas from an edge, beyond which a peak is speckle inside the layer
 _FITTED = 8  # reaches on each side of an edge, from which the level there is extrapolated
 
 
@@ -23,7 +26,7 @@ def reach_of(speckle: Speckle) -> int:
 def find_boundaries(power: np.ndarray, counts: np.ndarray, speckle: Speckle) -> np.ndarray:
     """Return the places of a profile's boundaries, from the top down.
 
-    A thin reflector lies at its peak. An edge lies where the power is halfway between that on its
+    A reflection lies at its peak. A plain edge lies where the power is halfway between that on its
     two sides, which no symmetric blur moves; in dB, every bright layer would seem too thick.
 
     Parameters
@@ -44,7 +47,8 @@ def find_boundaries(power: np.ndarray, counts: np.ndarray, speckle: Speckle) -> 
     looks = np.maximum(counts / speckle.lateral, 1) * max(reach / speckle.axial, 1)
     noise = _SIGMAS * speckle.contrast * np.sqrt(2 / looks)
     steps = _steps(power, np.maximum(noise, _LEAST_DB * NEPERS), reach, round(grain / 2))
-    return _places(power, steps, reach, _THIN * grain)
+    glints = 1 + np.maximum(noise * math.sqrt(reach / speckle.axial / 2), _LEAST_GLINT)
+    return _places(power, steps, glints, reach, grain)
 
 
 @kernel
@@ -104,19 +108,28 @@ def _decay(ratio: np.ndarray, y: int, reach: int) -> float:
 
 
 @kernel
-def _places(power: np.ndarray, steps: np.ndarray, reach: int, thin: float) -> np.ndarray:
+def _places(
+    power: np.ndarray, steps: np.ndarray, glints: np.ndarray, reach: int, grain: float
+) -> np.ndarray:
     places, count, n = np.empty(len(steps)), 0, 0
     while n < len(steps):
         y, more = steps[n, 1], n + 1 < len(steps)
         after = steps[n + 1, 1] if more else power.size + reach
-        if more and after - y <= thin and steps[n, 3] > steps[n + 1, 3]:
+        if more and after - y <= _THIN * grain and steps[n, 3] > steps[n + 1, 3]:
             places[count], n = _peak(power, y, after), n + 2
         else:
             before = steps[n - 1, 1] if n else -reach - 1
             # A sharp edge's run is as long as the rows that were compared; a blurred one's longer.
             blur = (steps[n, 2] - steps[n, 0]) // 2
             blur = max(min(blur, y - before - reach - 1, after - y - reach - 1), reach)
-            places[count], n = _edge(power, before, y, after, reach, blur), n + 1
+            above, beneath = _sides(power, before, y, after, reach, blur)
+            top = _highest(power, y - reach + 1, y + reach)
+            places[count], sigma = _edge(power, y, above, beneath, blur), _SPREAD * grain
+            if power[top] > glints[y] * max(above, beneath):
+                glint = _glint(power, top, above, beneath, sigma)
+                if abs(glint - places[count]) < _OWN_FLANK * sigma:
+                    places[count] = glint
+            n += 1
         count += 1
     return places[:count]
 
@@ -124,9 +137,7 @@ def _places(power: np.ndarray, steps: np.ndarray, reach: int, thin: float) -> np
 @kernel
 def _peak(power: np.ndarray, rise: int, fall: int) -> float:
     """Return the centre of what stands over half the height of a peak between two rows."""
-    top = rise
-    for y in range(rise, fall + 1):
-        top = y if power[y] > power[top] else top
+    top = _highest(power, rise, fall + 1)
     ground = max(power[max(rise - 2, 0)], power[min(fall + 2, power.size - 1)])
     half = (power[top] + min(ground, power[top] / 2)) / 2
     first = last = top
@@ -135,10 +146,36 @@ def _peak(power: np.ndarray, rise: int, fall: int) -> float:
     while last < min(fall + 1, power.size - 2) and power[last + 1] > half:
         last += 1
     if last - first < 2:  # too narrow for that, but close to a Gaussian
-        up, down = math.log(power[top] / power[top - 1]), math.log(power[top] / power[top + 1])
-        return top + _share(up, -down) - 0.5
+        return top + _vertex(power[top - 1], power[top], power[top + 1])
     above = first - _share(power[first] - half, power[first - 1] - half)
     return (above + last + _share(power[last] - half, power[last + 1] - half)) / 2
+
+
+@kernel
+def _glint(power: np.ndarray, top: int, above: float, beneath: float, sigma: float) -> float:
+    """Return the place of a reflection that lies on an edge, as the peak of all but the edge."""
+    place, own = float(top), np.empty(3)
+    for _ in range(4):
+        for n in range(3):
+            passed = (1 + math.erf((top + n - 1 - place) / (sigma * math.sqrt(2)))) / 2
+            own[n] = max(power[top + n - 1] - above - (beneath - above) * passed, power[top] / 20)
+        place = top + _vertex(own[0], own[1], own[2])
+    return place
+
+
+@kernel
+def _highest(power: np.ndarray, first: int, end: int) -> int:
+    top = first
+    for y in range(first, end):
+        top = y if power[y] > power[top] else top
+    return top
+
+
+@kernel
+def _vertex(before: float, middle: float, after: float) -> float:
+    """Return where a Gaussian through three values peaks, from -1 to 1."""
+    up, down = math.log(middle / before), math.log(middle / after)
+    return min(max((up - down) / (up + down) / 2, -1.0), 1.0) if up + down > 0 else 0.0
 
 
 @kernel
@@ -148,12 +185,19 @@ def _share(here: float, there: float) -> float:
 
 
 @kernel
-def _edge(power: np.ndarray, before: int, y: int, after: int, reach: int, blur: int) -> float:
-    """Return where the power is halfway, within `blur` of a row between two other steps."""
+def _sides(
+    power: np.ndarray, before: int, y: int, after: int, reach: int, blur: int
+) -> tuple[float, float]:
+    """Return the power just above and just beneath an edge that lies between two other steps."""
     first = min(max(before + reach + 1, y - _FITTED * reach, 0), y - blur)
     last = max(min(after - reach - 1, y + _FITTED * reach, power.size - 1), y + blur)
     above = _level_at(power, first, y - blur + 1, y, reach)
-    beneath = _level_at(power, y + blur, last + 1, y, reach)
+    return above, _level_at(power, y + blur, last + 1, y, reach)
+
+
+@kernel
+def _edge(power: np.ndarray, y: int, above: float, beneath: float, blur: int) -> float:
+    """Return where the power is halfway between two levels, within `blur` of a row."""
     half, best = (above + beneath) / 2, np.inf
     for row in range(y - blur, y + blur):
         here, there = power[row] - half, power[row + 1] - half

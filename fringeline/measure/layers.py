@@ -21,6 +21,7 @@ _FEWEST = 3  # strips, which tell a wedge from a blurred boundary
 _TRIES = 3  # widths of strip, each twice the one before
 _SMOOTH = 4  # grains, the sigma over which the traced surface forgets the speckle that it followed
 _WEDGE = 0.3  # rows for each A-scan, by which a boundary may run away from the surface
+_SAME = 0.1  # reaches, by which all strips together find an edge elsewhere through noise alone
 _RANGE_DB = 150  # to each side of 0, which single precision holds as power
 
 
@@ -76,7 +77,7 @@ def find_layer(db: Float, power: Float, speckle: Speckle, last: bool = False) ->
             break
     if not found and np.isfinite(traced).mean() > ENOUGH:  # too rough for the strips to agree
         found.append((path, 0.0))
-    top, bottom, *_ = *(rows for rows, _ in found), *np.full((2, columns), np.nan)
+    top, bottom, *_ = [rows for rows, _ in found] + [np.full(columns, np.nan)] * 2
     missed = np.mean(top - traced > gap) > ENOUGH
     doubtful = bool(missed or any(share < WHOLE for _, share in found))
     slope = np.gradient(path) if columns > 1 else np.zeros(1)
@@ -130,7 +131,7 @@ def _smooth(rows: Float, sigma: float) -> np.ndarray:
 
 def _in_strips(power: Float, path: np.ndarray, edges: Index, speckle: Speckle) -> list[list[float]]:
     """Return the mean distance of each strip's boundaries beneath a path."""
-    shifts, places = np.rint(path).astype(np.intp), []
+    shifts, places = np.rint(path).astype(np.int32), []
     for first, end in pairwise(edges):
         mean, counts, start = depth_profile(power, shifts, first, end)
         rounding = (shifts[first:end] - path[first:end]).mean()
@@ -175,8 +176,13 @@ def _follow(
         again = _in_strips(power, path, edges, speckle)
         depths = np.array([min(each, key=abs, default=np.nan) for each in again])
         known = np.flatnonzero(np.abs(depths) <= limit)
-    filled = np.interp(np.arange(depths.size), known, depths[known]) if known.size else np.nan
-    return path + np.repeat(np.broadcast_to(filled, depths.size), widths), known.size / depths.size
+    if not known.size:
+        return path, 0.0
+    rows = path + np.repeat(np.interp(np.arange(depths.size), known, depths[known]), widths)
+    # A weak reflection on an edge shows only in all strips together.
+    (pooled,) = _in_strips(power, rows, edges[[0, -1]], speckle)
+    off, reach = min(pooled, key=abs, default=0), reach_of(speckle)
+    return rows + (off if _SAME * reach < abs(off) < reach else 0), known.size / depths.size
 
 
 @inner_loop

@@ -52,7 +52,7 @@ class Floor(NamedTuple):
             return 0.0, False
         laws = np.maximum(_LAWS, _LAWS[:, int(clipped * _LAWS.shape[1]), None])
         laws -= laws.mean(1, keepdims=True)
-        one, two = (laws**3).mean(1) / (spreads := laws.std(1)) ** 3
+        one, two = (laws * laws * laws).mean(1) / (spreads := laws.std(1)) ** 3
         if abs(self.skew - one) < (two - one) / 2:
             return self.spread / float(spreads[0]), True
         averaged = one < self.skew < -_LEAST_SKEW

@@ -32,6 +32,7 @@ def measure(frame, mode="oct", place=WHOLE, **chosen):
         {"beneath_db": 16},
         {"scatter_db": 32, "mu": 0.03},
         {"scatter_db": 15, "glints_db": (32, 28)},
+        {"glints_db": (27, 27)},
         FILM,
         FILM | {"thickness": 6.4},
         FILM | {"wedge": 0.2, "tilt": -0.1},
@@ -82,14 +83,16 @@ def test_attenuation_is_free_of_the_floor_and_of_the_scale(show, place, rng):
     power = Sample(thickness=999, scatter_db=25, mu=0.03).power(rng)
     found, flags = measure(show(power), place=place)
     assert found["attenuation_per_px"] == pytest.approx(0.03, rel=0.07)
-    assert math.isnan(found["thickness_px"]) and "thickness_unknown" in flags
+    assert math.isnan(found["thickness_px"])
+    assert "thickness_unknown" in flags
 
 
 def test_attenuation_is_not_guessed_without_a_scale_or_a_floor(rng):
     sample = Sample(thickness=999, scatter_db=35, mu=0.02)
     averaged = 30 * np.log10(sample.power(rng) + sample.power(rng))
     found, flags = measure(averaged)
-    assert math.isnan(found["attenuation_per_px"]) and "attenuation_unknown" in flags
+    assert math.isnan(found["attenuation_per_px"])
+    assert "attenuation_unknown" in flags
     assert measure(averaged, grey_per_db=3)[0]["attenuation_per_px"] == pytest.approx(0.02, 0.04)
     assert math.isnan(measure(sample.db(rng)[70:170])[0]["attenuation_per_px"])
 
@@ -122,7 +125,8 @@ def test_any_region_of_any_frame_gives_numbers_or_a_flag(shape, box, odd, share)
     scan = rng.normal(0, 5, shape) + 30 * (np.arange(shape[0])[:, None] % 30 > 15)
     scan[rng.random(shape) < share] = odd
     found, flags = measure(scan, place={"box": box}, bscans_per_volume=2, slab_from="surface")
-    assert len(found) == 5 and not np.isinf(list(found.values())).any()
+    assert len(found) == 5
+    assert not np.isinf(list(found.values())).any()
     assert flags or np.isfinite(list(found.values())).all()
 
 

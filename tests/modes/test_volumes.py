@@ -74,9 +74,11 @@ def test_a_slab_follows_the_surface_and_is_empty_without_one(rng):
     scan = Sample(thickness=20, tilt=0.3, bow=20).db(rng)
     pipeline = Pipeline("oct", bscans_per_volume=1, slab=(4, 16), slab_from="surface", **PLAIN)
     result = pipeline(scan)
-    assert result["enface"].min() > 14 and not result.flags
+    assert result["enface"].min() > 14
+    assert not result.flags
     result = pipeline(Sample(scatter_db=-99).db(rng))
-    assert np.isnan(result["enface"]).all() and result.flags == {"surface_not_found"}
+    assert np.isnan(result["enface"]).all()
+    assert result.flags == {"surface_not_found"}
 
 
 def test_the_line_at_zero_delay_is_left_out(rng):
