@@ -49,7 +49,7 @@ def demo(
     Parameters
     ----------
     name
-        What to simulate: a mode's usual frames, or the deformation of a rough plate.
+        What to simulate: a mode's usual frames, a rough plate's deformation, or an OCT volume.
     headless
         Open no window.
     frames

@@ -9,7 +9,7 @@ from fringeline.common.arrays import Float
 from fringeline.common.layout import Flag
 from fringeline.measure.noise_floor import find_floor
 from fringeline.measure.surface import Speckle
-from fringeline.modes.scans import _ABSENT, form_of
+from fringeline.modes.scans import ABSENT, form_of
 from fringeline.pipeline.stage import Work
 from fringeline.preprocess.oct.air import zero_delay_rows
 from fringeline.preprocess.oct.form import ScanForm
@@ -46,7 +46,7 @@ class Decibels(NamedTuple):
             forms = [ScanForm(black=form.black, speckle=0)]
         elif form.zero:  # which is only roughly known, and is 0 for most linear scans
             forms.append(replace(form, zero=0.0))
-        blank = work.scratch.get(_ABSENT)
+        blank = work.scratch.get(ABSENT)
         if blank is not None and form.black is not None:
             blank = blank & (cleaned != form.black)  # black may well be air
         top = below_zero_delay(work, form)

@@ -25,7 +25,7 @@ from fringeline.modes.scans import (
 )
 from fringeline.modes.shared import SATURATED, SaturationSettings, Sign, check_fits
 from fringeline.modes.sweeps import UndoSweep
-from fringeline.pipeline.mode import Mode, register
+from fringeline.pipeline.mode import Demo, Mode, register
 from fringeline.pipeline.settings import BackgroundSettings, setting
 from fringeline.pipeline.stage import Change, FileSetting, OrderedStage, Setup, Stage, State, Work
 from fringeline.preprocess.oct.calibration import Calibration
@@ -39,7 +39,7 @@ from fringeline.preprocess.oct.reconstruct import (
 )
 from fringeline.preprocess.oct.sharpness import Judge
 from fringeline.preprocess.oct.spectra_checks import check_spectra, clipped_share, is_saturated
-from fringeline.simulate import streams
+from fringeline.simulate import streams, vessels
 
 CALIBRATION_WORSE = Flag(
     name="calibration_worse", text="The scan is sharper without the calibration, or its dispersion"
@@ -194,4 +194,26 @@ _STAGES = (
     DenoiseScan,
     *scan_results.STAGES,
 )
-register(Mode("spectra", _STAGES, ("denoised",), streams.raw_spectra, "scan", takes_lines=True))
+_VOLUME = Demo(
+    vessels.volume,
+    {
+        "repeats": vessels.REPEATS,
+        "bscans_per_volume": vessels.SLICES,
+        "depth_um": vessels.DEPTH_UM,
+        "pixel_um": vessels.PIXEL_UM,
+        "bscan_um": vessels.BSCAN_UM,
+        "slab_from": "surface",
+        "slab": (15, 90),
+    },
+)
+register(
+    Mode(
+        "spectra",
+        _STAGES,
+        ("denoised",),
+        streams.raw_spectra,
+        "scan",
+        takes_lines=True,
+        demos={"volume": _VOLUME},
+    )
+)

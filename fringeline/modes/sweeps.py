@@ -10,7 +10,7 @@ from fringeline.common.arrays import Float, Shape
 from fringeline.common.errors import FrameError, FringelineError
 from fringeline.common.layout import Flag
 from fringeline.modes.scans import FIELD
-from fringeline.modes.sets import SetSettings
+from fringeline.modes.sets import SetSettings, next_number
 from fringeline.pipeline.settings import setting
 from fringeline.pipeline.stage import OrderedStage, State, Work
 from fringeline.preprocess.oct.blank import filled, missing
@@ -90,8 +90,7 @@ class UndoSweep(OrderedStage[Sweeps]):
 
     def advance(self, work: Work, state: Sweeps) -> None:
         settings, arrays, sequence = self.settings, work.result.arrays, work.result.stamp.sequence
-        state.counted = sequence == 0 and (state.counted or state.last == 0)
-        number = (state.last or 0) + 1 if state.counted else sequence
+        number, state.counted = next_number(sequence, state.last, state.counted)
         back = settings.bidirectional and (number - settings.set_start) % 2 == 1
         kept = slice(settings.flyback[0], -settings.flyback[1] or None)
         scan, way = arrays["bscan"][:, kept], -1 if back else 1

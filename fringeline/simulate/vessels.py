@@ -17,7 +17,14 @@ _KEPT = 0.6  # of blood's field from one repeat to the next
 _FASTEST_RAD = 2.0  # by which it turns meanwhile, in a vessel's middle
 
 
-def _anatomy(place: int, routes: np.ndarray) -> tuple[Float, Float]:
+def routes(rng: Generator) -> np.ndarray:
+    """Return, for each vessel, six numbers from 0 to 1 that `anatomy` makes a path of."""
+    paths = rng.random((_VESSELS, 6))
+    paths[:, 0] = (np.arange(_VESSELS) + paths[:, 0]) / _VESSELS
+    return paths
+
+
+def anatomy(place: int, paths: np.ndarray) -> tuple[Float, Float]:
     """Return one B-scan's amplitude, and its blood's turn in radians."""
     y, x, along = np.arange(_ROWS)[:, None], np.linspace(0, 1, _COLUMNS), place / SLICES
     depth = y - (55 + 12 * np.sin(3 * x + 2 * along) + 14 * along)
@@ -25,7 +32,7 @@ def _anatomy(place: int, routes: np.ndarray) -> tuple[Float, Float]:
     amplitude *= np.where(depth < 18, 0.6, 1)
     amplitude += _SURFACE * np.exp(-np.square(depth / 1.2))
     turn = np.zeros(amplitude.shape)
-    for start, slope, bend, under, radius, way in routes:
+    for start, slope, bend, under, radius, way in paths:
         middle = start + (slope - 0.5) * (along - 0.5) + 0.06 * np.sin(9 * along + 6 * bend)
         off = np.hypot((x - middle) * _COLUMNS * PIXEL_UM / DEPTH_UM, depth - 30 - 45 * under)
         profile = np.maximum(1 - np.square(off / (5 + 7 * radius)), 0)
@@ -45,10 +52,9 @@ def _spectra(rng: Generator, scatterers: Complex) -> np.ndarray:
 def volume() -> list[np.ndarray]:
     """Return a loop of frames, as A-scan x sample, that make one volume."""
     rng, frames = np.random.default_rng(0), []
-    routes = rng.random((_VESSELS, 6))
-    routes[:, 0] = (np.arange(_VESSELS) + routes[:, 0]) / _VESSELS
+    paths = routes(rng)
     for place in range(SLICES):
-        amplitude, turn = _anatomy(place, routes)
+        amplitude, turn = anatomy(place, paths)
         field = white_field(rng, (_ROWS, _COLUMNS))
         for _ in range(REPEATS):
             frames.append(_spectra(rng, amplitude * field * np.exp(1j * rng.uniform(0, 2 * np.pi))))

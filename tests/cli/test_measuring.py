@@ -4,12 +4,13 @@ import csv
 
 import numpy as np
 import pytest
-from support import cli, wait_until
+from scipy import ndimage
+from support import cli, inline, wait_until
 
-from fringeline import Receiver, Sender
+from fringeline import Pipeline, Receiver, Sender
 from fringeline.acquire.stream.endpoints import ANY_PORT, free_endpoint
-from fringeline.pipeline.mode import simulated_frames
-from fringeline.simulate import plate
+from fringeline.pipeline.mode import demos, simulated_frames
+from fringeline.simulate import plate, vessels
 
 BOX = {"a": {"box": [2, 2, 8, 8]}}
 
@@ -63,3 +64,22 @@ def test_the_deformation_demo_logs_its_plates_sag(tmp_path):
         rows = list(csv.DictReader(file))
     sag = plate.load(96)[[int(row["sequence"]) % 96 for row in rows]]
     assert [float(row["centre.mean_nm"]) for row in rows] == pytest.approx(sag - sag[0], abs=8)
+
+
+def test_the_volume_demo_shows_its_vessels_from_above():
+    mode, demo = demos()["volume"]
+    *_, result = Pipeline(mode, **demo.settings, denoise="none").map(demo.frames())
+    routes = vessels.routes(np.random.default_rng(0))
+    blood = np.array([vessels.anatomy(k, routes)[1].any(0) for k in range(vessels.SLICES)])
+    beside = ~ndimage.binary_dilation(blood, iterations=2)
+    assert np.nanmean(result["enface_flow"][blood]) > 4 * np.nanmean(result["enface_flow"][beside])
+
+
+def test_a_missing_file_leaves_a_gap_in_its_volume(tmp_path):
+    (folder := tmp_path / "in").mkdir()
+    for number, scan in enumerate(simulated_frames("oct", (64, 64), 5)):
+        np.save(folder / f"b{number}.npy", scan)
+    (folder / "b2.npy").unlink()
+    inline("process", "oct", folder, "--bscans-per-volume", 5, "-o", tmp_path / "a.npz", check=True)
+    with np.load(tmp_path / "a.npz") as out:
+        assert np.isnan(out["enface"][0]).all(1).tolist() == [False, False, True, False, False]

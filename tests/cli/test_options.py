@@ -26,8 +26,15 @@ SETTINGS = {
     **{"alarms": {"high": {"number": "a.mean_nm", "above": -5}}},
     **{"steps": 3, "steps_deg": [0, -120, -240], "set_start": 1},
     **{"zernike": 11, "zernike_remove": [1, 4], "pupil": [50, 60.5, 40]},
+    **{"window": "tukey", "zero_padding": 2, "depth_range": [30, 500], "bit_shift": 4},
+    **{"flyback": [0, 9], "bidirectional": True, "scan_lag": -2.5, "scan_shape": "sinusoidal"},
+    **{"scan_duty": 0.8, "repeats": 4, "repeat_shift_px": 9, "repeat_interval_ms": 2},
+    **{"bscans_per_volume": 32, "volume_start": 3, "bscan_um": 10, "slab": [-5, 40]},
+    **{"slab_from": "surface", "projection": "max", "layer_end": "last", "grey_per_db": 3},
+    "refractive_index": 1.4,
 }
 READING = {"key": "a", "channel": 0, "frame_axis": "last", "shape": [3, 4], "dtype": ">u2"}
+READING["header_bytes"] = 12
 
 
 def test_every_setting_can_be_typed_as_an_option():

@@ -55,7 +55,8 @@ def test_every_way_in_gives_the_same_bytes(mode, start, tmp_path):
     for recording in (Recording(tmp_path / f"{name}.zarr") for name in "abc"):
         assert [content(recording.result(place)) for place in range(12)] == expected
     declared = {output.name for output in modes()[mode].layout.outputs}
-    assert results[0].keys() == declared - {"height_nm", "path_nm", "figure"}  # only on request
+    on_request = {"height_nm", "path_nm", "figure", "enface", "enface_flow"}
+    assert results[0].keys() == declared - on_request - {"flow", "doppler", "velocity_mm_s"}
 
 
 @given(st.integers(0, 300), st.integers(1, 50), st.integers(1, 9))

@@ -98,7 +98,7 @@ class Growth:
         at = halves[knees[0]] + self.clear if knees.size else 0
         self.lag, self.speckle = (int(lags[at]), float(speckles[at])) if lags.size else (0, 0.0)
         fallen = speckles < _FALLS * np.maximum.accumulate(speckles)
-        self.most = float(speckles[fallen].min(initial=np.inf))
+        self.most = float(min(speckles[fallen], default=np.inf))
 
     def grain(self, speckle: float) -> float:
         """Return twice the lag at which the steps show half of the speckle's variance."""
