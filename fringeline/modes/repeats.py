@@ -226,6 +226,10 @@ class AverageWithDoppler(Average):
         if self.settings.repeat_interval_ms and not self._wavelength_nm(work):
             raise FringelineError("A velocity needs wavelength_nm, or a calibration that has it.")
 
+    def warm_up(self, shape: Shape) -> None:
+        super().warm_up(shape)
+        doppler([(field := np.ones((8, 8), np.complex64), field)])
+
     def _wavelength_nm(self, work: Work) -> float:
         return self.settings.wavelength_nm or work.result.info.get("wavelength_nm", 0)
 

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
-from fringeline.common.angles import phasor
-from fringeline.common.arrays import Complex, Float
+from fringeline.common.angles import phasor, polar, wrap, wrap_scalar
+from fringeline.common.arrays import Complex, Float, Mask
+from fringeline.common.compiled import kernel
 from fringeline.common.smoothing import local_mean
 
 _FRESH = 1 - np.pi / 4  # two unrelated speckles' squared difference in amplitude, over both powers
@@ -28,7 +29,7 @@ def decorrelation(pairs: Pairs) -> tuple[Float, float]:
     Returns
     -------
     flow : (depth, A-scans) float32 array
-        Up to 1 where bright speckle is new in each scan. It is 0 where it changes no more than
+        About 1 where bright speckle is new in each scan. It is 0 where it changes no more than
         the noise and the movement of the whole sample explain, and NaN where no pair has a pixel.
     bulk : float
         What that movement explains, on the same scale.
@@ -58,14 +59,14 @@ def doppler(pairs: Pairs) -> Float:
         turn = np.nan_to_num(other * one.conj(), copy=False)
         total += turn * phasor(-_commonest_phase(turn, _BRIGHT * noise, _SECTORS))
     total *= phasor(-_pull_of_vessels(total, _BRIGHT * noise * len(pairs)))
-    mean = _smoothed(total, 1)
-    coherent = np.abs(mean) > _COHERENT * noise * len(pairs) ** 0.5
-    return np.where(coherent, np.angle(mean), _F(np.nan))
+    size, angle = polar(_smoothed(total, 1))
+    return np.where(size > _COHERENT * noise * len(pairs) ** 0.5, angle, _F(np.nan))
 
 
 def _smoothed(turn: Complex, *spacings: int) -> Complex:
-    real, imaginary = (local_mean(part, *spacings) for part in (turn.real, turn.imag))
-    return np.asarray(real + 1j * imaginary, np.complex64)
+    out = np.empty_like(turn)
+    out.real, out.imag = (local_mean(part, *spacings) for part in (turn.real, turn.imag))
+    return out
 
 
 def _pull_of_vessels(turn: Complex, least: float) -> np.ndarray:
@@ -74,29 +75,44 @@ def _pull_of_vessels(turn: Complex, least: float) -> np.ndarray:
     With the bulk's jitter gone, neighbours can be averaged, and the two then stand apart.
     """
     wide = _smoothed(turn, 1, 2)
-    off = np.abs(np.angle(wide * phasor(-_commonest_phase(wide, least, _FINE_SECTORS))))
-    if not (lit := np.abs(wide) > least).any():
+    size, angle = polar(wide)
+    off = np.abs(wrap(angle - _commonest_phase(wide, least, _FINE_SECTORS)))
+    if not (lit := size > least).any():
         return np.zeros(turn.shape[1])
     still = ~ndimage.maximum_filter1d(lit & (off > _MOVING * np.median(off[lit])), _WALL, 0)
-    return np.asarray(
-        np.angle((turn / np.maximum(np.abs(wide), _F(least + 1e-30)) * (still & lit)).sum(0))
-    )
+    return np.asarray(np.angle((turn / np.maximum(size, _F(least + 1e-30)) * (still & lit)).sum(0)))
 
 
 def _commonest_phase(turn: Complex, least: float, sectors: int) -> np.ndarray:
     """Return the mode of each A-scan's phases, among its pixels that are larger than `least`."""
-    size, sector = np.abs(turn), 2 * np.pi / sectors
-    rows, columns = np.nonzero(size > least)
-    units, width = turn[rows, columns] / size[rows, columns], turn.shape[1]
-    places = columns * sectors + np.rint(np.angle(units) / sector).astype(int) % sectors
-    counts = np.bincount(places, minlength=width * sectors).reshape(width, -1)
-    phase = (2 * counts + np.roll(counts, 1, 1) + np.roll(counts, -1, 1)).argmax(1) * sector
+    size, angles = polar(turn)
+    modes = np.empty(turn.shape[1], np.float32)
+    _modes(angles, size > least, np.zeros((len(modes), sectors + 3), np.int32), modes)
+    return modes
+
+
+@kernel
+def _modes(angles: Float, counted: Mask, counts: np.ndarray, modes: Float) -> None:
+    """Take each column's fullest sector, and then move to the mean of the angles near that."""
+    sectors = counts.shape[1] - 3
+    sector = _F(2 * np.pi / sectors)
+    for y in range(len(angles)):
+        for x in range(modes.size):
+            if counted[y, x]:
+                counts[x, 1 + int(angles[y, x] / sector + _F(sectors + 0.5)) % sectors] += 1
+    for x in range(modes.size):
+        row = counts[x]
+        row[0], row[sectors + 1] = row[sectors], row[1]
+        modes[x] = sector * (row[:-3] + 2 * row[1:-2] + row[2:-1]).argmax()
     for _ in range(2):
-        near = np.maximum((units * phasor(-phase)[columns]).real - _F(np.cos(2 * sector)), 0)
-        phase = np.arctan2(
-            *(np.bincount(columns, near * part, width) for part in (units.imag, units.real))
-        )
-    return np.asarray(phase)
+        sums, weights = np.zeros_like(modes), np.zeros_like(modes)
+        for y in range(len(angles)):
+            for x in range(modes.size):
+                off = wrap_scalar(angles[y, x] - modes[x]) if counted[y, x] else _F(np.pi)
+                near = max(_F(4) * sector * sector - off * off, _F(0))
+                sums[x] += near * off
+                weights[x] += near
+        modes += sums / (weights + _F(1e-30))
 
 
 def _known_mean(images: list[np.ndarray]) -> tuple[Float, np.ndarray]:
