@@ -38,7 +38,7 @@ class Decibels(NamedTuple):
     @classmethod
     def of(cls, work: Work, grey_per_db: float | None = None) -> "Decibels":
         """Return a frame's, given how many values a dB spans if the scan is logarithmic."""
-        form, cleaned = form_of(work), work.result["cleaned"]
+        form, cleaned = form_of(work, single=True), work.result["cleaned"]
         if work.result.layout.output("cleaned").unit == "dB":
             grey_per_db = 1
         forms = [form]
@@ -58,6 +58,8 @@ class Decibels(NamedTuple):
             # The form's speckle is the sample's, and a clear sample has none. The noise always has.
             floor = find_floor(scan)
             per_db, real = (grey_per_db, True) if grey_per_db else floor.per_db()
+            if work.sets.size > 1 and not grey_per_db:  # a mean's noise is no longer of that size
+                per_db, real = 0, False
             if real:
                 break
         per_db = per_db or form.level_per_db or 1

@@ -10,6 +10,7 @@ from fringeline.common.errors import FringelineError
 from fringeline.common.layout import Flag, Output
 from fringeline.common.messages import Sets
 from fringeline.common.smoothing import known_mean
+from fringeline.measure.noise_floor import find_floor
 from fringeline.modes.scans import (
     ABSENT,
     FIELD,
@@ -19,15 +20,17 @@ from fringeline.modes.scans import (
     FormSettings,
     IndexSettings,
     form_of,
+    leave_single_form,
 )
 from fringeline.modes.sets import MOST_IN_SET, SET_DROPPED, Gathering, SetSettings
+from fringeline.modes.sweeps import SweepSettings
 from fringeline.modes.units import WavelengthSettings
 from fringeline.pipeline.settings import setting
 from fringeline.pipeline.stage import Change, OrderedStage, State, Work
-from fringeline.preprocess.oct.flow import Pairs, decorrelation, doppler
+from fringeline.preprocess.oct.flow import decorrelation, doppler
 from fringeline.preprocess.oct.form import ScanForm
 from fringeline.preprocess.oct.register import find_shift, moved_back
-from fringeline.preprocess.oct.speckle import variance_of_mean
+from fringeline.preprocess.oct.speckle import SPECKLE_DB, variance_of_mean
 
 FLOW = Output(name="flow")
 DOPPLER = Output(name="doppler", unit="rad", cyclic=True)
@@ -38,6 +41,7 @@ _CHANCE, _CHANGED = (
     2.5,
     0.03,
 )  # two scans of one place differ by under this much of their speckle, and of their structure
+_SAME_SPECKLE = 0.4  # the decorrelation under which a mean has nearly the speckle of one scan
 _BOX = 9  # px a side, over which they are compared
 _MOST_DB = 150  # over the scan's mean; float32 holds the square of such an amplitude
 _Shifts = tuple[tuple[float, float] | None, ...]
@@ -53,10 +57,11 @@ class RepeatSettings(SetSettings):
 
 
 class Repeated(State):
-    scans: Gathering = Gathering()  # each as its values and its amplitude, where the first lies
+    scans: Gathering = Gathering()  # each as its moved values and amplitude, and the unmoved one
     fields: Gathering = Gathering()
     first: np.ndarray | None = None  # its level
     form: ScanForm | None = None  # and its form, by which the whole set is read
+    per_db: float = 1.0  # of that level
     shifts: _Shifts = ()  # None for one that is left out
 
 
@@ -125,6 +130,8 @@ class Average(OrderedStage[Repeated]):
             shift = self._shift(state, level := self._level(state, work))
         else:
             state.first, state.form, state.shifts = level, form_of(work), ()
+            if result.layout.output("bscan").unit != "dB":  # a clear sample shows no speckle
+                state.per_db = max(state.form.level_per_db, find_floor(level).spread / SPECKLE_DB)
         state.shifts += (shift,)
         planes = self._in_place(state, scan, level, absent, shift)
         state.scans = state.scans.after(planes, sequence, sets)
@@ -148,7 +155,8 @@ class Average(OrderedStage[Repeated]):
         assert state.first is not None
         assert state.form
         most = self.settings.repeat_shift_px
-        rows, columns, _ = find_shift(state.first, level, (_SEARCHED * most,) * 2)
+        found = find_shift(state.first, level, (_SEARCHED * most,) * 2)
+        rows, columns = found.rows, found.columns or 0.0
         if max(abs(rows), abs(columns)) > most + 0.5:
             return None
         back = moved_back(level, round(rows), round(columns))
@@ -163,23 +171,27 @@ class Average(OrderedStage[Repeated]):
         shift: tuple[float, float] | None,
     ) -> Float:
         assert state.first is not None
-        assert state.form
         if shift is None:
             return np.empty(0, np.float32)
-        per_db, middle = state.form.level_per_db or 1, state.first[::8, ::8].mean()
+        per_db, middle = state.per_db or 1, state.first[::8, ::8].mean()
         decibels = ((level - middle) / np.float32(per_db)).clip(-_MOST_DB, _MOST_DB)
         planes = np.stack([scan, np.exp(decibels * np.float32(np.log(10) / 20))])
         if absent is not None:  # the first scan's padding is the result's
             planes[int(len(state.shifts) == 1) :, absent] = np.nan
-        return np.stack([moved_back(plane, *shift) for plane in planes]) if any(shift) else planes
+        moved = (moved_back(plane, *shift) if any(shift) else plane for plane in planes)
+        return np.stack([*moved, planes[1]])
 
     def _give(self, work: Work, state: Repeated) -> None:
         result, frames = work.result, [each for each in state.scans.frames if each.size]
         result.arrays["bscan"] = _mean([each[0] for each in frames], frames[0][1])
         result.arrays[FLOW.name], bulk = FLOW.filled(frames[0][0].shape), None
         if len(frames) > 1:
-            result.arrays[FLOW.name], bulk = decorrelation(list(pairwise(f[1] for f in frames)))
+            result.arrays[FLOW.name], bulk = decorrelation(
+                *(list(pairwise(f[k] for f in frames)) for k in (1, 2))
+            )
         result.info.update(shifts_px=state.shifts, bulk_decorrelation=bulk)
+        assert state.form
+        leave_single_form(work, state.form, holds=bulk is None or bulk < _SAME_SPECKLE)
         state.scans.tell(result)
         if len(frames) < len(state.shifts):
             result.flags.add(LEFT_OUT.name)
@@ -190,7 +202,7 @@ def _is_same_place(first: Float, other: Float, form: ScanForm) -> bool:
     some = np.s_[_BOX // 2 :: _BOX, _BOX // 2 :: _BOX]
     apart = known_mean(first - other, 1, 3)[some][np.isfinite(other[some])]
     share = np.prod([variance_of_mean(grain, (1 / _BOX,) * _BOX) for grain in form.grain_px])
-    allowed = _CHANCE * 2 * form.speckle**2 * share + _CHANGED * first[some].var()
+    allowed = _CHANCE * np.nanvar((first - other)[some]) * share + _CHANGED * first[some].var()
     return bool(apart.size == 0 or apart.var() <= allowed)
 
 
@@ -205,14 +217,22 @@ def _mean(scans: list[Float], amplitude: Float) -> Float:
     return np.maximum(total / counts, darkest)  # cubics overshoot
 
 
-class DopplerSettings(RepeatSettings, WavelengthSettings, IndexSettings):
+class DopplerSettings(RepeatSettings, SweepSettings, WavelengthSettings, IndexSettings):
     repeat_interval_ms: float | None = setting(
         None, "The time from one repeat to the next. With it, results have a velocity.", gt=0
     )
 
     def check(self) -> None:
-        if self.repeat_interval_ms and self.repeats == 1:
-            raise FringelineError("repeat_interval_ms needs repeats of 2 or more.")
+        if self.repeat_interval_ms and self.repeats <= self.apart:
+            sweeps = " in a bidirectional scan" * self.bidirectional
+            raise FringelineError(
+                f"repeat_interval_ms needs {self.apart + 1} repeats or more{sweeps}."
+            )
+
+    @property
+    def apart(self) -> int:
+        """Of the repeats that are compared. Only sweeps of one way are evenly apart in time."""
+        return 1 + self.bidirectional
 
 
 class AverageWithDoppler(Average):
@@ -236,10 +256,14 @@ class AverageWithDoppler(Average):
     def _give(self, work: Work, state: Repeated) -> None:
         super()._give(work, state)
         arrays, settings = work.result.arrays, self.settings
-        both = zip(pairwise(state.fields.frames), pairwise(state.shifts), strict=True)
-        pairs: Pairs = [pair for pair, shifts in both if None not in shifts]
+        fields, shifts, apart = state.fields.frames, state.shifts, settings.apart
+        pairs = [
+            (fields[k - apart], fields[k])
+            for k in range(apart, len(fields))
+            if shifts[k] and shifts[k - apart]
+        ]
         arrays[DOPPLER.name] = doppler(pairs) if pairs else DOPPLER.filled(arrays["bscan"].shape)
         if interval_ms := settings.repeat_interval_ms:
             turn_nm = self._wavelength_nm(work) / (2 * settings.refractive_index)
-            scale = turn_nm / (2 * np.pi) / interval_ms / 1000
+            scale = turn_nm / (2 * np.pi) / (apart * interval_ms) / 1000
             arrays[VELOCITY.name] = arrays[DOPPLER.name] * np.float32(scale)

@@ -25,6 +25,7 @@ _MEASURE_EVERY = 128  # frames, if they do not change before
 # In a frame's scratch: its level, whether that was cleaned, the pixels filled in, and its form.
 LEVEL, CHANGED, ABSENT, _FORM = "level", "changed", "absent", "form"
 FIELD = "field"  # there too, in a set of frames from spectra: the complex scan that `bscan` shows
+_SINGLE, _SINGLE_HOLDS = "single form", "single form holds"
 _AS_JSON = TypeAdapter(ScanForm)
 
 
@@ -96,8 +97,19 @@ class KnownForm(State):
     frames_to_measure: int = 0
 
 
-def form_of(work: Work) -> ScanForm:
-    return _AS_JSON.validate_json(work.scratch[_FORM].tobytes())
+def form_of(work: Work, single: bool = False) -> ScanForm:
+    """Return the frame's form or, with `single`, that of one of the repeats whose mean it is."""
+    key = _SINGLE if single and _SINGLE in work.scratch else _FORM
+    return _AS_JSON.validate_json(work.scratch[key].tobytes())
+
+
+def leave_single_form(work: Work, form: ScanForm, holds: bool) -> None:
+    """Leave the form of one of a mean's repeats, and say whether it holds for the mean too.
+
+    A still sample keeps its speckle. Only the air gets smoother, which would mislead `Examine`.
+    """
+    work.scratch[_SINGLE] = np.frombuffer(_AS_JSON.dump_json(form), np.uint8)
+    work.scratch[_SINGLE_HOLDS] = np.array(holds)
 
 
 class Examine(OrderedStage[KnownForm]):
@@ -121,7 +133,9 @@ class Examine(OrderedStage[KnownForm]):
             known, blank = np.where(absent, np.float32(np.nan), scan), int(absent.sum())
             work.scratch[ABSENT] = absent
         form, glance = state.form, state.glance
-        if not (
+        if work.scratch.get(_SINGLE_HOLDS):
+            form, state.frames_to_measure = form_of(work, single=True), 1
+        elif not (
             form and glance and state.frames_to_measure and Glance.at(known, form).like(glance)
         ):
             form = state.form = measure_form(known, stated)

@@ -23,7 +23,6 @@ _TRIES, _THEN_EVERY = (
     64,
     16,
 )  # frames in a row that may fail to show it, and how often it is tried then
-_TELLING = 18  # as a `Shift`'s `sideways`
 _SLOW_AXIS_PX = 16  # by which a sample's depth may change from one B-scan to the next
 _RANKS = 24
 _sweep = lru_cache(8)(Sweep)
@@ -96,8 +95,13 @@ class UndoSweep(OrderedStage[Sweeps]):
         scan, way = arrays["bscan"][:, kept], -1 if back else 1
         lag = settings.scan_lag
         if lag is None and settings.bidirectional:
-            self._measure(scan[:, ::way], back, number - 1 == state.last, state)
-            if (lag := _lag(state.lags)) is None:
+            # Repeats of one place are better pairs than neighbours, and are then the only ones.
+            paired = number - 1 == state.last and (
+                work.sets.size == 1 or work.sets.place(number)[1] > 0
+            )
+            self._measure(scan[:, ::way], back, paired, state)
+            lag, kinds = _lag(state.lags), {kind for kind, _ in state.lags}
+            if len(kinds) < (2 if work.sets.size == 1 else 1):
                 work.result.flags.add(LAG_UNKNOWN.name)
         state.last, work.result.info["scan_lag"] = number, lag or 0.0
         duty = settings.scan_duty if settings.scan_shape == "sinusoidal" else None
@@ -117,7 +121,7 @@ class UndoSweep(OrderedStage[Sweeps]):
         state.before = _ranks(scan)
         if before is not None and follows:
             shift = find_shift(before, state.before, (_SLOW_AXIS_PX, scan.shape[1]))
-            if shift.sideways > _TELLING:
+            if shift.columns is not None:
                 lag = shift.columns / (-2 if back else 2)
                 state.lags, state.failures = (*state.lags, (int(back), lag)), 0
 

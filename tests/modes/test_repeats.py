@@ -70,6 +70,55 @@ def test_doppler_gives_a_vessels_velocity_however_the_sample_shakes(speed, sampl
         Pipeline("spectra", **chosen)(frames[0])
 
 
+def test_dim_tissue_still_counts_as_still_beside_a_bright_vessel(rng):
+    dim = Sample(rng, lumps=0)
+    fine, inside = dim.vessel(110, 120, 15)
+    dim.amplitude = np.where(fine > 0, 5, 2.5) * (abs(dim.y - 110) < 60)
+    turned = (dim.scatterers * np.exp(2j * k * fine) for k in range(4))
+    frames = [as_spectra(dim.field(scatterers=each)) for each in turned]
+    (result,) = Pipeline("spectra", repeats=4, denoise="none").map(frames)
+    assert np.nanmean(result["doppler"][inside > 0.8]) == pytest.approx(1.8, abs=0.15)
+
+
+def test_a_bidirectional_scans_velocity_is_the_same_along_the_scan(sample):
+    fine = sample.vessel(110, 40, 14)[0] + sample.vessel(110, 210, 14)[0]
+    inside, along, frames = sample.vessel(110, 40, 14)[1] > 0.5, sample.x / 256, []
+    for k in range(4):
+        turn = 0.5 * (k + (1 - along if k % 2 else along)) * (fine > 0)
+        field = sample.field(scatterers=sample.scatterers * np.exp(1j * turn))
+        frames.append(as_spectra(field[:, :: -1 if k % 2 else 1]))
+    chosen = {"bidirectional": True, "scan_lag": 0, "repeat_interval_ms": 1, "wavelength_nm": 1000}
+    (result,) = Pipeline("spectra", repeats=4, denoise="none", **chosen).map(frames)
+    found = [result["velocity_mm_s"][np.roll(inside, by, 1)].mean() for by in (0, 170)]
+    assert found == pytest.approx([0.5 / (4 * np.pi)] * 2, rel=0.05)
+    with pytest.raises(FringelineError, match="3 repeats"):
+        Pipeline("spectra", repeats=2, **chosen)
+
+
+def test_fixed_lines_neither_hold_a_repeat_back_nor_flow(sample):
+    lines = 15 * np.isin(np.arange(192), (12, 13, 25))[:, None]
+    frames = [20 * np.log10(abs(sample.field((dy, 0)) + lines)) for dy in (0, 2.4, -1.6)]
+    (result,) = Pipeline("oct", repeats=3, denoise="none").map(frames)
+    np.testing.assert_allclose(np.array(result.info["shifts_px"])[:, 0], (0, 2.4, -1.6), atol=0.2)
+    assert np.nanmean(result["flow"][5:32]) < 0.03
+
+
+def test_a_still_film_has_no_flow(sample):
+    film = np.exp(-(np.subtract.outer(np.arange(192), (60, 90)) ** 2) / 2) @ [[100], [50]]
+    frames = [20 * np.log10(abs(sample.field(scatterers=0) + film)) for _ in range(4)]
+    (result,) = Pipeline("oct", repeats=4, denoise="none").map(frames)
+    assert (result.flags, np.nanmean(result["flow"]) < 0.03) == (set(), True)
+
+
+def test_a_still_layers_thickness_is_the_same_in_a_mean_of_repeats(rng):
+    layer = Sample(rng, grain=(2.4, 1.5), lumps=0)
+    layer.amplitude = 14 * np.exp(-layer.y / 90) * (abs(layer.y - 100) < 50)
+    frames = [(60 + 5 * layer.scan()).clip(0, 255).astype("u1") for _ in range(4)]
+    regions = {"a": {"box": [10, 20, 90, 160]}}
+    (result,) = Pipeline("oct", repeats=4, denoise="none", regions=regions).map(frames)
+    assert result.numbers["a.thickness_px"] == pytest.approx(99, abs=1.5)
+
+
 def test_a_set_that_lacks_a_repeat_is_dropped_and_padding_stays(sample):
     scans = [np.pad(sample.fresh((n % 2, 0)) + 30, ((12, 0), (0, 0))) for n in range(6)]
     frames = [Frame(scan, Stamp("a", n)) for n, scan in enumerate(scans) if n != 2]

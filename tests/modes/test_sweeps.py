@@ -50,8 +50,10 @@ def test_return_sweeps_are_flipped_and_their_lag_is_found(lag, shape, sample):
     assert np.argmax(scores) == 1
 
 
-def test_level_layers_show_no_lag_and_say_so(rng):
+@pytest.mark.parametrize("grooves", [0, 0.8])
+def test_level_layers_or_even_grooves_show_no_lag_and_say_so(grooves, rng):
     flat = Sample(rng, lumps=0)
+    flat.amplitude *= 1 + grooves * np.sin(flat.x * 2 * np.pi / 32)
     results = list(Pipeline("oct", bidirectional=True, **RAW).map(flat.fresh() for _ in range(6)))
     assert [(r.flags, r.info["scan_lag"]) for r in results] == [({"lag_unknown"}, 0)] * 6
 

@@ -14,6 +14,8 @@ _FRESH = 1 - np.pi / 4  # two unrelated speckles' squared difference in amplitud
 _BLOCK, _DARK = 8, 0.15  # px a side, and the share of such blocks that are taken for the floor
 _BRIGHT = 10  # times the floor's power, from which a pixel shows how the whole sample moved
 _MOST_BULK = 0.6  # of full decorrelation; if most of the sample has more, it is flowing
+_MOST = 2  # fresh speckle seldom gives more; a sharp reflection that moved may
+_VOTES = 2  # times the noise's power, from which a pixel has a say in the bulk's phase
 _COHERENT = 2.5  # times the noise's power: the mean product of noise alone stays under it
 _SECTORS, _FINE_SECTORS = 16, 128  # of a turn, in which a mode is sought: of pixels, and of means
 _MOVING = 4  # times the median pixel's distance from the still tissue's phase: 2.7 deviations
@@ -23,8 +25,10 @@ _F = np.float32
 Pairs = Sequence[tuple[np.ndarray, np.ndarray]]
 
 
-def decorrelation(pairs: Pairs) -> tuple[Float, float]:
+def decorrelation(pairs: Pairs, unmoved: Pairs) -> tuple[Float, float]:
     """Return an angiogram, from pairs of amplitudes that lie in one place and may have NaN.
+
+    `unmoved` are the same before they were registered. What is still in those is a fixed pattern.
 
     Returns
     -------
@@ -39,12 +43,13 @@ def decorrelation(pairs: Pairs) -> tuple[Float, float]:
     floor = _dark_level(power, known)
     # Noise alone changes as fresh speckle does; beside a still signal, by its whole power.
     noise = _F(min(floor, _dark_level(change, known) / (2 * _FRESH)))
-    change, power = local_mean(change, 1, 1), local_mean(power, 1, 1)
+    before = local_mean(_known_mean([np.square(one - other) for one, other in unmoved])[0], 1, 1)
+    change, power = np.minimum(local_mean(change, 1, 1), before), local_mean(power, 1, 1)
     share = (change - noise) / (_F(2 * _FRESH) * (power + _F(floor + 1e-30)))
     bright = share[::2, ::2][power[::2, ::2] > _BRIGHT * floor]
     bulk = float(np.median(bright).clip(0)) if bright.size else 0.0
     still = _F(min(bulk, _MOST_BULK))
-    return np.where(known, np.maximum(share - still, 0) / (1 - still), _F(np.nan)), bulk
+    return np.where(known, ((share - still) / (1 - still)).clip(0, _MOST), _F(np.nan)), bulk
 
 
 def doppler(pairs: Pairs) -> Float:
@@ -57,8 +62,8 @@ def doppler(pairs: Pairs) -> Float:
     noise, total = _dark_level(first, known), np.zeros(first.shape, np.complex64)
     for one, other in pairs:
         turn = np.nan_to_num(other * one.conj(), copy=False)
-        total += turn * phasor(-_commonest_phase(turn, _BRIGHT * noise, _SECTORS))
-    total *= phasor(-_pull_of_vessels(total, _BRIGHT * noise * len(pairs)))
+        total += turn * phasor(-_commonest_phase(turn, _VOTES * noise, _SECTORS))
+    total *= phasor(-_pull_of_vessels(total, noise * len(pairs) ** 0.5))
     size, angle = polar(_smoothed(total, 1))
     return np.where(size > _COHERENT * noise * len(pairs) ** 0.5, angle, _F(np.nan))
 

@@ -11,24 +11,22 @@ from fringeline.common.smoothing import local_mean
 
 _BIN = 2  # px a side, in which the first search is made
 _CLIMB = 8  # steps of a pixel that may follow it
-_ASIDE = 6  # A-scans, which is beyond a coarse grain
+_ASIDE = 8  # A-scans, which is beyond a coarse grain
+_CHANCE = 12  # over the root of the pixels: the share by which speckle makes one mismatch the least
 _F = np.float32
 
 
 class Shift(NamedTuple):
-    """Where a scan's content lies, less where it lies in another, in pixels.
-
-    `sideways` says how well the columns are told. It is the share by which the mismatch grows to
-    each side, times the root of the number of pixels. Fresh speckle alone gives up to about 13.
-    """
+    """Where a scan's content lies, less where it lies in another, in pixels."""
 
     rows: float
-    columns: float
-    sideways: float
+    columns: float | None  # None if the scans fit as well at other places along the scan
 
 
 def find_shift(fixed: Float, moved: Float, most: tuple[int, int]) -> Shift:
     """Return the shift with which two scans differ least, to a fraction of a pixel.
+
+    Level lines may be the instrument's, and stay put. So they count only if nothing else tells.
 
     Parameters
     ----------
@@ -38,23 +36,29 @@ def find_shift(fixed: Float, moved: Float, most: tuple[int, int]) -> Shift:
         How many rows and columns to search, each way. It is cut to a quarter of the sides.
     """
     if min(fixed.shape) < 8 * _BIN:
-        return Shift(0, 0, 0)
-    one, other = (local_mean(scan - scan.mean(), 1, 1) for scan in (fixed, moved))
-    reach = np.minimum(most, np.floor_divide(fixed.shape, 4))
-    at = _BIN * _roughly(one[::_BIN, ::_BIN], other[::_BIN, ::_BIN], -(-reach // _BIN))
+        return Shift(0, None)
+    whole = [local_mean(scan - scan.mean(), 1, 1) for scan in (fixed, moved)]
+    one, other = (each - each.mean(1, keepdims=True) for each in whole)
+    reach = np.minimum(np.maximum(most, 2 * _ASIDE), np.floor_divide(fixed.shape, 4))
+    at, told = _roughly(one, other, reach)
+    if not told:
+        (one, other), reach = whole, reach * (1, 0)
+        at = _roughly(one, other, reach)[0]
+    sideways = (-1, 0, 1) if told else (0, 0, 0)
     for _ in range(_CLIMB):
-        near = np.array([[_mismatch(one, other, at, y, x) for x in (-1, 0, 1)] for y in (-1, 0, 1)])
-        step = np.subtract(np.unravel_index(near.argmin(), near.shape), 1)
+        near = np.array([[_mismatch(one, other, at, y, x) for x in sideways] for y in (-1, 0, 1)])
+        step = np.subtract(np.unravel_index(near.argmin(), near.shape), 1) * (1, told)
         if near[1, 1] <= near.min() or (np.abs(at + step) > reach + _BIN).any():
             break
         at += step
-    rows, columns = at + _vertex(near)
-    here, *beside = (_mismatch(one, other, at, 0, x, _ASIDE) for x in (0, -_ASIDE, _ASIDE))
-    return Shift(float(rows), float(columns), (min(beside) / here - 1) * one.size**0.5)
+    rows, columns = (at + _vertex(near)).tolist()
+    return Shift(rows, columns if told else None)
 
 
-def _roughly(one: Float, other: Float, reach: np.ndarray) -> np.ndarray:
-    """Return the whole shift at which the two are most alike, where they overlap."""
+def _roughly(one: Float, other: Float, reach: np.ndarray) -> tuple[np.ndarray, bool]:
+    """Return the shift at which the two are most alike, and whether none far to its side is too."""
+    chance = _CHANCE / one.size**0.5
+    one, other, reach = one[::_BIN, ::_BIN], other[::_BIN, ::_BIN], -(-reach // _BIN)
     size = [fft.next_fast_len(int(n), real=True) for n in np.add(one.shape, reach)]
     down, across = (np.arange(-side, side + 1) for side in reach)
     products = fft.irfft2(fft.rfft2(one, size).conj() * fft.rfft2(other, size), size)
@@ -62,7 +66,9 @@ def _roughly(one: Float, other: Float, reach: np.ndarray) -> np.ndarray:
     squares = _overlap_sums(one * one, -down, -across) + _overlap_sums(other * other, down, across)
     offset = (_overlap_sums(one, -down, -across) - _overlap_sums(other, down, across)) / area
     mismatch = (squares - 2 * products[np.ix_(down, across)]) / area - offset**2
-    return np.subtract(np.unravel_index(mismatch.argmin(), mismatch.shape), reach)
+    at = _BIN * np.subtract(np.unravel_index(mismatch.argmin(), mismatch.shape), reach)
+    rivals = mismatch[:, np.abs(_BIN * across - at[1]) >= _ASIDE]
+    return at, bool(rivals.size and rivals.min() > (1 + chance) * max(mismatch.min(), 1e-30))
 
 
 def _overlap_sums(image: Float, down: np.ndarray, across: np.ndarray) -> np.ndarray:
@@ -85,14 +91,14 @@ def _vertex(near: np.ndarray) -> np.ndarray:
     return np.asarray(-np.linalg.solve(bend, slope)).clip(-1, 1)
 
 
-def _mismatch(one: Float, other: Float, at: np.ndarray, y: int, x: int, margin: int = 1) -> float:
+def _mismatch(one: Float, other: Float, at: np.ndarray, y: int, x: int) -> float:
     """Return the variance of their difference at a shift, and (y, x) more.
 
-    The pixels of `one` are the same for all (y, x) within the margin.
+    The pixels of `one` are the same for all (y, x) from -1 to 1.
     """
     rows, columns = at.tolist()
     (top, high), (left, wide) = (
-        (max(margin - shift, 0), side - max(margin + shift, 0))
+        (max(1 - shift, 0), side - max(1 + shift, 0))
         for shift, side in zip((rows, columns), one.shape, strict=True)
     )
     return _variance(one, other, top, high, left, wide, rows + y, columns + x) + 1e-30
