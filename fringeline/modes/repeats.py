@@ -135,8 +135,9 @@ class Average(OrderedStage[Repeated]):
         state.shifts += (shift,)
         planes = self._in_place(state, scan, level, absent, shift)
         state.scans = state.scans.after(planes, sequence, sets)
-        if field is not None:  # a fraction of a pixel turns all its phases alike
-            moved = moved_back(field, *map(round, shift or (0, 0)))
+        if field is not None:  # each A-scan has a phase of its own, so none is mixed with the next
+            rows, columns = shift or (0, 0)
+            moved = moved_back(field, rows, round(columns))
             state.fields = state.fields.after(moved, sequence, sets)
         if len(state.scans.frames) < sets.size:
             return work.withhold()
