@@ -44,6 +44,7 @@ _DRIFT = "drift"  # in a frame's scratch: the tilt that its phase still lacks, i
 _DIM = np.float32(0.2)  # of a background's mean amplitude, under which it is not divided out
 _FOLLOW_EVERY, _SEARCH_EVERY = 4, 256  # frames, while there is a focus to follow and while not
 _STEADY = 0.15  # depths of focus, within which a plane is kept, with all that was made for it
+_BEAM_NEAR = 4  # critical distances; a sample in a beam lies within the frame, and keeps its grid
 _OPTICS = frozenset({"refocus_um", "focus_range_um", "wavelength_nm", "pixel_um", "sign"})
 
 
@@ -76,6 +77,7 @@ class FieldState(ReferenceState):
     frames_to_follow: int = 0
     window: Window | None = None  # on the Fresnel picture. It is held, since regions lie on it.
     window_ahead: bool = False  # its distance was positive; the other side's picture is mirrored
+    near: float | None = None  # as a `Plane` has it, once a distance has needed it
     chasing: bool = False  # following has not yet caught up with the focus
 
 
@@ -128,6 +130,10 @@ class FieldStage(WrappedStage[_State]):
         """
         sensed, info = self._signed(sensed), work.result.info
         plane = self.settings.plane(self._distance(work, state, sensed, zero))
+        if plane and sensed.far_pitch_um(plane):
+            if state.near is None:
+                state.near = 1 if sensed.is_rough else _BEAM_NEAR
+            plane = replace(plane, near=state.near)
         far_pitch = sensed.far_pitch_um(plane)
         if drift is not None and far_pitch:  # there it would be a shift between the two pictures
             sensed = sensed.tilted(drift * self.settings.given_sign)

@@ -72,7 +72,7 @@ class _AnyScaleSettings(RepeatSettings, FormSettings):
 class ExamineRepeat(ExamineAnyScale):
     """A single scan has other speckle than a set's mean, so each is examined."""
 
-    name = "examine repeat"
+    name = "examine_repeat"
     settings: _AnyScaleSettings
 
     @classmethod

@@ -20,11 +20,15 @@ ANY_SLOPE = np.array([2 * np.pi], np.float32)  # as `radii`, where no aperture l
 
 @dataclass(frozen=True)
 class Plane:
-    """Where a field is wanted. `pixel_um` is a camera pixel's size."""
+    """Where a field is wanted. `pixel_um` is a camera pixel's size.
+
+    `near` is the number of critical distances up to which the angular spectrum is used.
+    """
 
     distance_um: float
     wavelength_um: float
     pixel_um: float
+    near: float = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +86,7 @@ class Sensed:
         if plane is None:
             return None
         optics = plane.wavelength_um, self._pitch_um(plane)
-        far = abs(plane.distance_um) > critical_um(self.shape, *optics)
+        far = abs(plane.distance_um) > plane.near * critical_um(self.shape, *optics)
         return fresnel_pitch(self.shape, plane.distance_um, *optics) if far else None
 
     def at(self, plane: Plane | None, window: Window | None = None) -> "Sensed":

@@ -192,6 +192,8 @@ class Window(QMainWindow):
         for action in (self.veil, self._surface):
             action.setVisible(CONFIDENCE in view.shows)
         self._others.setVisible(bool(ArraysWindow.others(result, view)))
+        if "volume" in result.info and ArraysWindow not in self.extras:
+            self._open(ArraysWindow)  # once, since it has the pictures from above
         live = isinstance(self.source, LiveSource)
         self._spectrum.setVisible(live and SPECTRUM in result.layout.pictures)
         if live:

@@ -126,6 +126,14 @@ def test_an_object_has_the_same_place_in_each_runs_fresnel_picture(rng):
     assert np.ptp(places, axis=0).max() < 0.04  # of its width of 67 px
 
 
+def test_a_sample_in_a_beam_keeps_its_grid_somewhat_past_the_critical_distance(rng):
+    y, x = np.indices((640, 640)) - 320
+    field = through_lens(0.6 * np.exp(2j * np.exp(-(y * y + x * x) / 200)), 2000, 1)
+    result = Pipeline("holo", refocus_um=-2000, **OPTICS)(record(rng, field[128:-128, 128:-128]))
+    assert 256 * result.info["pitch_px"][0] / WAVELENGTH_UM < 2000
+    assert np.ptp(result["unwrapped"][8:-8, 8:-8]) == pytest.approx(2, abs=0.2)
+
+
 def test_a_range_picks_one_of_two_layers(rng):
     far, near = 1 - 0.9 * ndimage.maximum_filter(rng.random((2, 500, 500)) < 1e-4, (1, 25, 25))
     behind = through_lens(far, 6 * DEPTH_UM, 1, 1) * near[:400, :400]

@@ -15,6 +15,7 @@ from viewing import until
 from fringeline import Pipeline
 from fringeline.acquire.stream.endpoints import free_endpoint
 from fringeline.common.angles import wrap
+from fringeline.pipeline.mode import simulated_frames
 from fringeline.run.record import record
 from fringeline.viewer.extras import ArraysWindow
 from fringeline.viewer.sources import LiveSource, RecordedSource
@@ -85,3 +86,15 @@ def test_a_recording_of_some_arrays_is_shown_and_not_called_damaged(arrays, open
     until(lambda: window.shown)
     assert (window.view.shows, window.banner.text()) == (tuple(arrays or ["no arrays"]), "")
     assert len(exported(window, tmp_path)) == 3
+
+
+def test_a_volume_opens_its_picture_from_above(live):
+    scan = simulated_frames("oct", (64, 80), 1)[0]
+    window, _ = live("oct", scan, denoise="none", bscans_per_volume=8)
+    assert list(until(lambda: window.extras[ArraysWindow].shown)) == [("enface", False)]
+
+
+def test_in_reflection_the_viewer_reads_heights(live, tmp_path):
+    chosen = {"denoise": "none", "geometry": "reflection", "wavelength_nm": 400 * np.pi}
+    window, _ = live("phase", np.ones((40, 40), "f4"), **chosen)
+    assert float(exported(window, tmp_path)[-1]["mean_nm"]) == pytest.approx(100, rel=1e-4)
