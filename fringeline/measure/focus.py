@@ -15,12 +15,12 @@ import numpy as np
 from scipy import fft, ndimage, optimize
 
 from fringeline.common.angles import phasor, polar
-from fringeline.common.arrays import Complex, Float
+from fringeline.common.arrays import Complex, Float, Pitch
 from fringeline.common.compiled import inner_loop
 from fringeline.common.parallel import share
 from fringeline.common.smoothing import local_mean
 from fringeline.preprocess.holography.flatten import background, fit_background
-from fringeline.preprocess.holography.fresnel import Pitch, critical_um, fresnel
+from fringeline.preprocess.holography.fresnel import critical_um, fresnel
 from fringeline.preprocess.holography.refocus import continued
 
 _WIDEST = 512  # px a side, of the part of a beam that is searched

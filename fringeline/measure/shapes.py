@@ -6,13 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from fringeline.common.arrays import Float, Shape
+from fringeline.common.arrays import Float, Pitch, Shape
 
 _SUB_ROWS = 16  # at which each row of pixels is cut; along a row the cover is exact
 _CORNERS = 180  # of the polygon that stands for an ellipse
 _NEGLIGIBLE = 1e-4  # of a pixel: what rounding leaves beside an outline
-
-Pitch = tuple[float, float]
 
 
 @dataclass(frozen=True)

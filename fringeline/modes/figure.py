@@ -5,18 +5,17 @@ from itertools import pairwise
 from typing import Annotated, ClassVar
 
 import numpy as np
-from pydantic import Field
 from scipy import ndimage
 
 from fringeline.common.arrays import Mask, Shape
 from fringeline.common.errors import FringelineError
 from fringeline.common.layout import TRUSTED, Flag, Output
-from fringeline.common.messages import MAX_SIDE
 from fringeline.measure.pieces import join_pieces, reach_rim
 from fringeline.measure.pupil import Pupil, find_pupil
 from fringeline.measure.zernike import MOST_TERMS, ZernikeFit, fit_zernike
 from fringeline.modes.denoising import UnwrapSettings
 from fringeline.modes.evidence import judge_light
+from fringeline.modes.places import Coordinate
 from fringeline.modes.units import UnitSettings
 from fringeline.pipeline.settings import SEVERAL, Settings, setting
 from fringeline.pipeline.stage import OrderedStage, Stage, State, Work
@@ -32,14 +31,13 @@ _MOVED = 0.005  # of the pupil's area, by which the light may come to differ fro
 _RIM_PX = 3  # trust ends up to this far inside the edge of the light
 _SURE_RAD = 0.15  # the uncertainty up to which a pixel at the rim is used
 _EDGE = 0.75  # across a rim, the amplitude falls to this share of what its trend inside leads to
-_Pixels = Annotated[float, Field(ge=-10 * MAX_SIDE, le=10 * MAX_SIDE)]
 
 
 class PupilSettings(Settings):
     zernike: int | None = setting(
         None, "Fit this many Zernike terms, such as 37, in Noll's order.", ge=1, le=MOST_TERMS
     )
-    pupil: Annotated[tuple[_Pixels, ...] | None, SEVERAL] = setting(
+    pupil: Annotated[tuple[Coordinate, ...] | None, SEVERAL] = setting(
         None,
         "Its centre's x and y, its radius and any inner radius. Found by itself if not given.",
         min_length=3,

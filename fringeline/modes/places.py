@@ -24,11 +24,11 @@ from fringeline.pipeline.settings import Settings, setting
 from fringeline.pipeline.tables import MAY_NAME_FILES, file_named, named_tables, table_of
 
 MOST_REGIONS, MOST_CORNERS = 32, 200  # which keep a result's header within its limit
-_Coordinate = Annotated[float, Field(ge=-10 * MAX_SIDE, le=10 * MAX_SIDE)]
-_Length = Annotated[_Coordinate, Field(gt=0)]
-_Box = tuple[_Coordinate, _Coordinate, _Length, _Length]
+Coordinate = Annotated[float, Field(ge=-10 * MAX_SIDE, le=10 * MAX_SIDE)]
+_Length = Annotated[Coordinate, Field(gt=0)]
+_Box = tuple[Coordinate, Coordinate, _Length, _Length]
 _Corners = Annotated[
-    list[tuple[_Coordinate, _Coordinate]], Field(min_length=3, max_length=MOST_CORNERS)
+    list[tuple[Coordinate, Coordinate]], Field(min_length=3, max_length=MOST_CORNERS)
 ]
 
 

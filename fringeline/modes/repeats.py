@@ -37,12 +37,10 @@ DOPPLER = Output(name="doppler", unit="rad", cyclic=True)
 VELOCITY = Output(name="velocity_mm_s", unit="mm/s")
 LEFT_OUT = Flag(name="repeat_left_out", text="A repeat moved too far, and was not averaged")
 _SEARCHED = 2  # times the largest shift that is taken, so that a larger one is known for what it is
-_CHANCE, _CHANGED = (
-    2.5,
-    0.03,
-)  # two scans of one place differ by under this much of their speckle, and of their structure
-_SAME_SPECKLE = 0.4  # the decorrelation under which a mean has nearly the speckle of one scan
+# Two scans of one place differ by under this much of their speckle, and of their structure.
+_CHANCE, _CHANGED = 2.5, 0.03
 _BOX = 9  # px a side, over which they are compared
+_SAME_SPECKLE = 0.4  # the decorrelation under which a mean has nearly the speckle of one scan
 _MOST_DB = 150  # over the scan's mean; float32 holds the square of such an amplitude
 _Shifts = tuple[tuple[float, float] | None, ...]
 
@@ -201,9 +199,10 @@ class Average(OrderedStage[Repeated]):
 def _is_same_place(first: Float, other: Float, form: ScanForm) -> bool:
     """Return whether two levels differ, in boxes of several grains, by little more than speckle."""
     some = np.s_[_BOX // 2 :: _BOX, _BOX // 2 :: _BOX]
-    apart = known_mean(first - other, 1, 3)[some][np.isfinite(other[some])]
+    difference = first - other
+    apart = known_mean(difference, 1, 3)[some][np.isfinite(other[some])]
     share = np.prod([variance_of_mean(grain, (1 / _BOX,) * _BOX) for grain in form.grain_px])
-    allowed = _CHANCE * np.nanvar((first - other)[some]) * share + _CHANGED * first[some].var()
+    allowed = _CHANCE * np.nanvar(difference[some]) * share + _CHANGED * first[some].var()
     return bool(apart.size == 0 or apart.var() <= allowed)
 
 

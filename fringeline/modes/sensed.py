@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fringeline.common.angles import phasor, polar
-from fringeline.common.arrays import Complex, Float, Shape
+from fringeline.common.arrays import Complex, Float, Pitch, Shape
 from fringeline.measure.focus import Scene, has_beam
 from fringeline.measure.framing import Window, cut_out, frame_object
 from fringeline.modes.evidence import ZeroField
-from fringeline.preprocess.holography.fresnel import Pitch, critical_um, fresnel, fresnel_pitch
+from fringeline.preprocess.holography.fresnel import critical_um, fresnel, fresnel_pitch
 from fringeline.preprocess.holography.phase_noise import camera_variance, speckle_grain
 from fringeline.preprocess.holography.refocus import refocus
 from fringeline.unwrap.light import Light, Optics

@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar
 
 import numpy as np
 
-from fringeline.common.arrays import Shape
+from fringeline.common.arrays import Shape, kernel_dtype
 from fringeline.common.errors import FrameError, FringelineError
 from fringeline.common.layout import Flag
 from fringeline.common.messages import Sets
@@ -217,9 +217,8 @@ def _real(pixels: np.ndarray) -> np.ndarray:
     """Return frames in a type that the kernels take."""
     if pixels.dtype.kind == "c":
         raise FrameError("A phase-shifted frame is real. For a complex field, use the mode phase.")
-    native = pixels.dtype.newbyteorder("=")
     with np.errstate(over="ignore"):
-        return pixels.astype(native if native in (np.uint8, np.uint16) else np.float32, copy=False)
+        return pixels.astype(kernel_dtype(pixels.dtype), copy=False)
 
 
 _STAGES = SolveSteps, *following.STAGES

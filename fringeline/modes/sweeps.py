@@ -19,10 +19,8 @@ from fringeline.preprocess.oct.scan_pattern import Sweep
 
 LAG_UNKNOWN = Flag(name="lag_unknown", text="The sweeps have not shown their lag: give scan_lag")
 _ENOUGH = 32  # pairs of sweeps, after which the lag is held
-_TRIES, _THEN_EVERY = (
-    64,
-    16,
-)  # frames in a row that may fail to show it, and how often it is tried then
+_TRIES = 64  # frames in a row that may fail to show it
+_THEN_EVERY = 16  # frames, at which it is tried after that
 _SLOW_AXIS_PX = 16  # by which a sample's depth may change from one B-scan to the next
 _RANKS = 24
 _sweep = lru_cache(8)(Sweep)

@@ -6,7 +6,7 @@ from oct_bench import EMPTY_DB, Display, glint, image
 from scipy import ndimage
 
 from fringeline import Pipeline
-from fringeline.preprocess.oct.lines import give_back_bars, removed_cells
+from fringeline.preprocess.oct.bars import give_back_bars, removed_cells
 from fringeline.simulate.bscans import spectra
 
 SHAPE = 256, 328

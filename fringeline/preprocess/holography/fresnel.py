@@ -5,10 +5,8 @@ from functools import lru_cache
 import numpy as np
 from scipy import fft
 
-from fringeline.common.arrays import Complex, Shape
+from fringeline.common.arrays import Complex, Pitch, Shape
 from fringeline.common.parallel import share
-
-Pitch = tuple[float, float]
 
 
 def critical_um(shape: Shape, wavelength_um: float, pitch_um: Pitch) -> float:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fringeline.common.arrays import LARGEST, Float, Mask
+from fringeline.common.arrays import LARGEST, Float, Mask, kernel_dtype
 from fringeline.common.errors import FrameError
 from fringeline.preprocess.clipping import saturated_share
 from fringeline.preprocess.holography.demodulate import Demodulated, Demodulator
@@ -49,10 +49,8 @@ class Hologram:
             raise FrameError("A hologram is real. For a complex field, use the mode phase.")
         if min(frame.shape) < MIN_SIDE:
             raise FrameError(f"A hologram needs {MIN_SIDE} px a side, not {frame.shape}.")
-        native = frame.dtype.newbyteorder("=")
-        dtype = native if native in (np.uint8, np.uint16) else np.float32
         with np.errstate(over="ignore"):
-            self.pixels = frame = np.require(frame, dtype, ["C", "W", "A"])
+            self.pixels = frame = np.require(frame, kernel_dtype(frame.dtype), ["C", "W", "A"])
         sites = measure_sites(frame)
         self.missing: Mask | None = None
         if not math.isfinite(sum(sites.pooled())):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fringeline.common.arrays import LARGEST, Complex, Float
+from fringeline.common.arrays import LARGEST, Complex, Float, kernel_dtype
 from fringeline.common.compiled import inner_loop
 from fringeline.common.errors import FrameError, FringelineError
 from fringeline.common.parallel import split_if_large
@@ -216,8 +216,7 @@ def _checked_frames(frames: Frames) -> list[np.ndarray]:
         raise FrameError(f"Phase stepping needs at least 3 frames, not {len(frames)}.")
     if np.ndim(frames[0]) != 2 or any(np.shape(each) != np.shape(frames[0]) for each in frames):
         raise FrameError("The frames of a set of phase steps must be 2-D and of one shape.")
-    compiled = np.uint8, np.uint16
-    return [np.ascontiguousarray(f, f.dtype if f.dtype in compiled else np.float32) for f in frames]
+    return [np.ascontiguousarray(f, kernel_dtype(f.dtype)) for f in frames]
 
 
 def _degenerate(radians: np.ndarray) -> bool:

@@ -9,9 +9,10 @@ import numpy as np
 from fringeline.common.arrays import Float
 from fringeline.common.compiled import inner_loop
 from fringeline.common.smoothing import local_mean
+from fringeline.preprocess.oct.bars import give_back_bars, removed_cells
 from fringeline.preprocess.oct.form import ScanForm
 from fringeline.preprocess.oct.grid import LARGEST, Grid
-from fringeline.preprocess.oct.lines import give_back_bars, give_back_lines, removed_cells
+from fringeline.preprocess.oct.lines import give_back_lines
 from fringeline.preprocess.oct.points import clear_lone, find_points, give_back_points
 from fringeline.preprocess.oct.pores import give_back_pores
 from fringeline.preprocess.oct.speckle import blackness

@@ -1,11 +1,10 @@
-"""Give back the lines that a denoiser removed: thin layers, bars, and the sharpness of edges.
+"""Give back the lines that a denoiser removed: thin layers, and the sharpness of edges.
 
 Speckle averages to nothing along any line, so the mean of what was removed along one is the
 sample's. Straight lines are searched for, with sums of one length made from two of half that
 length, and must stand out far since there are so many. The edges that the denoised scan shows need
 no search and less proof, and are followed round their bends. Each line is measured on what is still
-missing, so nothing comes back twice. Bars, which run along depth, are found by the same search on a
-turned copy.
+missing, so nothing comes back twice.
 """
 
 import numpy as np
@@ -13,18 +12,15 @@ import numpy as np
 from fringeline.common.arrays import Float, Index
 from fringeline.common.compiled import inner_loop, kernel
 from fringeline.common.parallel import split_if_large
-from fringeline.common.smoothing import local_mean
 from fringeline.preprocess.oct.speckle import ramp, variance_of_mean
 
 # A line of level n is 2**n columns long. The three levels are the one whose sums show the speckle's
 # strength, the first whose sums are free enough of speckle's dark spikes, and the last.
-_Levels = tuple[int, int, int]
-_LAYERS: _Levels = 3, 5, 7
-_BARS: _Levels = 2, 3, 6  # in cells; from 32 rows to 256
-CELL = 4  # rows that are averaged before anything is searched for along depth
+Levels = tuple[int, int, int]
+_LAYERS: Levels = 3, 5, 7
 _NEAR = 20  # rows on each side, over which the speckle's strength is taken
 _RISE = 80  # rows over a line's length, at most, and no more than one in each column
-_SIDE = 0.4  # the weight of the rows above and beneath a line
+SIDE = 0.4  # the weight of the rows above and beneath a line
 _REACH = 3  # rows on each side of a line that may come back with it
 _MOST = 1024  # lines in each strip
 # In standard deviations: chance reaches the first now and then, and the second hardly ever.
@@ -38,8 +34,6 @@ _TRACE = 20  # columns on each side, along which an edge is followed
 _FAINT, _STRONG = 0.12, 0.4  # steps in speckles a row: one that is followed, and one that is sure
 _PER_STEP = 7  # standard deviations of proof that an edge's own step stands for
 _WAVERS = 0.8  # rows RMS
-_BLOCK = 16  # columns, in three of which the speckle at one depth is measured
-_NORMAL_RMS = 1.25  # of a normal law, over its mean size; a bar sways that size less
 _F = np.float32
 
 
@@ -62,56 +56,19 @@ def give_back_lines(
     (strips, rows) float32 array
         For equal strips of columns, how many times stronger than stated the speckle was found.
     """
-    least = noise * _spread(*grain)
-    spreads = _give_back_straight(noisy, denoised, least, _LAYERS)
+    least = noise * line_spread(*grain)
+    spreads = give_back_straight(noisy, denoised, least, _LAYERS)
     _follow_edges(noisy, denoised, spreads, _F(noise))
     return np.asarray(spreads / _F(least))
 
 
-def removed_cells(noisy: Float, denoised: Float) -> Float:
-    """Return the mean of what was removed in each `CELL` rows, as (columns, cells)."""
-    cells = np.empty((noisy.shape[1], len(noisy) // CELL), np.float32)
-    _fill_cells(noisy, denoised, np.empty((16, len(cells)), np.float32), cells)
-    return cells
-
-
-def give_back_bars(
-    cells: Float, denoised: Float, noise: float, grain: tuple[float, float]
-) -> Float:
-    """Do as `give_back_lines` for the lines that run along depth, from the `removed_cells`.
-
-    What it returns is for strips of rows, as (strips, columns).
-    """
-    bars, least = np.zeros_like(cells), noise * _spread(*grain[::-1]) / CELL**0.5
-    rougher = _rougher_at_depth(cells, least)
-    spreads = _give_back_straight(cells / rougher, bars, least, _BARS)
-    _add_cells(bars * rougher, denoised)
-    return np.asarray(spreads / _F(least))
-
-
-def _rougher_at_depth(cells: Float, least: float) -> Float:
-    """Return by how much short lines along depth scatter more than `least`, round each cell.
-
-    Real tissue has coarser speckle than the air above it, and a bar's search spans both.
-    """
-    runs = cells[:, :-1] + cells[:, 1:]
-    sums = runs[1:-1] + _F(_SIDE) * (runs[:-2] + runs[2:])
-    if not sums.size:
-        return np.ones_like(cells)
-    starts = np.arange(0, len(sums), _BLOCK)
-    sizes = np.add.reduceat(np.abs(sums), starts) / np.diff(starts, append=len(sums))[:, None]
-    ratio = local_mean(sizes.astype(np.float32), 1) * _F(_NORMAL_RMS / 2**0.5 / least)
-    ratio = np.pad(np.maximum(ratio, 1), ((0, 0), (0, 1)), "edge")
-    return ratio[np.minimum(np.arange(len(cells)) // _BLOCK, len(ratio) - 1)]
-
-
-def _spread(across: float, along: float) -> float:
+def line_spread(across: float, along: float) -> float:
     """Return the standard deviation of one step's part in a line's sum, for speckle of 1."""
     variance = variance_of_mean(along, (1,) * 16) / 16
-    return float(variance * variance_of_mean(across, (_SIDE, 1, _SIDE))) ** 0.5
+    return float(variance * variance_of_mean(across, (SIDE, 1, SIDE))) ** 0.5
 
 
-def _give_back_straight(noisy: Float, denoised: Float, least: float, levels: _Levels) -> Float:
+def give_back_straight(noisy: Float, denoised: Float, least: float, levels: Levels) -> Float:
     """Return each strip's spread in each row. Real tissue has more than its grain explains."""
     count = max(-(-noisy.shape[1] >> levels[2]), 1)
     cuts = np.arange(count + 1) * noisy.shape[1] // count
@@ -124,37 +81,9 @@ def _give_back_straight(noisy: Float, denoised: Float, least: float, levels: _Le
     return spreads
 
 
-@inner_loop
-def _fill_cells(noisy: Float, denoised: Float, band: Float, cells: Float) -> None:
-    """Turning a `band` of cells at a time keeps the writes together in the cache."""
-    for first in range(0, cells.shape[1], len(band)):
-        count = min(len(band), cells.shape[1] - first)
-        for k in range(count):
-            a, b, target = noisy[CELL * (first + k) :], denoised[CELL * (first + k) :], band[k]
-            for x in range(target.size):
-                total = _F(0)
-                for j in range(CELL):
-                    total += a[j, x] - b[j, x]
-                target[x] = total / _F(CELL)
-        for x in range(len(cells)):
-            column = cells[x, first:]
-            for k in range(count):
-                column[k] = band[k, x]
-
-
-@inner_loop
-def _add_cells(cells: Float, denoised: Float) -> None:
-    for x in range(len(cells)):
-        column, size = cells[x], _F(0)
-        for k in range(column.size):
-            size += abs(column[k])
-        for y in range(CELL * column.size if size else 0):
-            denoised[y, x] += column[y // CELL]
-
-
 @kernel
 def _search(
-    noisy: Float, denoised: Float, cuts: np.ndarray, spreads: Float, levels: _Levels
+    noisy: Float, denoised: Float, cuts: np.ndarray, spreads: Float, levels: Levels
 ) -> None:
     (gauge, searched, last), rows = levels, len(noisy)
     longest = 1 << last
@@ -202,7 +131,7 @@ def _pairs(noisy: Float, denoised: Float, left: int, width: int, spare: Float, o
         above, here, below = spare[k, _RISE - 1 :], spare[k, _RISE:], spare[k, _RISE + 1 :]
         target, within = out[k, _RISE:], k < width // 2
         for y in range(rows):
-            target[y] = here[y] + _F(_SIDE) * (above[y] + below[y]) if within else _F(0)
+            target[y] = here[y] + _F(SIDE) * (above[y] + below[y]) if within else _F(0)
 
 
 @inner_loop
@@ -351,7 +280,7 @@ def _measure(
             means[j] += weight * (noisy[top + j, first + x] - denoised[top + j, first + x])
     largest = _F(0)
     for j in range(_REACH - fading, _REACH + fading + 1):  # an edge lacks something on its sides
-        beside = _F(_SIDE) * (means[j - 1] + means[j + 1])
+        beside = _F(SIDE) * (means[j - 1] + means[j + 1])
         largest = max(largest, abs(means[j] + beside), fading * abs(means[j] - beside))
     for j in range(means.size):
         means[j] *= min(_F(_REACH + 0.3 - abs(j - _REACH)) / _F(1.3), _F(1)) / weights
@@ -366,7 +295,7 @@ def _carrier(
     for x in range(path.size):
         lacks[x] = 0
         for y in range(max(path[x] - 1, 0), min(path[x] + 2, len(noisy))):
-            weight = _F(1) if y == path[x] else _F(_SIDE)
+            weight = _F(1) if y == path[x] else _F(SIDE)
             lacks[x] += weight * (noisy[y, first + x] - denoised[y, first + x]) / spread
     start, end = 0, path.size
     for _ in range(_TRIMS):

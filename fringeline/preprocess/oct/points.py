@@ -7,9 +7,9 @@ import numpy as np
 
 from fringeline.common.arrays import Float, Shape
 from fringeline.common.compiled import inner_loop, kernel
+from fringeline.preprocess.oct.bars import CELL
 from fringeline.preprocess.oct.form import ScanForm
 from fringeline.preprocess.oct.grid import Grid
-from fringeline.preprocess.oct.lines import CELL
 from fringeline.preprocess.oct.speckle import (
     blackness,
     correlation,
