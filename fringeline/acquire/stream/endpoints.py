@@ -33,20 +33,29 @@ _DEFAULTS = {
 
 
 class Port:
-    """A bound or connected socket in a context of its own. Keywords are socket options.
+    """A bound or connected socket. Other keywords are socket options.
 
-    `monitor` gives the socket's events of the kinds in `watch`.
+    `monitor` gives the socket's events of the kinds in `watch`. The socket has a context of its
+    own, unless it shares that of a port `beside` it, which must be closed after it.
     """
 
     def __init__(
-        self, kind: int, endpoint: str, access: Access, bind: bool, watch: int = 0, **options: Any
+        self,
+        kind: int,
+        endpoint: str,
+        access: Access,
+        bind: bool,
+        watch: int = 0,
+        beside: "Port | None" = None,
+        **options: Any,
     ) -> None:
         self.endpoint = _checked(endpoint)
         if bind:
             access.check(self.endpoint)
         with ExitStack() as cleanup:
-            context = zmq.Context()
-            cleanup.callback(context.term)
+            context: zmq.Context[Any] = beside.socket.context if beside else zmq.Context()
+            if not beside:
+                cleanup.callback(context.term)
             if access.keys:
                 options |= _curve_options(context, access, bind)
             self.socket: zmq.Socket[Any] = context.socket(kind)

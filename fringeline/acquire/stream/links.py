@@ -117,9 +117,14 @@ class LiveLink(Link):
             self.inbox.settle()
 
     def _ask_for_beats(self) -> None:
-        """Subscribe only now, so that no sender takes this for the subscription to its frames."""
+        """Subscribe only now, so that no sender takes this for the subscription to its frames.
+
+        That one may still be unsent. On the same thread of ZeroMQ, it cannot be overtaken.
+        """
         options: dict[str, Any] = {"maxmsgsize": SHORT_MESSAGE, "subscribe": wire.BEAT}
-        self._beats = Port(zmq.SUB, self.port.endpoint, self._access, bind=False, **options)
+        self._beats = Port(
+            zmq.SUB, self.port.endpoint, self._access, bind=False, beside=self.port, **options
+        )
 
     def _hear_beats(self) -> None:
         while self._beats and self._beats.socket.poll(0):

@@ -22,7 +22,7 @@ def raw():
         socket.linger, socket.rcvtimeo, socket.xpub_verbose = 0, 10_000, 1
         socket.bind(ANY_PORT)
         with Receiver(socket.last_endpoint.decode(), keep=10) as receiver:
-            socket.recv()
+            assert socket.recv() == b"\x01"  # the subscription to frames comes before any other
             yield socket, receiver
 
 
