@@ -1,0 +1,138 @@
+"""What `wide.py` times: every mode, denoiser, unwrapper and feature, on small and large frames."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+import peers
+from common import DATA
+
+from fringeline.acquire.files import open_stack
+from fringeline.pipeline.mode import simulated_frames
+from fringeline.simulate import noise, plate, surfaces
+
+Frames = Callable[[], list[np.ndarray]]
+FRAMES = 4
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    mode: str
+    frames: Frames
+    settings: dict = field(default_factory=dict)
+    most_units: float | None = None  # the target, in FFTs of the frame
+    peer: peers.Peer | None = None
+
+
+def simulated(mode: str, *shape: int) -> Frames:
+    return partial(simulated_frames, mode, shape, FRAMES)
+
+
+def eight_bits(*shape: int) -> Frames:
+    return lambda: [(frame >> 4).astype(np.uint8) for frame in simulated("holo", *shape)()]
+
+
+def noisy(side: int, sigma: float = 1.122) -> Frames:
+    """The curved set; by default at 0 dB."""
+
+    def frames() -> list[np.ndarray]:
+        rng = np.random.default_rng(0)
+        truth = surfaces.curved(rng, (side, side))
+        return [noise.gaussian(rng, truth, sigma) for _ in range(FRAMES)]
+
+    return frames
+
+
+def real(*names: str) -> Frames:
+    def frames() -> list[np.ndarray]:
+        paths = [DATA / name for name in names]
+        return [next(iter(open_stack(path))) for path in paths if path.exists()]
+
+    return frames
+
+
+def real_spectra(lines: int) -> Frames:
+    def frames() -> list[np.ndarray]:
+        if not (path := DATA / "oct/spectra/volume.npz").exists():
+            return []
+        spectra = np.load(path)["spectra"].reshape(-1, 1024)
+        return list(spectra[: len(spectra) // lines * lines].reshape(-1, lines, 1024)[:FRAMES])
+
+    return frames
+
+
+def _holograms() -> Iterator[Workload]:
+    holo = partial(Workload, mode="holo", peer=peers.hologram)
+    yield holo("holo 2048x2448, 8 bits", frames=eight_bits(2048, 2448), most_units=1.1)
+    yield holo("holo 3000x4000", frames=simulated("holo", 3000, 4000), most_units=1.0)
+    yield holo("holo paper fibres", frames=real("holo/tissue_paper_oa.tif"), most_units=6)
+    for shape in ((256, 256), (1024, 1024), (1216, 1936)):
+        yield holo("holo {}x{}".format(*shape), frames=simulated("holo", *shape))
+    for name, file in (
+        ("paramecium", "paramecium_oa_oof.tif"),
+        ("blood cells", "RBC.jpg"),
+        ("star", "star-target.png"),
+        ("fly", "holonotele_fly-resize.png"),
+        ("telescope mirror", "Image197.jpg"),
+        ("cell", "hologram_cell_curved_bg.jpg"),
+    ):
+        yield holo(f"holo {name}", frames=real(f"holo/{file}"))
+    optics = {"wavelength_nm": 633, "pixel_um": 0.2}
+    boxes = {f"r{n}": {"box": [100 * n, 100 * n, 200, 200]} for n in range(8)}
+    for name, settings in {
+        "reference": {"reference": "first"},
+        "flatten": {"flatten": "curvature"},
+        "refocus": optics | {"refocus_um": 20},
+        "regions": optics | {"regions": boxes, "zero": "r0", "geometry": "reflection"},
+        "zernike": optics | {"zernike": 15, "geometry": "reflection"},
+    }.items():
+        yield Workload(f"holo with {name}", "holo", simulated("holo", 1024, 1024), settings)
+    fresnel = {"wavelength_nm": plate.WAVELENGTH_NM, "pixel_um": plate.PIXEL_UM}
+    fresnel |= {"refocus_um": -plate.DISTANCE_UM, "reference": "first"}
+    yield Workload("holo Fresnel", "holo", lambda: plate.deformation(None, 96)[:FRAMES], fresnel)
+    yield Workload("steps 512x512", "steps", simulated("steps", 512, 512))
+
+
+def _phases() -> Iterator[Workload]:
+    phase = partial(Workload, mode="phase", peer=peers.unwrap)
+    yield phase("phase 1024x1024, 0 dB", frames=noisy(1024), most_units=11)
+    yield phase("phase 256x256", frames=simulated("phase", 256, 256))
+    yield phase("phase 64x64", frames=simulated("phase", 64, 64))
+    shearograms = sorted(path.name for path in (DATA / "phase").glob("*.png"))
+    yield phase("phase shearogram", frames=real(*(f"phase/{name}" for name in shearograms[:1])))
+    for name in ("wpdnet", "sincos", "none"):
+        yield phase(f"phase denoise {name}", frames=noisy(512, 0.7), settings={"denoise": name})
+    for name in ("herraez", "costantini", "least-squares"):
+        settings = {"denoise": "none", "unwrap": name}
+        peer = peers.flow if name == "costantini" else peers.unwrap
+        yield phase(f"phase unwrap {name}", frames=noisy(512, 0.7), settings=settings, peer=peer)
+    settings = {"unwrap": "pix2pix", "speckle_sigma": 4.5}
+    yield Workload("phase unwrap pix2pix", "phase", noisy(512), settings)
+
+
+def _scans() -> Iterator[Workload]:
+    scan = partial(Workload, mode="oct", peer=peers.non_local_means)
+    yield scan("oct 1024x1000", frames=simulated("oct", 1024, 1000), most_units=4.5)
+    yield scan("oct 512x512", frames=simulated("oct", 512, 512))
+    yield scan("oct 200x128", frames=simulated("oct", 200, 128))
+    yield scan("oct skin", frames=real("oct/skin/backhand_relaxed.png"))
+    yield scan("oct phantom", frames=real("oct/phantom/thin_rel_001.png"))
+    yield scan("oct streaks", frames=real("oct/streaks.tif"))
+    for name, settings in {
+        "denoise fen2n": {"denoise": "fen2n"},
+        "with repeats": {"repeats": 4},
+        "with a volume": {"bscans_per_volume": 64, "slab_from": "surface", "slab": (15, 90)},
+    }.items():
+        yield Workload(f"oct {name}", "oct", simulated("oct", 512, 512), settings)
+    calibrated = {"calibration": str(DATA / "oct/spectra/calib.json")}
+    yield Workload("spectra real 1000x1024", "spectra", real_spectra(1000), calibrated, 8)
+    yield Workload("spectra real 100x1024", "spectra", real_spectra(100), calibrated)
+    yield Workload("spectra 1000x2048", "spectra", simulated("spectra", 1000, 2048))
+    yield Workload("spectra 512x1024", "spectra", simulated("spectra", 512, 1024))
+    repeats = {"repeats": 4}
+    yield Workload("spectra with Doppler", "spectra", simulated("spectra", 512, 1024), repeats)
+
+
+WORKLOADS = *_holograms(), *_phases(), *_scans()
