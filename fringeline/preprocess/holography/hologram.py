@@ -8,6 +8,7 @@ import numpy as np
 from fringeline.common.arrays import LARGEST, Float, Mask, kernel_dtype
 from fringeline.common.errors import FrameError
 from fringeline.preprocess.clipping import saturated_share
+from fringeline.preprocess.holography.band_plan import Transform
 from fringeline.preprocess.holography.demodulate import Demodulated, Demodulator
 from fringeline.preprocess.holography.exposure import Exposure, measure_sites
 from fringeline.preprocess.holography.mosaic import equalise, is_mosaic
@@ -66,10 +67,10 @@ class Hologram:
         self.exposure = Exposure(mean, variance, saturated)
         self._seen: tuple[Demodulator, Demodulated] | None = None
 
-    def through(self, demodulator: Demodulator) -> Demodulated:
+    def through(self, demodulator: Demodulator, transform: Transform | None = None) -> Demodulated:
         """Return the demodulated frame, which is reused while the demodulator is the same."""
         if not (self._seen and self._seen[0] is demodulator):
-            seen = demodulator(self.pixels)
+            seen = demodulator(self.pixels, transform)
             if self.missing is not None:  # filled pixels have no noise, and dilute the others'
                 noise = seen.noise / math.sqrt(max(as_probed(1 - self.missing.mean(0)), 0.01))
                 seen = replace(seen, noise=noise, unevenness=None)

@@ -17,19 +17,20 @@ class NoiseProbe:
     """Samples empty bins from the band's rows, which are transformed at full length anyway.
 
     It looks at them through a Hann window along the rows, or the frame's edges would pass for
-    noise in bright light.
+    noise in bright light. For a row's transform s and each of its `bins` k, a sample is the power
+    of s[k] / 2 - (s[k + 1] x turn + s[k - 1] x conj(turn)) / 4.
     """
 
     def __init__(self, sideband: Sideband, rows: Axis, columns: Axis) -> None:
         self.bins = _empty_bins(sideband, rows, columns.padded)
         gap = (columns.used - 1 + columns.padded) / 2  # its middle, where the window is 0
-        self._turn = np.complex64(np.exp(2j * np.pi * gap / columns.padded))
+        self.turn = np.complex64(np.exp(2j * np.pi * gap / columns.padded))
         window = np.sin(np.pi * (np.arange(columns.used) - gap) / columns.padded) ** 2
         self._gain = float(np.mean(window**2))
 
     def sample(self, spectrum: Complex, part: slice, out: Float) -> None:
         """Fill `out[part]`, which is shaped like `bins`, from those rows' transforms."""
-        _sample(spectrum, self.bins[part], self._turn, out[part])
+        _sample(spectrum, self.bins[part], self.turn, out[part])
 
     def power(self, samples: Float) -> float:
         """Return the noise's mean power in one bin. Its median is ln 2 of that."""
