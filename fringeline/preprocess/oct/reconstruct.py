@@ -15,6 +15,7 @@ from fringeline.preprocess.oct.calibration import Calibration
 from fringeline.preprocess.oct.fixed_pattern import find_fixed_pattern
 
 MOST_BIT_SHIFT = 15
+LEAST_POWER = 1e-20  # added to each pixel's, so that its logarithm is finite
 _TAPS = 8
 _BLOCK = 32  # A-scans transformed at a time, so that they stay in the cache
 _SAMPLED = 128  # A-scans, or up to twice as many, that stand for a frame
@@ -52,6 +53,14 @@ class Scan(NamedTuple):
     decibels: Float
     fixed: Mask  # the rows from which a fixed pattern was subtracted
     field: Complex | None  # the complex scan of which that is the power, if it was asked for
+
+
+Dense = Callable[[np.ndarray, Float, Complex, int, bool], tuple[Float, Complex | None]]
+"""The work on all A-scans: `dense(spectra, dark, fixed, dispersion_sign, with_field)`.
+
+With `field = matrix(dispersion_sign) @ (spectra - dark).T - fixed[:, None]`, it returns
+`10 * log10(abs(field) ** 2 + LEAST_POWER)`, and `field` or None.
+"""
 
 
 class Reconstructor:
@@ -127,17 +136,18 @@ class Reconstructor:
 
     def __call__(
         self,
-        spectra: Float,
+        spectra: np.ndarray,
         dispersion_sign: int = 1,
         fixed_pattern: bool = True,
         with_field: bool = False,
+        dense: Dense | None = None,
     ) -> Scan:
         """Reconstruct one B-scan.
 
         Parameters
         ----------
-        spectra : (A-scans, samples) float32 array
-            The raw spectra, in counts.
+        spectra : (A-scans, samples) array
+            The raw spectra in counts, as the camera's integers or as float32.
         dispersion_sign : {1, -1}
             The sign with which the calibration's dispersion is applied.
         fixed_pattern : bool
@@ -145,6 +155,8 @@ class Reconstructor:
         with_field : bool
             Whether to keep the complex scan. Its phase rises as a scatterer leaves zero delay.
             Without wavelengths, that holds only if the wavenumber rises along the spectrum.
+        dense : Dense, optional
+            Does the work on all A-scans in the CPU's place.
 
         Returns
         -------
@@ -156,23 +168,48 @@ class Reconstructor:
         fixed = np.zeros(self._depth, np.complex64)
         if fixed_pattern and len(sample) >= FEWEST_FOR_PATTERN:
             fixed[:] = find_fixed_pattern(self._depths(sample, dark, dispersion_sign), self._zoom)
-        fixed = fixed[rows]
+        fixed = self._centred(fixed[rows, None])[:, 0]
+        decibels, field = (dense or self.dense)(spectra, dark, fixed, dispersion_sign, with_field)
+        return Scan(decibels, fixed != 0, field)
+
+    def dense(
+        self,
+        spectra: np.ndarray,
+        dark: Float,
+        fixed: Complex,
+        dispersion_sign: int,
+        with_field: bool,
+    ) -> tuple[Float, Complex | None]:
+        """Do the work that `Dense` describes on the CPU."""
         out = np.empty((len(fixed), len(spectra)), np.float32)
         field = np.empty(out.shape, np.complex64) if with_field else None
 
         def transform(first: int, last: int) -> None:
             for start in range(first, last, _BLOCK):
                 block = slice(start, min(start + _BLOCK, last))
-                depths = self._depths(spectra[block], dark, dispersion_sign)[rows]
+                floats = np.asarray(spectra[block], np.float32)
+                depths = self._centred(self._depths(floats, dark, dispersion_sign)[self.rows])
                 _power(depths, fixed, out, start)
                 if field is not None:
-                    centred = (depths - fixed[:, None]) * self._centring
-                    field[:, block] = centred.conj() if self._falling else centred
+                    field[:, block] = depths - fixed[:, None]
 
         split(transform, len(spectra), _BLOCK)
         np.log10(out, out=out)
         out *= np.float32(10)
-        return Scan(out, fixed != 0, field)
+        return out, field
+
+    def matrix(self, dispersion_sign: int) -> Complex:
+        """Return the (rows, samples) matrix that turns a spectrum less its dark into a field.
+
+        It holds the resampling, the dispersion, the window, the FFT and the depth range.
+        """
+        samples = len(self._dark)
+        units, none = np.eye(samples, dtype=np.float32), np.zeros(samples, np.float32)
+        return self._centred(self._depths(units, none, dispersion_sign)[self.rows])
+
+    def _centred(self, depths: Complex) -> Complex:
+        centred = depths * self._centring
+        return centred.conj() if self._falling else centred
 
     def fringes(self, spectra: Float) -> Complex:
         """Return finite spectra as they enter the FFT, corrected and as (samples, A-scans)."""
@@ -191,9 +228,9 @@ class Reconstructor:
         return fft.fft(fringes, self._length, axis=0, overwrite_x=True)[: self._depth]
 
 
-def some_spectra(spectra: Float, count: int) -> Float:
+def some_spectra(spectra: np.ndarray, count: int) -> Float:
     """Return the finite ones among `count` evenly spread spectra, or up to twice as many."""
-    sample = spectra[:: max(1, len(spectra) // count)]
+    sample = np.asarray(spectra[:: max(1, len(spectra) // count)], np.float32)
     return sample[np.isfinite(sample).all(1)]
 
 
@@ -210,7 +247,7 @@ def _power(field: Complex, fixed: Complex, out: Float, left: int) -> None:
         row, target = field[y], out[y, left:]
         for x in range(row.size):
             re, im = row[x].real - fixed[y].real, row[x].imag - fixed[y].imag
-            target[x] = re * re + im * im + np.float32(1e-20)
+            target[x] = re * re + im * im + np.float32(LEAST_POWER)
 
 
 @kernel
