@@ -49,7 +49,8 @@ def doctor() -> None:
                     f"{model.name:12} {model.sha256[:8]} {finding.precision}"
                     f" {'agrees' if finding.agrees else 'DISAGREES'}"
                     f" (error {finding.error:.1e}, limit {model.card.tolerance}),"
-                    f" {finding.median_ms:.2f} ms at {finding.side}x{finding.side}",
+                    f" {finding.median_ms:.2f} ms at {finding.side}x{finding.side}"
+                    + "".join(f", dense path {e:.1e} {unit}" for unit, e in finding.proof.items()),
                 ]
             for line in (line for line in lines if line not in said):
                 print(f"  {line}", flush=True)

@@ -32,7 +32,7 @@ def starting(subject: str) -> Iterator[None]:
 
 
 class Engine(Protocol):
-    """One model on one device, for one thread at a time.
+    """One model on one device, for one thread at a time unless it says otherwise.
 
     Construct it (or get `Unavailable`), call `run` any number of times, then `close`. The first
     `run` at a shape compiles, allocates and warms up; later ones reuse all of that.

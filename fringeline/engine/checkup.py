@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fringeline.engine.base import probe_error
+from fringeline.engine.dense import dense_engine
 from fringeline.engine.model import Model
 from fringeline.engine.select import OPENERS
 from fringeline.preprocess.holography.cells import CELL
@@ -23,6 +24,7 @@ class Finding:
     agrees: bool
     side: int
     median_ms: float
+    proof: dict[str, float]  # a GPU's RMS error from the CPU path on the test frame, by unit
 
 
 def median_ms(work: Callable[[], object], seconds: float = 0.3) -> float:
@@ -51,6 +53,5 @@ def examine(backend: str, model: Model) -> Finding:
     finally:
         engine.close()
     agrees = error <= model.card.tolerance
-    return Finding(
-        engine.device, engine.precision, error, agrees, SIDES[model.card.family], latency
-    )
+    side, proof = SIDES[model.card.family], dense.proof if (dense := dense_engine(engine)) else {}
+    return Finding(engine.device, engine.precision, error, agrees, side, latency, proof)

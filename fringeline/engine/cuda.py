@@ -1,14 +1,16 @@
-"""The GPU's context, stream, buffers and graph, through PyCUDA and cuda-bindings."""
+"""The GPU's context, streams, buffers and graphs, through PyCUDA and cuda-bindings."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-from fringeline.common.arrays import Float
-from fringeline.engine.base import TensorShape, Unavailable
+from fringeline.engine.base import Unavailable
+from fringeline.engine.graphs.builder import Graph, Value
+
+_NON_BLOCKING = 1  # CUstream_flags: a build's work on the default stream holds no frame up
 
 
 def _import(name: str) -> Any:
@@ -19,7 +21,7 @@ def _import(name: str) -> Any:
 
 
 class CudaContext:
-    """The first GPU's primary context, which torch and TensorRT share, and one stream on it."""
+    """The first GPU's primary context, which torch and TensorRT share."""
 
     def __init__(self) -> None:
         self.driver = _import("pycuda.driver")
@@ -27,8 +29,6 @@ class CudaContext:
         with self._explaining():
             self.driver.init()
             self._context = self.driver.Device(0).retain_primary_context()
-        with self.current():
-            self.stream = self.driver.Stream()
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
@@ -55,30 +55,29 @@ class CudaContext:
         return values[0] if values else None
 
     def close(self) -> None:
-        if self.stream is not None:
-            with self.current():
-                self.stream = None
-            self._context = None  # PyCUDA releases a primary context with its last reference
+        self._context = None  # PyCUDA releases a primary context with its last reference
 
 
 class Replay:
-    """One CUDA graph that uploads, works and downloads for one shape, in `CudaContext.current`.
+    """A `Slot`: a stream, buffers, and one CUDA graph that uploads, works and downloads.
 
-    Construct it, point the work at `input` and `output`, `record` the work, then `run` and `close`.
+    Construct it, point the work at `addresses`, and `record` it within `CudaContext.current`.
     """
 
-    def __init__(self, device: CudaContext, in_shape: TensorShape, out_shape: TensorShape) -> None:
-        self._device, self.cleanup = device, ExitStack()
+    def __init__(self, device: CudaContext, graph: Graph) -> None:
+        self._device, self._ends, self.cleanup = device, graph, ExitStack()
         try:
-            self._host_in, self._host_out = self._pinned(in_shape), self._pinned(out_shape)
-            self.input = self.allocate(self._host_in.nbytes)
-            self.output = self.allocate(self._host_out.nbytes)
+            with device.current():
+                self.stream = device.driver.Stream(_NON_BLOCKING)
+                ends = graph.inputs | graph.outputs
+                self.host = {name: self._pinned(end) for name, end in ends.items()}
+                self.addresses = {name: self.allocate(a.nbytes) for name, a in self.host.items()}
         except BaseException:
             self.close()
             raise
 
-    def _pinned(self, shape: TensorShape) -> Float:
-        host = self._device.driver.pagelocked_empty(shape, np.float32)
+    def _pinned(self, end: Value) -> np.ndarray:
+        host = self._device.driver.pagelocked_empty(end.shape, end.dtype)
         self.cleanup.callback(host.base.free)
         host.fill(0)
         return host
@@ -89,13 +88,18 @@ class Replay:
         self.cleanup.callback(memory.free)
         return int(memory)
 
+    def _upload(self, names: Iterable[str]) -> None:
+        for name in names:
+            self._device.driver.memcpy_htod_async(self.addresses[name], self.host[name], self.stream)
+
     def record(self, enqueue: Callable[[], None]) -> None:
-        device, stream = self._device, self._device.stream
+        device, stream, ends = self._device, self.stream, self._ends
 
         def everything() -> None:
-            device.driver.memcpy_htod_async(self.input, self._host_in, stream)
+            self._upload(name for name in ends.inputs if name not in ends.held)
             enqueue()
-            device.driver.memcpy_dtoh_async(self._host_out, self.output, stream)
+            for name in ends.outputs:
+                device.driver.memcpy_dtoh_async(self.host[name], self.addresses[name], stream)
 
         everything()  # a first run loads kernels and allocates, which a capture may not do
         stream.synchronize()
@@ -109,11 +113,16 @@ class Replay:
         self._graph = device.call("cuGraphInstantiate", graph, 0)
         self.cleanup.callback(device.call, "cuGraphExecDestroy", self._graph)
 
-    def run(self, batch: Float) -> Float:
-        np.copyto(self._host_in, batch)
-        self._device.call("cuGraphLaunch", self._graph, self._device.stream.handle)
-        self._device.stream.synchronize()
-        return self._host_out.copy()  # a view would dangle once the pinned memory is freed
+    def hold(self) -> None:
+        with self._device.current():
+            self._upload(self._ends.held)
+
+    def launch(self) -> None:
+        with self._device.current():
+            self._device.call("cuGraphLaunch", self._graph, self.stream.handle)
+            self.stream.synchronize()
 
     def close(self) -> None:
-        self.cleanup.close()
+        with self._device.current():
+            self.cleanup.close()
+            self.stream = None

@@ -4,6 +4,7 @@ The pipeline, training's scores and `adapt` all come through here, so they give 
 Each `apply` returns None if the network's output is not finite.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -12,6 +13,8 @@ from scipy import ndimage
 
 from fringeline.common.angles import wrap
 from fringeline.common.arrays import Float, round_up
+from fringeline.engine.dense import dense_engine
+from fringeline.engine.programs import NotOnDevice
 from fringeline.preprocess.holography.bands import phase_bands
 from fringeline.preprocess.holography.blind_noise import estimate_noise
 from fringeline.preprocess.holography.cells import CELL
@@ -40,6 +43,11 @@ def _finite(output: Float) -> Float | None:
     return output if np.isfinite(output).all() else None
 
 
+def _overlapping(network: Runner) -> Runner:
+    """Return a GPU's engine in its network's place, since frames need not take turns on it."""
+    return dense_engine(network) or network
+
+
 class WpdNet:
     """The family has three forms.
 
@@ -53,6 +61,14 @@ class WpdNet:
     def bands(wrapped: Float, light: Float | None, multiple: int = 1) -> Float:
         """Return the bands on a grid of cells that divides by `multiple`."""
         return phase_bands(wrapped, CELL * multiple, light, spreads=False)
+
+    @classmethod
+    def bands_for(cls, network: Runner | None, wrapped: Float, light: Float | None) -> Float:
+        """Return the `bands` for a network, made on its GPU if it has one."""
+        if (engine := dense_engine(network)) and engine.filters(wrapped.shape):
+            with suppress(NotOnDevice):
+                return engine.bands(wrapped, light)
+        return cls.bands(wrapped, light, network.multiple if network else 1)
 
     @classmethod
     def encode(cls, wrapped: Float, noise: PhaseNoise) -> FilterBank:
@@ -81,8 +97,10 @@ class WpdNet:
     ) -> Denoised | None:
         """Return the denoised phase and its uncertainty, with NaN where the frame has no value.
 
-        `bands` are as `bands` gives them for this network, if they are at hand.
+        `bands` are as `bands` gives them for this network, if they are at hand. A GPU makes its
+        own, which is quicker than an upload.
         """
+        network = _overlapping(network)
         if network.form == "paper":  # its answer stands as it is, since it is there to be compared
             if (image := _finite(network(cls.encode_image(wrapped))[0])) is None:
                 return None
@@ -95,18 +113,27 @@ class WpdNet:
             return give_back(
                 wrapped, wrap(wrapped + angle[: len(wrapped), : wrapped.shape[1]]), noise
             )
+        if (filtered := cls._filtered(network, wrapped, noise, bands)) is None:
+            return None
+        return give_back(wrapped, filtered[0], noise, filtered[1])
+
+    @classmethod
+    def _filtered(
+        cls, network: Runner, wrapped: Float, noise: PhaseNoise, bands: Float | None
+    ) -> tuple[Float, Float] | None:
+        if (engine := dense_engine(network)) and engine.filters(wrapped.shape):
+            with suppress(NotOnDevice):
+                return engine.filtered(wrapped, noise)
+            network = engine.stand_in
         if bands is None:
             bands = cls.bands(wrapped, noise.light, network.multiple)
         bank = FilterBank(wrapped, bands, noise)
-        if (outputs := _finite(network(bank.inputs))) is None:
-            return None
-        phase, left = bank.apply(outputs)
-        return give_back(wrapped, phase, noise, left)
+        return None if (outputs := _finite(network(bank.inputs))) is None else bank.apply(outputs)
 
     @classmethod
     def apply_blindly(cls, network: Runner, wrapped: Float) -> Denoised | None:
         """Do as `apply`, against the noise that the frame alone shows."""
-        bands = cls.bands(wrapped, None, network.multiple)
+        bands = cls.bands_for(network, wrapped, None)
         return cls.apply(network, wrapped, estimate_noise(wrapped, bands), bands)
 
 
@@ -141,7 +168,7 @@ class Fen2n:
             return form.value(level.copy())
         grid = cls.grid(level, form, paper := network.form == "paper")
         noisy, centre = grid.shrink(level, network.multiple)
-        if (denoised := _finite(network(noisy[None])[0])) is None:
+        if (denoised := _finite(_overlapping(network)(noisy[None])[0])) is None:
             return None
         finish = scan_give_back.keep_brightness if paper else scan_give_back.give_back
         return scan_give_back.as_values(
@@ -177,7 +204,7 @@ class Pix2Pix:
 
     @classmethod
     def apply(cls, network: Runner, wrapped: Float, sigma: float) -> CellPhase | None:
-        cells = cls.encode(wrapped, sigma)
+        cells, network = cls.encode(wrapped, sigma), _overlapping(network)
         if network.form == "paper":
             if (image := _finite(network(cls.encode_image(wrapped, network.multiple))[0])) is None:
                 return None

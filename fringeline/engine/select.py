@@ -14,18 +14,18 @@ from typing import Any
 from fringeline.engine import isolated, nvidia
 from fringeline.engine.base import Engine, Unavailable, probe_error, starting
 from fringeline.engine.cpu import CpuEngine
+from fringeline.engine.dense import DenseEngine
 from fringeline.engine.model import Model, load_model
-from fringeline.engine.trt import TensorRtEngine
 
 log = logging.getLogger(__name__)
 TENSORRT, TORCH_CUDA, CPU, TORCH_CPU = "tensorrt", "torch on CUDA", "cpu", "torch on the CPU"
 _TRIAL_MODEL = "wpdnet-fast"  # small, and so quick to build
 
 
-def _pytorch() -> Any:
+def _pytorch(part: str = "") -> Any:
     with starting("PyTorch"):
         try:
-            return import_module("fringeline.engine.pytorch")
+            return import_module(f"fringeline.engine.pytorch{part}")
         except (ImportError, OSError) as error:
             raise Unavailable(f"PyTorch cannot be loaded ({error}): pip install torch.") from error
 
@@ -34,8 +34,10 @@ def _construct(backend: str, model: Model, precision: str | None, gpu: nvidia.Gp
     if gpu is None:
         return _pytorch().TorchEngine(model)
     if backend == TENSORRT:
-        return TensorRtEngine(model, gpu, precision)
-    return _pytorch().TorchCudaEngine(model, precision)
+        from fringeline.engine.trt import TensorRt
+
+        return DenseEngine(model, TensorRt(gpu), precision or "fp16")
+    return DenseEngine(model, _pytorch(".devices").TorchCuda(), precision or "fp16")
 
 
 def _run_once(backend: str, precision: str | None, *gpu: Any) -> None:
@@ -88,10 +90,30 @@ def _verified(engine: Engine, model: Model) -> Engine:
                 f"In {engine.precision}, {engine.backend} misses the fp32 reference for"
                 f" {model.name} by {error:.3g}; the limit is {model.card.tolerance}."
             )
+        if isinstance(engine, DenseEngine):
+            _prove(engine)
     except BaseException:
         engine.close()
         raise
     return engine
+
+
+def _prove(engine: DenseEngine) -> None:
+    from fringeline.engine.proof import LIMITS, dense_errors
+
+    engine.proof = dense_errors(engine)
+    for unit, error in engine.proof.items():
+        if error > LIMITS[unit]:
+            raise Unavailable(
+                f"In {engine.precision}, {engine.backend} misses the CPU path for"
+                f" {engine.model.name} by {error:.3g} {unit}; the limit is {LIMITS[unit]}."
+            )
+
+
+def graphs_on_cpu(model: Model, precision: str | None = None) -> Engine:
+    """Return a GPU's engine with PyTorch on the CPU as its device, to check or rehearse it."""
+    device = _pytorch(".devices").TorchCpu()
+    return _verified(DenseEngine(model, device, precision or "fp32"), model)
 
 
 OPENERS: dict[str, Callable[[Model, str | None], Engine]] = {
@@ -103,7 +125,7 @@ OPENERS: dict[str, Callable[[Model, str | None], Engine]] = {
 
 
 def _start_torch_cuda() -> None:
-    _pytorch().require_cuda()
+    _pytorch(".devices").require_cuda()
 
 
 def require_torch_cuda() -> None:

@@ -1,26 +1,27 @@
-"""The TensorRT back end."""
+"""TensorRT as a `Device`."""
 
+import hashlib
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from fringeline.common import interrupts
-from fringeline.common.arrays import Float
-from fringeline.engine.base import PerShape, TensorShape, Unavailable
+from fringeline.engine.base import Unavailable
 from fringeline.engine.cuda import CudaContext, Replay
-from fringeline.engine.model import Model
+from fringeline.engine.graphs.builder import Graph
 from fringeline.engine.nvidia import Gpu
 from fringeline.engine.plans import PlanCache
+from fringeline.engine.programs import Slot
 from fringeline.engine.trt_build import build_plan, import_tensorrt, logger_for
 
 
-class TensorRtEngine:
+class TensorRt:
     backend = "tensorrt"
 
-    def __init__(self, model: Model, gpu: Gpu, precision: str | None = None) -> None:
-        self._model, self._gpu, self.precision = model, gpu, precision or "fp16"
-        self._trt = import_tensorrt(gpu.driver)
-        self.device = f"{gpu.name} with {self._trt.__name__} {self._trt.__version__}"
+    def __init__(self, gpu: Gpu) -> None:
+        self._gpu, self._trt = gpu, import_tensorrt(gpu.driver)
+        self.name = f"{gpu.name} with {self._trt.__name__} {self._trt.__version__}"
         self._cuda, self._cache = CudaContext(), PlanCache()
-        self._replays = PerShape(self._prepare, Replay.close)
         with self._cuda.current(), interrupts.deferred():
             self._runtime = self._trt.Runtime(logger_for(self._trt))
 
@@ -37,27 +38,26 @@ class TensorRtEngine:
         with interrupts.deferred():  # any call that logs could swallow Ctrl-C
             return self._runtime.deserialize_cuda_engine(plan)
 
-    def _load(self, shape: TensorShape) -> Any:
+    def load(self, graph: Graph, stopping: Callable[[], bool]) -> Callable[[], Slot]:
+        data = graph.to_onnx().SerializeToString()
         key = self._cache.key(
-            weights=self._model.sha256,
+            graph=hashlib.sha256(data).hexdigest(),
             runtime=[self._trt.__name__, self._trt.__version__],
             gpu=[self._gpu.name, self._gpu.capability],
-            shape=shape,
-            precision=self.precision,
         )
-        cached = self._cache.load(key)
-        engine = self._deserialise(cached) if cached else None
-        if engine is None:
-            plan = build_plan(self._trt, self._model, shape, self.precision, self._gpu.capability)
-            engine = self._check(self._deserialise(plan), "load its own plan")
-            self._cache.store(key, plan)
-        return engine
+        with self._cuda.current():
+            cached = self._cache.load(key)
+            engine = self._deserialise(cached) if cached else None
+            if engine is None:
+                plan = build_plan(self._trt, graph.name, data, self._gpu.capability, stopping)
+                engine = self._check(self._deserialise(plan), "load its own plan")
+                self._cache.store(key, plan)
+        return partial(self._slot, graph, engine)
 
-    def _prepare(self, shape: TensorShape) -> Replay:
-        engine = self._load(shape)
-        replay = Replay(self._cuda, shape, (1, self._model.card.outputs, *shape[2:]))
+    def _slot(self, graph: Graph, engine: Any) -> Replay:
+        replay = Replay(self._cuda, graph)
         try:
-            with interrupts.deferred():
+            with self._cuda.current(), interrupts.deferred():
                 self._record(engine, replay)
         except BaseException:
             replay.close()
@@ -71,18 +71,11 @@ class TensorRtEngine:
         replay.cleanup.callback([engine, context].clear)
         scratch = max(engine.device_memory_size_v2, 256)
         context.set_device_memory(replay.allocate(scratch), scratch)
-        for name, address in (("input", replay.input), ("output", replay.output)):
+        for name, address in replay.addresses.items():
             self._check(context.set_tensor_address(name, address), f"bind its {name}")
-        stream = self._cuda.stream.handle
-        replay.record(lambda: self._check(context.execute_async_v3(stream), "run"))
-
-    def run(self, batch: Float) -> Float:
-        with self._cuda.current():
-            return self._replays[batch.shape].run(batch)
+        replay.record(lambda: self._check(context.execute_async_v3(replay.stream.handle), "run"))
 
     def close(self) -> None:
-        if self._runtime is not None:
-            with self._cuda.current():
-                self._replays.shrink()
-                self._runtime = None
-            self._cuda.close()
+        with self._cuda.current():
+            self._runtime = None
+        self._cuda.close()

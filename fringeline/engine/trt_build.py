@@ -1,4 +1,4 @@
-"""Build a TensorRT plan from a model. With TensorRT-RTX this needs no GPU."""
+"""Build a TensorRT plan from a graph. With TensorRT-RTX this needs no GPU."""
 
 import logging
 import time
@@ -8,8 +8,7 @@ from importlib import import_module, metadata
 from typing import Any
 
 from fringeline.common import interrupts
-from fringeline.engine.base import TensorShape, Unavailable
-from fringeline.engine.model import Model
+from fringeline.engine.base import Unavailable
 
 log = logging.getLogger(__name__)
 _CUDA_RELEASES = 11, 12, 13  # those for which TensorRT has wheels
@@ -90,22 +89,26 @@ def _progress_monitor(trt: Any, interrupted: Callable[[], bool]) -> Any:
 
 
 def build_plan(
-    trt: Any, model: Model, shape: TensorShape, precision: str, capability: str | None = None
+    trt: Any,
+    name: str,
+    graph: bytes,
+    capability: str | None = None,
+    stopping: Callable[[], bool] = bool,
 ) -> bytes:
-    """Build a model's plan. Ctrl-C ends the build at its next step.
+    """Build a graph's plan. Ctrl-C ends the build at its next step.
 
     Parameters
     ----------
     trt
         The module from `import_tensorrt`.
-    model
-        The network.
-    shape
-        Its input: (1, channels, rows, columns).
-    precision
-        `fp16` or `fp32`.
+    name
+        What the graph is, for messages.
+    graph
+        An ONNX model with fixed shapes.
     capability
         The card's compute capability, such as `7.5`.
+    stopping
+        Ends the build at its next step by returning True.
 
     Returns
     -------
@@ -115,14 +118,12 @@ def build_plan(
     Raises
     ------
     Unavailable
-        If TensorRT refuses the model.
+        If TensorRT refuses the graph, or was stopped.
     """
-    from fringeline.engine.graphs import specialise  # onnx is slow to load
-
-    graph = specialise(model, shape, precision).SerializeToString()
-    log.info("Building %s for %dx%d in TensorRT; this is done once.", model.name, *shape[2:])
+    log.info("Building %s in TensorRT; this is done once.", name)
     with interrupts.deferred() as interrupted:
-        return _build(trt, model.name, graph, capability, _progress_monitor(trt, interrupted))
+        monitor = _progress_monitor(trt, lambda: interrupted() or stopping())
+        return _build(trt, name, graph, capability, monitor)
 
 
 def _build(trt: Any, name: str, graph: bytes, capability: str | None, monitor: Any) -> bytes:

@@ -1,5 +1,7 @@
 """The mode `holo`: turn off-axis holograms into fields, less the field of their zero."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import ClassVar
@@ -10,6 +12,7 @@ from fringeline.common.arrays import Mask, Shape
 from fringeline.common.errors import FringelineError
 from fringeline.common.layout import Command, Flag
 from fringeline.common.smoothing import enlarge
+from fringeline.engine.programs import NotOnDevice
 from fringeline.modes import following, unwrapping
 from fringeline.modes.field import (
     CAMERAS,
@@ -74,6 +77,7 @@ class Demodulate(FieldStage[HoloState]):
     outputs = FIELD_OUTPUTS
     flags = *FIELD_FLAGS, SATURATED, MOVED, WIDENED, MISMATCH
     commands = *FIELD_COMMANDS, FIND_CARRIER
+    dense = True
     reads_by: ClassVar[set[str]] = set()  # the reference is a hologram, which any carrier can read
 
     def __init__(self, setup: Setup) -> None:
@@ -126,7 +130,8 @@ class Demodulate(FieldStage[HoloState]):
     def anticipate(self, work: Work, state: HoloState) -> Hologram:
         hologram = Hologram(work.frame, self.settings.saturation_level)
         if state.lock and hologram.exposure.variance:
-            hologram.through(self._demodulator(hologram.pixels.shape, state.lock.sideband))
+            band = state.lock.sideband
+            self._seen(hologram.through, self._demodulator(hologram.pixels.shape, band))
         return hologram
 
     def measure(self, work: Work, state: HoloState) -> None:
@@ -136,7 +141,7 @@ class Demodulate(FieldStage[HoloState]):
         on, zero = partial(self._demodulator, frame.shape), self._zero(state)
         follow = Follower(
             state,
-            lambda band: hologram.through(on(band)),
+            lambda band: self._seen(hologram.through, on(band)),
             partial(self._search, frame),
             exposure.variance,
             frame.shape,
@@ -166,7 +171,7 @@ class Demodulate(FieldStage[HoloState]):
     ) -> None:
         """Each field is taken about its own carrier, so the tilt between them is a drift."""
         band, pitch = demodulator.sideband, demodulator.pitch
-        seen, drift = hologram.through(demodulator), None
+        seen, drift = self._seen(hologram.through, demodulator), None
         clutter = state.sighting.clutter * (2 * seen.variance) ** 0.5 if state.sighting else 0
         sensed = _sensed(seen, demodulator, clutter)
         if hologram.missing is not None:
@@ -180,6 +185,13 @@ class Demodulate(FieldStage[HoloState]):
         info.update(carrier=band.carrier, tilt=rule, sideband_radius=band.radius)
         if band.outline:
             info["aperture"] = band.outline
+
+    def _seen(self, demodulate: Callable[..., Demodulated], given: object) -> Demodulated:
+        """Return `demodulate(given, transform)`, with the GPU's transform where that serves."""
+        if self.gpu:
+            with suppress(NotOnDevice):
+                return demodulate(given, self.gpu.demodulate)
+        return demodulate(given)
 
     def _search(self, frame: np.ndarray) -> Sighting | None:
         settings = self.settings
@@ -211,7 +223,7 @@ class Demodulate(FieldStage[HoloState]):
     def sense_zero(self, zero: tuple[_Zero, Sideband]) -> Sensed:
         pixels = zero[0].pixels
         demodulator = self._demodulator((pixels.shape[0], pixels.shape[1]), zero[1])
-        return _sensed(demodulator(pixels), demodulator)
+        return _sensed(self._seen(demodulator, pixels), demodulator)
 
 
 def _sensed(seen: Demodulated, demodulator: Demodulator, clutter: float = 0) -> Sensed:

@@ -1,6 +1,7 @@
 """The mode `spectra`: an OCT spectrometer's raw lines."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, ClassVar
@@ -11,6 +12,7 @@ from pydantic import NonNegativeInt
 from fringeline.common.arrays import Float
 from fringeline.common.errors import FringelineError
 from fringeline.common.layout import Flag
+from fringeline.engine.programs import NotOnDevice
 from fringeline.modes import scan_results
 from fringeline.modes.cleaning import Notch, Stripes, StripeSettings, as_ranges
 from fringeline.modes.repeats import AverageWithDoppler, ExamineRepeatInDecibels
@@ -87,6 +89,7 @@ class Reconstruct(OrderedStage[Dispersion]):
     settings: SpectraSettings
     outputs = scan_outputs("dB")
     flags = (SATURATED, CALIBRATION_WORSE)
+    dense = True
     files: ClassVar[Mapping[str, FileSetting]] = {
         "calibration": FileSetting(Calibration.read, Calibration.as_json)
     }
@@ -115,11 +118,16 @@ class Reconstruct(OrderedStage[Dispersion]):
     def anticipate(self, work: Work, state: Dispersion) -> tuple[int, Scan]:
         """Return the sign that is in use, and what `Reconstructor` gives with that sign."""
         check_fits(work.frame, self._background, 1)  # any number of A-scans may be averaged
-        check_spectra(spectra := real(self._counts(work)))
+        check_spectra(spectra := real(counts := self._counts(work)))
         sign, stripes = self._sign(state), self.settings.stripes == "auto"
         reconstruct = self._reconstructor(spectra.shape[1])
+        asked = sign, stripes, work.sets.size > 1
         with np.errstate(all="ignore"):
-            return sign, reconstruct(spectra, sign, stripes, with_field=work.sets.size > 1)
+            if self.gpu:
+                with suppress(NotOnDevice):
+                    dense = partial(self.gpu.reconstruct, reconstruct)
+                    return sign, reconstruct(counts, *asked, dense)
+            return sign, reconstruct(spectra, *asked)
 
     def _counts(self, work: Work) -> np.ndarray:
         return shifted(work.frame, self.settings.bit_shift)

@@ -2,6 +2,9 @@
 
 import difflib
 import io
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
@@ -14,6 +17,7 @@ from fringeline.common.errors import FringelineError
 from fringeline.common.layout import Output
 from fringeline.common.messages import Sets, check_layout, pixels_of
 from fringeline.common.parallel import usable_cores
+from fringeline.engine.dense import dense_engine
 from fringeline.engine.model import load_model, shipped_models
 from fringeline.engine.network import Network
 from fringeline.pipeline.mode import Mode, distinct
@@ -43,6 +47,7 @@ class Plan:
     stages: tuple[Stage, ...] = ()
     model_name: str | None = None
     change: Change = field(default_factory=lambda: Change(frozenset()))  # from the plan before
+    hurried: threading.Event = field(default_factory=threading.Event)  # shared with later plans
 
     @classmethod
     def first(cls, mode: Mode, reading: ReadOptions | None, settings: dict[str, Any]) -> "Plan":
@@ -80,7 +85,8 @@ class Plan:
         if network is not old.network:
             changed.add("denoise")
         setup = Setup(settings, network, background, files)
-        built = {type(stage): stage for stage in self.stages}
+        gpu = dense_engine(network)
+        built = {type(stage): stage for stage in self.stages if not stage.dense or stage.gpu is gpu}
         stages = tuple(
             built[kind]
             if kind in built and not changed & kind.depends_on().model_fields.keys()
@@ -88,7 +94,22 @@ class Plan:
             for kind in kinds
         )
         change = Change(frozenset(changed), frozenset(given))
-        return Plan(self.mode, setup, self.reading, stages, wanted and wanted[1], change)
+        model_name = wanted and wanted[1]
+        return Plan(self.mode, setup, self.reading, stages, model_name, change, self.hurried)
+
+    @contextmanager
+    def hurrying(self, wanted: bool = True) -> Iterator[None]:
+        """Let the CPU stand in while a GPU builds a graph, under this plan and those made from it.
+
+        Results then depend on the clock, within the GPU's agreement with the CPU. So this is only
+        for a stream that drops the frames which it cannot keep up with.
+        """
+        if wanted:
+            self.hurried.set()
+        try:
+            yield
+        finally:
+            self.hurried.clear()
 
     def _network(self, family: str, name: str, settings: Settings, reread: bool) -> Network:
         old, asked = self.setup.network, NetworkSettings.out_of(settings)
@@ -99,7 +120,10 @@ class Plan:
             )
         if old and old.serves(model, asked.backend, asked.precision):
             return old
-        return Network(model, asked.backend, asked.precision)
+        network = Network(model, asked.backend, asked.precision)
+        if gpu := dense_engine(network):
+            gpu.programs.hurried = self.hurried
+        return network
 
     def _background(self, given: Any) -> np.ndarray:
         if self.mode.most_in_set == 1:

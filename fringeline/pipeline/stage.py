@@ -14,6 +14,7 @@ from pydantic import BaseModel, ConfigDict
 from fringeline.common.arrays import Shape
 from fringeline.common.layout import Command, Flag, Output
 from fringeline.common.messages import Result, Sets
+from fringeline.engine.dense import dense_engine
 from fringeline.engine.network import Network
 from fringeline.pipeline.settings import NetworkSettings, Settings
 
@@ -85,10 +86,12 @@ class Stage:
     files: ClassVar[Mapping[str, FileSetting]] = {}
     steerable: ClassVar[Mapping[str, tuple[str, ...]]] = {}  # with any choices; never a path
     comes_last: ClassVar[bool] = False  # for an ordered stage: it runs after the user's own
+    dense: ClassVar[bool] = False  # it does its dense work on the network's GPU, which is `gpu`
 
     def __init__(self, setup: Setup) -> None:
         self.settings = self.depends_on().out_of(setup.settings)
         self.network = setup.network if isinstance(self.settings, NetworkSettings) else None
+        self.gpu = dense_engine(setup.network) if self.dense else None
 
     @classmethod
     @cache
