@@ -7,11 +7,20 @@ from typing import Any, TypeVar, cast
 
 from numba import njit
 from numba.core.caching import FunctionCache
+from numba.extending import register_jitable
 
 log = logging.getLogger(__name__)
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 # Every fast-math freedom except "no NaN" and "no infinity": NaN marks a missing pixel.
 _FAST = {"contract", "reassoc", "arcp", "nsz", "afn"}
+# A call that is not inlined goes to other code when freshly compiled than when read from the
+# cache, so that the very first run would round differently from all later ones.
+_OPTIONS = {
+    "fastmath": _FAST,
+    "error_model": "numpy",
+    "forceinline": True,
+    "no_cfunc_wrapper": True,
+}
 
 
 def kernel(function: _Function) -> _Function:
@@ -22,6 +31,11 @@ def kernel(function: _Function) -> _Function:
 def inner_loop(function: _Function) -> _Function:
     """Compile a kernel that allocates nothing, so its slices cost no atomic reference counts."""
     return _compile(function, _nrt=False)
+
+
+def inline(function: _Function) -> _Function:
+    """Make a function a part of the kernels that call it. It compiles quickly, and allocates nothing."""
+    return cast(_Function, register_jitable(**_OPTIONS, _nrt=False)(function))
 
 
 class _OptionalCache(FunctionCache):  # type: ignore[misc]
@@ -39,10 +53,7 @@ def _compile(function: _Function, **options: bool) -> _Function:
 
     The cache holds code, so no shared folder ever stands in for it.
     """
-    # A call that is not inlined goes to other code when freshly compiled than when read from the
-    # cache, so that the very first run would round differently from all later ones.
-    options |= {"nogil": True, "forceinline": True}
-    compiled = njit(fastmath=_FAST, error_model="numpy", **options)(function)
+    compiled = njit(**_OPTIONS, **options, nogil=True)(function)
     try:
         store = _OptionalCache(function)
     except RuntimeError:  # numba found no folder to write to

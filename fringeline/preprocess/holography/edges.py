@@ -78,23 +78,13 @@ class EdgeLeak:
         return min(map(abs, sideband.carrier)) < _NEAR_AXIS * sideband.radius
 
     def __call__(self, hologram: np.ndarray, level: float) -> tuple[Complex, Complex]:
-        """Return the factors by row and by column, for `subtract_leak`."""
+        """Return the factors by row and by column, as a `BandPlan` takes them."""
         frame = (hologram.T if self._across else hologram)[: self._used, : self._along.used]
         ends = (end[: self._weights.size] for end in (frame, frame[::-1]))
         profiles = np.stack([np.einsum("y,yx", self._weights, end) - level for end in ends])
         spectra = fft.fft(profiles, self._along.padded)[:, self._along.bins]
         spectra = np.ascontiguousarray(spectra, np.complex64)
         return (spectra, self._ramps) if self._across else (self._ramps, spectra)
-
-
-@inner_loop
-def subtract_leak(band: Complex, aperture: Float, top: int, down: Complex, across: Complex) -> None:
-    """Take the leak out of the band's rows from `top` on."""
-    one, other = across[0], across[1]
-    for y in range(band.shape[0]):
-        row, passed, first, second = band[y], aperture[y], down[0, top + y], down[1, top + y]
-        for x in range(row.size):
-            row[x] -= passed[x] * (first * one[x] + second * other[x])
 
 
 @inner_loop

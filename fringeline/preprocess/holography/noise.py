@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from fringeline.common.arrays import Complex, Float
-from fringeline.common.compiled import inner_loop
+from fringeline.common.arrays import Float
 from fringeline.preprocess.holography.aperture import Sideband
 from fringeline.preprocess.holography.grid import Axis
 from fringeline.preprocess.holography.power import signed
@@ -27,10 +26,6 @@ class NoiseProbe:
         self.turn = np.complex64(np.exp(2j * np.pi * gap / columns.padded))
         window = np.sin(np.pi * (np.arange(columns.used) - gap) / columns.padded) ** 2
         self._gain = float(np.mean(window**2))
-
-    def sample(self, spectrum: Complex, part: slice, out: Float) -> None:
-        """Fill `out[part]`, which is shaped like `bins`, from those rows' transforms."""
-        _sample(spectrum, self.bins[part], self.turn, out[part])
 
     def power(self, samples: Float) -> float:
         """Return the noise's mean power in one bin. Its median is ln 2 of that."""
@@ -66,13 +61,3 @@ def clearance(
         depth = sideband.depth(signed(side * down - row), signed(side * across - column))
         clear = np.minimum(clear, depth / 2)
     return np.asarray(clear)
-
-
-@inner_loop
-def _sample(spectrum: Complex, bins: np.ndarray, turn: np.complex64, power: Float) -> None:
-    for y in range(bins.shape[0]):
-        for k in range(bins.shape[1]):
-            row, at = spectrum[y], bins[y, k]
-            sides = row[at + 1 - row.size] * turn + row[at - 1] * np.conj(turn)
-            value = row[at] / 2 - sides / 4
-            power[y, k] = value.real * value.real + value.imag * value.imag
