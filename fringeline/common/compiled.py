@@ -34,7 +34,7 @@ def inner_loop(function: _Function) -> _Function:
 
 
 def inline(function: _Function) -> _Function:
-    """Make a function a part of the kernels that call it. It compiles quickly, and allocates nothing."""
+    """Make a function that allocates nothing a part of the kernels that call it."""
     return cast(_Function, register_jitable(**_OPTIONS, _nrt=False)(function))
 
 

@@ -18,6 +18,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from fringeline.common.arrays import Float
+from fringeline.common.compiled import inline
 
 WIDTH = 16
 Lanes = Any  # in annotations; a plain float32 will do wherever they are only computed with
@@ -149,6 +150,31 @@ def total(_: Any, lanes: Any) -> Any:
         return builder.extract_element(sums, _INDEX(0))
 
     return types.float32(lanes), emit
+
+
+@_primitive
+def _exponent(_: Any, lanes: Any) -> Any:
+    """Return e and m, from 0.71 to 1.41, for which positive lanes are m x 2^e."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
+        bits, shift = builder.bitcast(values[0], _order([0] * WIDTH).type), _order([23] * WIDTH)
+        least = int(np.float32(0.5**0.5).view(np.int32))
+        exponent = builder.ashr(builder.sub(bits, _order([least] * WIDTH)), shift)
+        rest = builder.bitcast(builder.sub(bits, builder.shl(exponent, shift)), _FLOATS)
+        parts = builder.sitofp(exponent, _FLOATS), rest
+        return context.make_tuple(builder, signature.return_type, parts)
+
+    return types.UniTuple(_LANES, 2)(lanes), emit
+
+
+@inline
+def log(lanes: Lanes) -> Lanes:
+    """Return the natural logarithm of positive lanes. NaN and infinity give NaN."""
+    exponent, rest = _exponent(lanes)
+    t = (rest - 1) / (rest + 1)
+    s = t * t
+    series = 2 + s * (2 / 3 + s * (2 / 5 + s * (2 / 7 + s * (2 / 9))))
+    return exponent * math.log(2) + t * series + 0 * lanes
 
 
 def shuffler(indices: Iterable[int]) -> Callable[..., Any]:

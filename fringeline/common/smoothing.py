@@ -3,18 +3,26 @@
 import numpy as np
 
 from fringeline.common.arrays import Float, Shape
-from fringeline.common.compiled import inner_loop, kernel
+from fringeline.common.compiled import inline, inner_loop, kernel
+from fringeline.common.lanes import WIDTH, load, read, store, write
+from fringeline.common.parallel import split_if_large
 
 
 def local_mean(image: Float, *spacings: int) -> Float:
     """Return a finite image after a 3 x 3 mean for each spacing of the taps, in px.
 
     The spacings 1 and 3 make a 9 x 9 box, and 1 and 1 a 5 x 5 triangle. Edges are repeated.
+    A stack of images is smoothed one by one.
     """
     image = np.ascontiguousarray(image, np.float32)
-    for spacing in spacings:
-        image = _mean_of_nine(image, spacing, np.empty_like(image))
-    return image
+    out, gaps = np.empty_like(image), np.array(spacings)
+    planes = image.reshape(-1, *image.shape[-2:]), out.reshape(-1, *image.shape[-2:])
+
+    def work(first: int, last: int) -> None:
+        _means(*planes, gaps, recent_rows(spacings, image.shape[-1]), first, last)
+
+    split_if_large(work, image.shape[-2], image.size // 2)
+    return out
 
 
 def known_mean(image: Float, *spacings: int) -> Float:
@@ -25,25 +33,64 @@ def known_mean(image: Float, *spacings: int) -> Float:
     return total
 
 
-@kernel
-def _mean_of_nine(image: Float, spacing: int, out: Float) -> Float:
-    _pass(image, spacing, np.empty(image.shape[1] + 2 * spacing, np.float32), out)
-    return out
+def recent_rows(spacings: tuple[int, ...], columns: int) -> Float:
+    """Return room for `advance_means`: the last rows after each mean, and a line to work in."""
+    reach = max(spacings)
+    return np.empty((len(spacings) + 1, 2 * reach + 1, columns + 2 * reach + WIDTH), np.float32)
 
 
 @inner_loop
-def _pass(image: Float, spacing: int, line: Float, out: Float) -> None:
-    rows, columns = image.shape
-    middle, last = line[spacing:], line[2 * spacing :]
-    for y in range(rows):
-        above, here, below = image[max(y - spacing, 0)], image[y], image[min(y + spacing, rows - 1)]
-        for x in range(columns):
-            middle[x] = above[x] + here[x] + below[x]
-        for k in range(spacing):
-            line[k], middle[columns + k] = middle[0], middle[columns - 1]
-        target = out[y]
-        for x in range(columns):
-            target[x] = (line[x] + middle[x] + last[x]) * np.float32(1 / 9)
+def _means(
+    images: Float, out: Float, spacings: np.ndarray, recent: Float, first: int, last: int
+) -> None:
+    reach = 0
+    for spacing in spacings:
+        reach += spacing
+    for k in range(len(images)):
+        for y in range(first - 2 * reach, last):
+            advance_means(images[k], spacings, y + reach, first - reach, recent)
+            for x in range(0, out.shape[2] if y >= first else 0, WIDTH):
+                write(out, (k, y, x), load(recent, (spacings.size - 1, y % recent.shape[1], x)))
+
+
+@inner_loop
+def advance_means(
+    image: Float, spacings: np.ndarray, newest: int, oldest: int, recent: Float
+) -> None:
+    """Take in the image's row `newest`, as one of a run that began at `oldest`.
+
+    Each mean of `local_mean` then gains a row y, its spacing behind the one before it, and keeps
+    it in `recent[mean, y % recent.shape[1]]`. So no whole image passes through memory in between.
+    """
+    (rows, columns), line, y = image.shape, recent[spacings.size, 0], newest
+    for mean in range(spacings.size):
+        gap = spacings[mean]
+        y, oldest = y - gap, oldest + gap
+        if not max(oldest, 0) <= y < rows:
+            continue
+        source = recent[mean - 1] if mean else image
+        above, below = max(y - gap, 0) % len(source), min(y + gap, rows - 1) % len(source)
+        _mean_row(
+            source[above],
+            source[y % len(source)],
+            source[below],
+            columns,
+            gap,
+            line,
+            recent[mean, y % recent.shape[1]],
+        )
+
+
+@inline
+def _mean_row(
+    a: Float, b: Float, c: Float, columns: int, gap: int, line: Float, out: Float
+) -> None:
+    for x in range(0, columns, WIDTH):
+        store(line, gap + x, read(a, x, 0) + read(b, x, 0) + read(c, x, 0))
+    for x in range(gap):
+        line[x], line[gap + columns + x] = line[gap], line[gap + columns - 1]
+    for x in range(0, columns, WIDTH):
+        store(out, x, (load(line, x) + load(line, x + gap) + load(line, x + 2 * gap)) * (1 / 9))
 
 
 def enlarge(blocks: Float, shape: Shape) -> Float:

@@ -10,19 +10,23 @@ from itertools import pairwise
 
 import numpy as np
 
-from fringeline.common.angles import atan2, wrap_scalar
+from fringeline.common import lanes
+from fringeline.common.angles import atan2, cos_sin, wrap_scalar
 from fringeline.common.arrays import Float, round_up
-from fringeline.common.compiled import inner_loop, kernel
+from fringeline.common.compiled import inline, inner_loop
+from fringeline.common.lanes import WIDTH, every, load, read, store, where, write
 from fringeline.common.parallel import split
 
 LAGS = (1, 2, 5, 12)  # px between the taps of each level
 BANDS = len(LAGS)
 CHANNELS = 2 * BANDS
-_PAD = max(LAGS)
+_PAD = max(LAGS)  # rows of zeros above and below the field
+_DRIFT = sum(LAGS) + BANDS  # rows by which it moves up as it is smoothed in place
 _STRIP = 8  # rows that share one estimate of the fringe direction
 _REACH = 13  # columns on each side that do so too
 _OVERLAP = 32  # rows that neighbouring pieces both work on; the widest level reaches 20
 _PAIR_ROWS = 768  # a frame has two pieces for each such height, so the overlap costs little
+_COLUMNS = np.arange(WIDTH, dtype=np.float32)
 _F = np.float32
 
 
@@ -56,143 +60,196 @@ def phase_bands(
     pieces, strips = 2 * -(-rows // _PAIR_ROWS) if rows >= 8 * _OVERLAP else 1, -(-rows // _STRIP)
     cuts = [min(strips * piece // pieces * _STRIP, rows) for piece in range(pieces + 1)]
 
+    weight = phase[:0] if weight is None else np.ascontiguousarray(weight, np.float32)
+    stride = (-(-columns // WIDTH) + 1) * WIDTH  # the margin of zeros is wider than any lag
+
     def work(begin: int, end: int) -> None:
         for first, last in pairwise(cuts[begin : end + 1]):
             top, bottom = max(first - _OVERLAP, 0), min(last + _OVERLAP, rows)
-            part = phase[top:bottom]
-            cos, sin = np.cos(part), np.sin(part)
-            if weight is not None:
-                cos *= weight[top:bottom]
-                sin *= weight[top:bottom]
-            _split(part, cos, sin, bottom - top, top, first, last, out)
+            strips = -(-(bottom - top) // _STRIP)
+            field = lanes.empty(2, (bottom - top + _DRIFT + 2 * _PAD) * stride)
+            sums, turn = (
+                lanes.zeros(2, strips + 3, stride + 4 * WIDTH),
+                lanes.empty(strips, 2, stride),
+            )
+            given = phase[top:bottom], weight[top:bottom], bottom - top, top, first, last
+            _split(*given, field, sums, turn, out)
 
     split(work, pieces)
     return out
 
 
-@kernel
+@inner_loop
 def _split(
-    phase: Float, cos: Float, sin: Float, rows: int, top: int, first: int, last: int, out: Float
+    phase: Float,
+    weight: Float,
+    rows: int,
+    top: int,
+    first: int,
+    last: int,
+    field: Float,
+    sums: Float,
+    turn: Float,
+    out: Float,
 ) -> None:
-    """Work on `rows` rows from `top`, and fill those of `out` from `first` to `last`."""
-    columns = out.shape[2]
-    stride = columns + _PAD
-    # Flat planes with a margin of zeros: one offset then means a shift along either axis.
-    field = np.zeros((2, (rows + 2 * _PAD) * stride), np.float32)
-    spare = np.zeros_like(field)
-    angle = np.full((rows, columns), np.nan, np.float32)
-    strips = (rows + _STRIP - 1) // _STRIP
-    sums = np.empty((2, strips + 3, columns + 2 * _REACH), np.float32)
-    turn = np.empty((2, strips, columns), np.float32)
-    _load(phase, cos, sin, field, angle)
-    for level, lag in enumerate(LAGS):
-        side = _F(1 / 4) if level == 0 else _F(1 / 3)
-        every = 1 if level < 2 else 2  # smooth levels need not be sampled on each row
-        for offset in (lag, lag * stride):
-            _steer(field, offset, rows, every, sums, turn)
-            _smooth(field, spare, turn, offset, side, rows)
-            field, spare = spare, field
-        _read_level(field, angle, top, first, last, out[level])
-        if len(out) > BANDS:
-            _read_spread(field, top, first, last, out[BANDS + level])
+    """Work on `rows` rows from `top`, and fill those of `out` from `first` to `last`.
 
-
-@inner_loop
-def _load(phase: Float, cos: Float, sin: Float, field: Float, angle: Float) -> None:
-    for y in range(phase.shape[0]):
-        at = (y + _PAD) * (angle.shape[1] + _PAD)
-        re, im, previous, p, c, s = field[0, at:], field[1, at:], angle[y], phase[y], cos[y], sin[y]
-        for x in range(p.size):
-            re[x] = _F(0) if np.isnan(c[x]) else c[x]
-            im[x] = _F(0) if np.isnan(s[x]) else s[x]
-            previous[x] = p[x]
-
-
-@inner_loop
-def _read_level(field: Float, angles: Float, top: int, first: int, last: int, bands: Float) -> None:
-    for y in range(first, last):
-        at = (y - top + _PAD) * (bands.shape[1] + _PAD)
-        re, im, previous, band = field[0, at:], field[1, at:], angles[y - top], bands[y]
-        for x in range(band.size):
-            power = re[x] * re[x] + im[x] * im[x]
-            angle = atan2(im[x], re[x]) if power > _F(1e-12) else _F(np.nan)
-            step = wrap_scalar(angle - previous[x])
-            band[x] = _F(0) if np.isnan(step) else step
-            previous[x] = angle
-
-
-@inner_loop
-def _read_spread(field: Float, top: int, first: int, last: int, spreads: Float) -> None:
-    for y in range(first, last):
-        at = (y - top + _PAD) * (spreads.shape[1] + _PAD)
-        re, im, spread = field[0, at:], field[1, at:], spreads[y]
-        for x in range(spread.size):
-            power = re[x] * re[x] + im[x] * im[x]
-            spread[x] = np.sqrt(max(_F(1.0001) - np.sqrt(power), _F(0)))
-
-
-@inner_loop
-def _steer(field: Float, offset: int, rows: int, every: int, sums: Float, turn: Float) -> None:
-    """Set `turn` to how far the phase turns over `offset`, from windows of 24 x 27 px."""
-    strips, columns = turn.shape[1:]
-    for part in range(2):
-        for s in range(strips + 2):
-            for x in range(sums.shape[2]):
-                sums[part, s, x] = 0
-    for y in range(0, rows, every):
-        at = (y + _PAD) * (columns + _PAD)
-        re, im = field[0, at:], field[1, at:]
-        re_on, im_on = field[0, at + offset :], field[1, at + offset :]
-        re_back, im_back = field[0, at - offset :], field[1, at - offset :]
-        real, imag = sums[0, y // _STRIP + 1, _REACH:], sums[1, y // _STRIP + 1, _REACH:]
-        for x in range(columns):
-            real[x] += re[x] * (re_on[x] + re_back[x]) + im[x] * (im_on[x] + im_back[x])
-            imag[x] += re[x] * (im_on[x] - im_back[x]) - im[x] * (re_on[x] - re_back[x])
-    a, b = sums[0, strips + 2], sums[1, strips + 2]  # spare rows
-    for s in range(strips):
-        for part in range(2):
-            _add(sums[part, s], sums[part, s + 1], sums[part, s + 2], a)
-            _add(a, a[1:], a[2:], b[:-2])
-            _add(b, b[3:], b[6:], a[:-8])
-            _add(a, a[9:], a[18:], turn[part, s])
-        real, imag = turn[0, s], turn[1, s]
-        for x in range(columns):
-            scale = _F(1) / np.sqrt(real[x] * real[x] + imag[x] * imag[x] + _F(1e-12))
-            real[x] *= scale
-            imag[x] *= scale
-
-
-@inner_loop
-def _add(a: Float, b: Float, c: Float, out: Float) -> None:
-    for x in range(out.size):
-        out[x] = a[x] + b[x] + c[x]
-
-
-@inner_loop
-def _smooth(
-    field: Float, out: Float, turn: Float, offset: int, side: np.float32, rows: int
-) -> None:
-    """Smooth with three taps, the outer two turned back by the local fringe.
-
-    A plane wave therefore passes unchanged.
+    The field's planes are flat, with margins of zeros, so one offset is a shift along either axis.
+    Each pass over them smooths, and reads the next one's steering from the rows just written.
     """
-    strips, columns = turn.shape[1:]
-    centre = _F(1) - _F(2) * side
-    for y in range(rows):
-        position = min(max((y + 0.5) / _STRIP - 0.5, 0.0), strips - 1.0)
-        upper = int(position)
-        lower = min(upper + 1, strips - 1)
-        below = side * _F(position - upper)
-        above = side - below
-        at = (y + _PAD) * (columns + _PAD)
-        re, im = field[0, at:], field[1, at:]
-        re_on, im_on = field[0, at + offset :], field[1, at + offset :]
-        re_back, im_back = field[0, at - offset :], field[1, at - offset :]
-        re_out, im_out = out[0, at:], out[1, at:]
-        c0, c1, s0, s1 = turn[0, upper], turn[0, lower], turn[1, upper], turn[1, lower]
-        for x in range(columns):
-            c, s = above * c0[x] + below * c1[x], above * s0[x] + below * s1[x]
-            re_out[x] = centre * re[x] + c * (re_on[x] + re_back[x]) + s * (im_on[x] - im_back[x])
-        for x in range(columns):
-            c, s = above * c0[x] + below * c1[x], above * s0[x] + below * s1[x]
-            im_out[x] = centre * im[x] + c * (im_on[x] + im_back[x]) - s * (re_on[x] - re_back[x])
+    stride, columns = turn.shape[2], out.shape[2]
+    start = (_DRIFT + _PAD) * stride
+    _clear(field, start - _PAD * stride, field.shape[1])
+    for y in range(len(phase)):
+        _load_row(phase, weight, y, field, start + y * stride)
+    for step in range(-1, 2 * BANDS):
+        level, coming = step // 2, min(step + 1, 2 * BANDS - 1)
+        ahead, moved, steered = _offset(coming, stride), 0, 0
+        if step >= 0:
+            _find_turns(sums, turn, columns)
+            moved = max(_offset(step, stride), WIDTH)
+            _clear(field, start - moved - _PAD * stride, start - _PAD * stride)
+        for y in range(rows):
+            at = start + y * stride
+            if step >= 0:
+                _smooth(field, at, _offset(step, stride), moved, turn, y, level, columns)
+                if step % 2 and first <= top + y < last:
+                    _read_level(field, at - moved, phase, y, level, top + y, out)
+            if y == rows - 1:
+                _clear(field, at + stride - moved, at + stride)
+            while coming > step and steered < len(turn):
+                if y < rows - 1 and y < _STRIP * (steered + 1) + _PAD:
+                    break
+                _steer(field, start - moved, ahead, rows, steered, coming // 2, stride, sums)
+                steered += 1
+        start -= moved
+
+
+@inline
+def _offset(step: int, stride: int) -> int:
+    """Each level is smoothed along the rows, and then down the columns."""
+    return LAGS[step // 2] * (stride if step % 2 else 1)
+
+
+@inline
+def _clear(field: Float, first: int, last: int) -> None:
+    for at in range(first, last, WIDTH):
+        store(field, (0, at), every(0))
+        store(field, (1, at), every(0))
+
+
+@inline
+def _load_row(phase: Float, weight: Float, y: int, field: Float, at: int) -> None:
+    for x in range(0, phase.shape[1], WIDTH):
+        re, im = cos_sin(read(phase, (y, x), np.nan))
+        if len(weight):
+            light = read(weight, (y, x), 0)
+            re, im = re * light, im * light
+        store(field, (0, at + x), where(re == re, re, 0))
+        store(field, (1, at + x), where(im == im, im, 0))
+
+
+@inline
+def _read_level(
+    field: Float, at: int, phase: Float, y: int, level: int, row: int, out: Float
+) -> None:
+    """A level's angle waits in the place of the next band."""
+    for x in range(0, out.shape[2], WIDTH):
+        re, im, previous = load(field, (0, at + x)), load(field, (1, at + x)), every(np.nan)
+        if level:
+            previous = read(out, (level, row, x), 0)
+        elif y < len(phase):
+            previous = read(phase, (y, x), np.nan)
+        power = re * re + im * im
+        angle = where(power > 1e-12, atan2(im, re), np.nan)
+        step = wrap_scalar(angle - previous)
+        write(out, (level, row, x), where(step == step, step, 0))
+        if level + 1 < BANDS:
+            write(out, (level + 1, row, x), angle)
+        if len(out) > BANDS:
+            write(out, (BANDS + level, row, x), np.sqrt(max(1.0001 - np.sqrt(power), 0)))
+
+
+@inline
+def _steer(
+    field: Float,
+    start: int,
+    offset: int,
+    rows: int,
+    strip: int,
+    level: int,
+    stride: int,
+    sums: Float,
+) -> None:
+    """Sum how far the phase turns over `offset`, down the columns of a strip."""
+    skip = stride if level < 2 else 2 * stride  # smooth levels need not be sampled on each row
+    top, bottom = start + _STRIP * strip * stride, start + min(_STRIP * (strip + 1), rows) * stride
+    for x in range(0, stride - WIDTH, WIDTH):
+        real = imag = every(0)
+        at = top + x
+        while at < bottom:
+            re, im = load(field, (0, at)), load(field, (1, at))
+            re_on, im_on = load(field, (0, at + offset)), load(field, (1, at + offset))
+            re_back, im_back = load(field, (0, at - offset)), load(field, (1, at - offset))
+            real += re * (re_on + re_back) + im * (im_on + im_back)
+            imag += re * (im_on - im_back) - im * (re_on - re_back)
+            at += skip
+        store(sums, (0, strip + 1, WIDTH + x), real)
+        store(sums, (1, strip + 1, WIDTH + x), imag)
+
+
+@inline
+def _find_turns(sums: Float, turn: Float, columns: int) -> None:
+    """Set `turn` to the direction of the sums over windows of 24 x 27 px."""
+    spare, stride = len(turn) + 2, turn.shape[2]
+    for strip in range(len(turn)):
+        for x in range(0, stride + 2 * WIDTH, WIDTH):
+            for part in range(2):
+                three = load(sums, (part, strip, x)) + load(sums, (part, strip + 1, x))
+                store(sums, (part, spare, x), three + load(sums, (part, strip + 2, x)))
+        for gap in (1, 3):
+            for x in range(0, stride + 2 * WIDTH, WIDTH):
+                for part in range(2):
+                    store(sums, (part, spare, x), _three(sums, part, spare, x, gap))
+        for x in range(0, columns, WIDTH):
+            real = _three(sums, 0, spare, x + WIDTH - _REACH, 9)
+            imag = _three(sums, 1, spare, x + WIDTH - _REACH, 9)
+            scale = 1 / np.sqrt(real * real + imag * imag + 1e-12)
+            store(turn, (strip, 0, x), real * scale)
+            store(turn, (strip, 1, x), imag * scale)
+
+
+@inline
+def _three(sums: Float, part: int, row: int, x: int, gap: int) -> lanes.Lanes:
+    first, second = load(sums, (part, row, x)), load(sums, (part, row, x + gap))
+    return first + second + load(sums, (part, row, x + 2 * gap))
+
+
+@inline
+def _smooth(
+    field: Float, start: int, offset: int, moved: int, turn: Float, y: int, level: int, columns: int
+) -> None:
+    """Smooth a row with three taps, the outer two turned back by the local fringe.
+
+    A plane wave therefore passes unchanged. The result goes `moved` places back, over spent values.
+    """
+    side = _F(1 / 3 if level else 1 / 4)
+    position = min(max((y + 0.5) / _STRIP - 0.5, 0.0), len(turn) - 1.0)
+    upper = int(position)
+    lower = min(upper + 1, len(turn) - 1)
+    below = side * _F(position - upper)
+    above, centre = side - below, 1 - 2 * side
+    for x in range(0, columns, WIDTH):
+        at = start + x
+        c = above * load(turn, (upper, 0, x)) + below * load(turn, (lower, 0, x))
+        s = above * load(turn, (upper, 1, x)) + below * load(turn, (lower, 1, x))
+        re_on, im_on = load(field, (0, at + offset)), load(field, (1, at + offset))
+        re_back, im_back = load(field, (0, at - offset)), load(field, (1, at - offset))
+        re = centre * load(field, (0, at)) + c * (re_on + re_back) + s * (im_on - im_back)
+        im = centre * load(field, (1, at)) + c * (im_on + im_back) - s * (re_on - re_back)
+        if x + WIDTH > columns:
+            inside = load(_COLUMNS, 0) < columns - x
+            re, im = where(inside, re, 0), where(inside, im, 0)
+        store(field, (0, at - moved), re)
+        store(field, (1, at - moved), im)
+    _clear(field, start - moved + turn.shape[2] - WIDTH, start - moved + turn.shape[2])

@@ -8,12 +8,33 @@ strong one in dim light.
 
 import numpy as np
 
+from fringeline.common import lanes
 from fringeline.common.angles import PI, wrap_scalar
 from fringeline.common.arrays import Float
-from fringeline.common.compiled import inner_loop, kernel
+from fringeline.common.compiled import inline, inner_loop
+from fringeline.common.lanes import (
+    WIDTH,
+    Lanes,
+    every,
+    load,
+    log,
+    read,
+    store,
+    weave_low,
+    where,
+    write,
+)
 from fringeline.common.parallel import split_if_large
 from fringeline.preprocess.holography.bands import BANDS
-from fringeline.preprocess.holography.cells import CELL, add_up, blend, rows_about, stretch
+from fringeline.preprocess.holography.cells import (
+    CELL,
+    SPAN,
+    add,
+    add_up,
+    blend,
+    columns_of,
+    stretch,
+)
 from fringeline.preprocess.holography.phase_noise import PhaseNoise
 
 LINES = 8
@@ -54,260 +75,208 @@ class FilterBank:
     """
 
     def __init__(self, wrapped: Float, bands: Float, noise: PhaseNoise) -> None:
-        self._wrapped, self._bands, self._noise = wrapped, bands, noise
+        self._wrapped, self._bands = np.ascontiguousarray(wrapped, _F), bands
+        self._noise = np.ascontiguousarray(noise.variance, _F)
         _, rows, columns = bands.shape
-        self._rest = np.zeros((rows + 2 * _MARGIN, columns + 2 * _MARGIN), np.float32)
-        self.inputs = np.empty((INPUTS, rows // CELL, columns // CELL), np.float32)
-        self.variance = np.empty(self.inputs.shape[1:], np.float32)
-        split_if_large(lambda a, b: _fill_rest(bands, a, b, self._rest), rows, wrapped.size)
-        split_if_large(self._describe, rows // CELL, wrapped.size)
+        self._rest = lanes.empty(rows + 2 * _MARGIN, (-(-columns // WIDTH) + 2) * WIDTH)
+        self._rest[:_MARGIN] = self._rest[-_MARGIN:] = 0
+        self._taps = _TAPS[0] * self._rest.shape[1] + _TAPS[1]
+        self.inputs = np.empty((INPUTS, rows // CELL, columns // CELL), _F)
+        self.variance = np.empty(self.inputs.shape[1:], _F)
+        light = self._noise[:0] if noise.light is None else np.ascontiguousarray(noise.light, _F)
+        images = self._wrapped, bands, self._rest, self._taps, self._noise, light
 
-    def _describe(self, first: int, last: int) -> None:
-        noise, inputs = self._noise, self.inputs[:, first:last]
-        light = noise.light if noise.light is not None else noise.variance[:0]
-        images = self._wrapped, self._bands, self._rest, noise.variance, light
-        _describe(*images, first, last, self.inputs, self.variance)
-        for plane in (*inputs[:_POWERS], inputs[_LEVEL], inputs[_LIGHT]):
-            np.log(plane, out=plane)
-        inputs[_GRAIN], inputs[_SPIKY] = np.log(noise.grain), noise.spiky
+        def describe(first: int, last: int) -> None:
+            _describe(
+                *images, first, last, lanes.zeros(_DETAIL + CELL, SPAN), self.inputs, self.variance
+            )
+
+        split_if_large(describe, rows // CELL, wrapped.size)
+        self.inputs[_GRAIN], self.inputs[_SPIKY] = np.log(noise.grain), noise.spiky
 
     def filters(self) -> Float:
         """Return what each filter adds to the phase at a gain of 1, on the bands' grid."""
         out = np.concatenate([self._bands, np.empty((LINES, *self._bands.shape[1:]), np.float32)])
-        _all_lines(self._rest, out[BANDS:])
+        _all_lines(self._rest, self._taps, out[BANDS:])
         return out
 
     def apply(self, outputs: Float) -> tuple[Float, Float]:
         """Return the denoised wrapped phase, and the variance that the network expects of it."""
         phase, left = np.empty_like(self._wrapped), np.empty_like(self._wrapped)
-        images = self._wrapped, self._bands, self._rest, self._noise.variance, self.variance
+        outputs = np.ascontiguousarray(outputs, _F)
+        # Whatever the network hopes, the noise is still there in the share that it left alone.
+        own = np.maximum(np.abs(outputs[-2]), 1 - outputs[0])
+        shares = np.array([own * own, outputs[-1] * outputs[-1] * self.variance])
+        images = self._wrapped, self._bands, self._rest, self._taps, self._noise
 
         def work(first: int, last: int) -> None:
-            _apply(*images, outputs, first, last, phase, left)
+            lines = lanes.empty(FILTERS + 2, outputs.shape[2] + 2 * WIDTH)
+            _apply(*images, outputs, shares, first, last, lines, phase, left)
 
         split_if_large(work, len(phase), phase.size)
         return phase, left
 
 
-@kernel
-def soft_sine(angle: np.float32) -> np.float32:
+@inline
+def soft_sine(angle: Lanes) -> Lanes:
     """Return nearly the sine of an angle within half a turn: a spike near pi counts for nothing."""
     fade = _F(1) - angle * angle * (_F(1) / (PI * PI))
     return angle * fade * fade
 
 
-@kernel
-def _limited(value: np.float32) -> np.float32:
-    return value / np.sqrt(_F(1) + value * value * _F(1 / 16))
+@inline
+def _limited(value: Lanes) -> Lanes:
+    return value / np.sqrt(1 + value * value * (1 / 16))
+
+
+@inline
+def _fill_rest(bands: Float, y: int, rest: Float) -> None:
+    store(rest, (y + _MARGIN, 0), every(0))
+    for x in range(0, rest.shape[1] - WIDTH, WIDTH):
+        a, b, c = read(bands, (0, y, x), 0), read(bands, (1, y, x), 0), read(bands, (2, y, x), 0)
+        store(rest, (y + _MARGIN, WIDTH + x), -(soft_sine(a) + b + c))
+
+
+@inline
+def _line(rest: Float, taps: np.ndarray, direction: int, y: int, x: int) -> Lanes:
+    """Return the means of nine taps along a direction. A tap is an offset in the flat image."""
+    y, x = y + _MARGIN, x + WIDTH
+    total = load(rest, (y, x))
+    for n in range(_TAPS.shape[2]):
+        tap = taps[np.uint64(direction), np.uint64(n)]
+        total += load(rest, (y, x + tap)) + load(rest, (y, x - tap))
+    return total * (1 / 9)
 
 
 @inner_loop
-def _fill_rest(bands: Float, first: int, last: int, rest: Float) -> None:
-    for y in range(first, last):
-        a, b, c, out = bands[0, y], bands[1, y], bands[2, y], rest[y + _MARGIN, _MARGIN:]
-        for x in range(a.size):
-            out[x] = -(soft_sine(a[x]) + b[x] + c[x])
-
-
-@inner_loop
-def _line(rest: Float, y: int, direction: int, out: Float) -> None:
-    """Fill `out` with one row's means of nine taps along a direction."""
-    down, across, y = _TAPS[0, direction], _TAPS[1, direction], y + _MARGIN
-    a, b = rest[y + down[0], _MARGIN + across[0] :], rest[y - down[0], _MARGIN - across[0] :]
-    c, d = rest[y + down[1], _MARGIN + across[1] :], rest[y - down[1], _MARGIN - across[1] :]
-    e, f = rest[y + down[2], _MARGIN + across[2] :], rest[y - down[2], _MARGIN - across[2] :]
-    g, h = rest[y + down[3], _MARGIN + across[3] :], rest[y - down[3], _MARGIN - across[3] :]
-    here = rest[y, _MARGIN:]
-    for x in range(out.size):
-        out[x] = (here[x] + a[x] + b[x] + c[x] + d[x] + e[x] + f[x] + g[x] + h[x]) * _F(1 / 9)
-
-
-@inner_loop
-def _all_lines(rest: Float, out: Float) -> None:
+def _all_lines(rest: Float, taps: np.ndarray, out: Float) -> None:
     for direction in range(LINES):
         for y in range(out.shape[1]):
-            _line(rest, y, direction, out[direction, y])
+            for x in range(0, out.shape[2], WIDTH):
+                write(out, (direction, y, x), _line(rest, taps, direction, y, x))
 
 
-@kernel
+@inner_loop
 def _describe(
     wrapped: Float,
     bands: Float,
     rest: Float,
+    taps: np.ndarray,
     variance: Float,
     light: Float,
     first: int,
     last: int,
+    sums: Float,
     inputs: Float,
     harmonic: Float,
 ) -> None:
-    """Fill those rows of cells. The logarithms are left to NumPy, whose own are vectorised."""
-    sums = np.zeros((_DETAIL, bands.shape[2]), np.float32)  # `_GRAIN` counts the pixels
-    spare = np.zeros((2, bands.shape[2]), np.float32)
+    """Fill those rows of cells. Among the sums, `_GRAIN` counts the pixels.
+
+    The rows of `rest` are filled just before they are needed, and by both neighbours at a seam.
+    """
+    filled = max(CELL * first - _MARGIN, 0)
     for row in range(first, last):
-        for y in range(CELL * row, CELL * (row + 1)):
-            _weigh_row(wrapped, variance, light, y, sums, spare[0])
-            _sum_row(bands, rest, y, spare[0], spare[1], sums)
-            _show_row(bands, y, spare[0], spare[1], inputs)
-        for k in range(_SPIKY):
-            add_up(sums[k], inputs[k, row])
-        _average(inputs, row, harmonic[row])
+        while filled < min(CELL * (row + 1) + _MARGIN, bands.shape[1]):
+            _fill_rest(bands, filled, rest)
+            filled += 1
+        for left in range(0, bands.shape[2], SPAN):
+            for y in range(CELL * row, CELL * (row + 1)):
+                for x in range(left, min(left + SPAN, bands.shape[2]), WIDTH):
+                    per_sigma = _weigh(wrapped, variance, light, y, x, sums)
+                    _sum_filters(bands, rest, taps, y, x, per_sigma, sums)
+            _average(sums, row, left // CELL, inputs, harmonic)
 
 
-@inner_loop
-def _weigh_row(
-    wrapped: Float, variance: Float, light: Float, y: int, sums: Float, per_sigma: Float
-) -> None:
-    for x in range(per_sigma.size):
-        per_sigma[x] = 0
+@inline
+def _weigh(wrapped: Float, variance: Float, light: Float, y: int, x: int, sums: Float) -> Lanes:
+    """Return one over the noise's RMS, or 0 where there is no phase."""
     if y >= len(wrapped):
-        return
-    phase, noise = wrapped[y], variance[y]
-    count, level, lit = sums[_GRAIN], sums[_LEVEL], sums[_LIGHT]
-    for x in range(phase.size):
-        per_sigma[x] = _F(0) if np.isnan(phase[x]) else _F(1) / np.sqrt(noise[x])
-        count[x] += _F(0) if np.isnan(phase[x]) else _F(1)
-        level[x] += per_sigma[x] * per_sigma[x]
-    if light.size:
-        own = light[y]
-        for x in range(phase.size):
-            lit[x] += _F(0) if np.isnan(phase[x]) else own[x] - _F(1)
+        return every(0)
+    phase = read(wrapped, (y, x), np.nan)
+    present = phase == phase
+    per_sigma = where(present, 1 / np.sqrt(read(variance, (y, x), 1)), 0)
+    add(sums, _GRAIN, x, where(present, 1, 0))
+    add(sums, _LEVEL, x, per_sigma * per_sigma)
+    if len(light):
+        add(sums, _LIGHT, x, where(present, read(light, (y, x), 1) - 1, 0))
+    return per_sigma
 
 
-@inner_loop
-def _sum_row(bands: Float, rest: Float, y: int, per_sigma: Float, line: Float, sums: Float) -> None:
-    for x in range(line.size):
-        line[x] = 0
-    for k in range(BANDS):
-        band, power = bands[k, y], sums[k]
-        for x in range(line.size):
-            line[x] += band[x]
-            power[x] += (line[x] * per_sigma[x]) ** 2
-    for k in range(BANDS - 1):
-        band, power, mean = bands[k + 1, y], sums[FILTERS + k], sums[_MEANS + k]
-        for x in range(line.size):
-            value = band[x] * per_sigma[x] * _F(_PER_BAND[k])
-            power[x] += value * value
-            mean[x] += value
-    a, b, c = bands[0, y], bands[1, y], bands[2, y]
+@inline
+def _sum_filters(
+    bands: Float, rest: Float, taps: np.ndarray, y: int, x: int, per_sigma: Lanes, sums: Float
+) -> None:
+    finest = read(bands, (0, y, x), 0)
+    removed, middle = finest * per_sigma, every(0)
+    add(sums, 0, x, removed * removed)
+    for k in range(1, BANDS):
+        band = read(bands, (k, y, x), 0)
+        removed, own = removed + band * per_sigma, band * per_sigma * _PER_BAND[k - 1]
+        add(sums, k, x, removed * removed)
+        add(sums, FILTERS + k - 1, x, own * own)
+        add(sums, _MEANS + k - 1, x, own)
+        if k < BANDS - 1:
+            middle += band
+    detail = _limited(removed + (soft_sine(finest) - finest) * per_sigma)
+    store(sums, (_DETAIL + (y & CELL - 1), x & SPAN - 1), detail)
+    # The finest band is mostly noise, so the direction shows best with little of it.
+    little = 0.2 * (finest * per_sigma) * (finest * per_sigma)
     for k in range(LINES):
-        _line(rest, y, k, line)
-        power = sums[BANDS + k]
-        for x in range(line.size):
-            # The finest band is mostly noise, so the direction shows best with little of it.
-            along = _F(4) * (line[x] + b[x] + c[x]) ** 2 + _F(0.2) * a[x] ** 2
-            power[x] += along * per_sigma[x] ** 2
+        along = (_line(rest, taps, k, y, x) + middle) * (2 * per_sigma)
+        add(sums, BANDS + k, x, along * along + little)
+
+
+@inline
+def _average(sums: Float, row: int, x: int, inputs: Float, harmonic: Float) -> None:
+    """Turn sums into means that stay near 1, or into their logarithms."""
+    count = add_up(sums, _GRAIN)
+    variance, share = (count + 1e-6) / (add_up(sums, _LEVEL) + 1e-6), 1 / max(count, 1)
+    write(harmonic, (row, x), variance)
+    write(inputs, (_LEVEL, row, x), log(variance * 1.5**8) / 8)
+    write(inputs, (_LIGHT, row, x), log(max(count + add_up(sums, _LIGHT), 0) / PIXELS + 0.02) / 2)
+    for k in range(_LEVEL):
+        mean = add_up(sums, k) * share
+        shown = log(min(mean, 1e4) + 0.05) / 2 if k < _POWERS else 0.7 * _limited(mean)
+        write(inputs, (k, row, x), shown)
+    for y in range(CELL):
+        for k, pixels in enumerate(columns_of(sums, _DETAIL + y)):
+            write(inputs, (_DETAIL + CELL * y + k, row, x), pixels)
 
 
 @inner_loop
-def _show_row(bands: Float, y: int, per_sigma: Float, line: Float, inputs: Float) -> None:
-    a, b, c, d = bands[0, y], bands[1, y], bands[2, y], bands[3, y]
-    for x in range(line.size):
-        line[x] = _limited((soft_sine(a[x]) + b[x] + c[x] + d[x]) * per_sigma[x])
-    for k in range(CELL):
-        out = inputs[_DETAIL + y % CELL * CELL + k, y // CELL]
-        for x in range(out.size):
-            out[x] = line[CELL * x + k]
-
-
-@inner_loop
-def _average(inputs: Float, row: int, harmonic: Float) -> None:
-    """Turn a row of sums into means that stay near 1, or whose logarithms do."""
-    count, level, light = inputs[_GRAIN, row], inputs[_LEVEL, row], inputs[_LIGHT, row]
-    for x in range(count.size):
-        harmonic[x] = (count[x] + _F(1e-6)) / (level[x] + _F(1e-6))
-        level[x] = np.sqrt(np.sqrt(np.sqrt(harmonic[x]))) * _F(1.5)
-        light[x] = np.sqrt(max(count[x] + light[x], _F(0)) / _F(PIXELS) + _F(0.02))
-        count[x] = _F(1) / max(count[x], _F(1))
-    for k in range(_POWERS):
-        power = inputs[k, row]
-        for x in range(count.size):
-            power[x] = np.sqrt(min(power[x] * count[x], _F(1e4)) + _F(0.05))
-    for k in range(_MEANS, _LEVEL):
-        mean = inputs[k, row]
-        for x in range(count.size):
-            mean[x] = _F(0.7) * _limited(mean[x] * count[x])
-
-
-@kernel
 def _apply(
     wrapped: Float,
     bands: Float,
     rest: Float,
+    taps: np.ndarray,
     variance: Float,
-    harmonic: Float,
     outputs: Float,
+    shares: Float,
     first: int,
     last: int,
+    lines: Float,
     phase: Float,
     left: Float,
 ) -> None:
     """The gains and the shares are interpolated between the cells' centres."""
-    wide = np.empty((2, FILTERS + 2, bands.shape[2]), np.float32)  # two rows of cells, stretched
-    spare, held = np.empty((4, bands.shape[2]), np.float32), np.full(2, -1)
     for y in range(first, last):
-        upper, lower, share = rows_about(y, outputs.shape[1])
-        for row in (upper, lower):
-            if held[row % 2] != row:
-                _stretch_row(outputs, harmonic[row], row, spare[0], wide[row % 2])
-                held[row % 2] = row
-        above, below = wide[upper % 2], wide[lower % 2]
-        _filter_row(bands, rest, y, above, below, share, spare[0], spare[1])
-        _spread_terms(outputs, y, spare[0])
-        blend(above[FILTERS], below[FILTERS], share, spare[2])
-        blend(above[FILTERS + 1], below[FILTERS + 1], share, spare[3])
-        _finish_row(wrapped[y], variance[y], spare, phase[y], left[y])
+        blend(outputs[:FILTERS], y, lines)
+        blend(shares, y, lines[FILTERS:])
+        for x in range(0, wrapped.shape[1], WIDTH):
+            noise = read(variance, (y, x), 0)
+            total = read(wrapped, (y, x), 0) + np.sqrt(noise) * _terms(outputs, y, x)
+            for k in range(BANDS):
+                total += stretch(lines, k, x) * read(bands, (k, y, x), 0)
+            for k in range(LINES):
+                total += stretch(lines, BANDS + k, x) * _line(rest, taps, k, y, x)
+            write(phase, (y, x), wrap_scalar(total))
+            write(left, (y, x), stretch(lines, FILTERS, x) * noise + stretch(lines, FILTERS + 1, x))
 
 
-@inner_loop
-def _stretch_row(outputs: Float, harmonic: Float, row: int, spare: Float, wide: Float) -> None:
-    for k in range(FILTERS):
-        stretch(outputs[k, row], wide[k])
-    cells = spare[: harmonic.size]
-    own, shared = outputs[OUTPUTS - 2, row], outputs[OUTPUTS - 1, row]
-    for x in range(cells.size):
-        # Whatever the network hopes, the noise is still there in the share that it left alone.
-        cells[x] = max(abs(own[x]), _F(1) - outputs[0, row, x]) ** 2
-    stretch(cells, wide[FILTERS])
-    for x in range(cells.size):
-        cells[x] = shared[x] * shared[x] * harmonic[x]
-    stretch(cells, wide[FILTERS + 1])
-
-
-@inner_loop
-def _filter_row(
-    bands: Float,
-    rest: Float,
-    y: int,
-    above: Float,
-    below: Float,
-    share: np.float32,
-    line: Float,
-    total: Float,
-) -> None:
-    for x in range(total.size):
-        total[x] = 0
-    for k in range(FILTERS):
-        if k >= BANDS:
-            _line(rest, y, k - BANDS, line)
-        values, a, b = bands[k, y] if k < BANDS else line, above[k], below[k]
-        for x in range(total.size):
-            total[x] += (a[x] + share * (b[x] - a[x])) * values[x]
-
-
-@inner_loop
-def _spread_terms(outputs: Float, y: int, line: Float) -> None:
-    k, row = FILTERS + y % CELL * CELL, y // CELL
-    a, b, c, d = outputs[k, row], outputs[k + 1, row], outputs[k + 2, row], outputs[k + 3, row]
-    for x in range(a.size):
-        at = CELL * x
-        line[at], line[at + 1], line[at + 2], line[at + 3] = a[x], b[x], c[x], d[x]
-
-
-@inner_loop
-def _finish_row(wrapped: Float, variance: Float, parts: Float, phase: Float, left: Float) -> None:
-    term, total, own, shared = parts[0], parts[1], parts[2], parts[3]
-    for x in range(wrapped.size):
-        phase[x] = wrap_scalar(wrapped[x] + total[x] + np.sqrt(variance[x]) * term[x])
-    for x in range(wrapped.size):
-        left[x] = own[x] * variance[x] + shared[x]
+@inline
+def _terms(outputs: Float, y: int, x: int) -> Lanes:
+    """Return the terms of the pixels from x on. Each place in a cell has a plane of its own."""
+    k, row, at = FILTERS + y % CELL * CELL, y // CELL, x // CELL
+    a, b = read(outputs, (k, row, at), 0), read(outputs, (k + 1, row, at), 0)
+    c, d = read(outputs, (k + 2, row, at), 0), read(outputs, (k + 3, row, at), 0)
+    return weave_low(weave_low(a, c), weave_low(b, d))

@@ -8,12 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fringeline.common import lanes
 from fringeline.common.angles import PI, wrap_scalar
 from fringeline.common.arrays import Float
-from fringeline.common.compiled import inner_loop, kernel
+from fringeline.common.compiled import inline, inner_loop
+from fringeline.common.lanes import WIDTH, Lanes, load, read, where, write
 from fringeline.common.parallel import split_if_large
-from fringeline.common.smoothing import local_mean
-from fringeline.preprocess.holography.cells import CELL, add_up, blend, rows_about, stretch
+from fringeline.common.smoothing import advance_means, local_mean, recent_rows
+from fringeline.preprocess.holography.cells import CELL, SPAN, add, add_up, blend, stretch
 from fringeline.preprocess.holography.filter_bank import PIXELS, soft_sine
 from fringeline.preprocess.holography.phase_noise import RANDOM, PhaseNoise, grain_area
 
@@ -83,131 +85,107 @@ def _weigh(
     wrapped: Float, denoised: Float, noise: PhaseNoise, left: Float, restore: bool
 ) -> Denoised:
     rows, columns = wrapped.shape
-    ratio, sigma = np.empty_like(wrapped), np.empty_like(wrapped)
-    sums = np.empty((4, -(-rows // CELL), -(-columns // CELL)), np.float32)
-    images = wrapped, denoised, noise.variance
-    split_if_large(lambda a, b: _sum_up(*images, a, b, ratio, sums), sums.shape[1], wrapped.size)
-    if restore and noise.spiky:  # a burst of spikes would pass for signal, and come back
-        near = wide = np.ones_like(ratio)
-    else:
-        step = max(round(noise.grain / 1.5), 1)
-        near = local_mean(ratio, step, step)
-        wide = local_mean(near, 3 * step)
-    weight, sine, slope, power = (local_mean(plane, *_WIDE) for plane in sums)
+    ratio, phase, sigma = (np.empty((rows, columns), _F) for _ in range(3))
+    sums = np.empty((4, -(-rows // CELL), -(-columns // CELL)), _F)
+    *images, left = (np.ascontiguousarray(a, _F) for a in (wrapped, denoised, noise.variance, left))
+
+    def sum_up(first: int, last: int) -> None:
+        _sum_up(images[0], images[1], images[2], first, last, lanes.zeros(4, SPAN), ratio, sums)
+
+    split_if_large(sum_up, sums.shape[1], wrapped.size)
+    weight, sine, slope, power = local_mean(sums, *_WIDE)
     slope = np.maximum(slope, _F(_LEAST_SLOPE) * weight) + _F(1e-20)
     grains = _WIDE_PX / grain_area(noise.grain)
-    means = np.stack([sine / slope, power / slope * (_F(PIXELS / grains) / slope)])
-    caution = _F(_SPIKES if noise.spiky else 1)
+    means = np.array([sine / slope, power / slope * (_F(PIXELS / grains) / slope)])
+    step, caution = max(round(noise.grain / 1.5), 1), _F(_SPIKES if noise.spiky else 1)
+    spacings = step, step, 3 * step  # the near mean is the second, and the wide one the third
+    if restore and noise.spiky:  # a burst of spikes would pass for signal, and come back
+        ratio.fill(1)
 
     def finish(first: int, last: int) -> None:
-        _finish(*images, left, near, wide, means, caution, restore, first, last, ratio, sigma)
+        spare = recent_rows(spacings, columns), lanes.empty(2, sums.shape[2] + 2 * WIDTH)
+        given = images[0], images[1], images[2], left, ratio, means, np.array(spacings)
+        _finish(*given, caution, restore, first, last, *spare, phase, sigma)
 
     split_if_large(finish, rows, wrapped.size)
-    return Denoised(ratio, sigma)
+    return Denoised(phase, sigma)
 
 
-@kernel
+@inner_loop
 def _sum_up(
     wrapped: Float,
     denoised: Float,
     variance: Float,
     first: int,
     last: int,
+    lines: Float,
     ratio: Float,
     sums: Float,
 ) -> None:
-    """Fill `ratio` with the removed power over the noise's, and sum those rows of cells."""
-    lines = np.zeros((5, CELL * sums.shape[2]), np.float32)
+    """Fill `ratio` with the removed power over the noise's, and sum those rows of cells.
+
+    The sums are of the weights, and the weighted sine of what was removed, its slope and square.
+    """
+    rows, columns = wrapped.shape
     for row in range(first, last):
-        for y in range(CELL * row, min(CELL * (row + 1), len(wrapped))):
-            _sum_row(wrapped[y], denoised[y], variance[y], ratio[y], lines)
-        for kind in range(4):
-            add_up(lines[kind], sums[kind, row])
+        for left in range(0, columns, SPAN):
+            for y in range(CELL * row, min(CELL * (row + 1), rows)):
+                for x in range(left, min(left + SPAN, columns), WIDTH):
+                    removed = wrap_scalar(read(wrapped, (y, x), np.nan) - read(denoised, (y, x), 0))
+                    weight, present = 1 / read(variance, (y, x), 1), removed == removed
+                    power = removed * removed * weight
+                    write(ratio, (y, x), where(power == power, min(power, _LARGEST), 1))
+                    angle, weight = where(present, removed, 0), where(present, weight, 0)
+                    sine, square = weight * soft_sine(angle), angle * angle * (1 / (PI * PI))
+                    add(lines, 0, x, weight)
+                    add(lines, 1, x, sine)
+                    add(lines, 2, x, weight * (1 - square) * (1 - 5 * square))
+                    add(lines, 3, x, sine * sine)
+            for kind in range(len(sums)):
+                write(sums, (kind, row, left // CELL), add_up(lines, kind))
 
 
 @inner_loop
-def _sum_row(wrapped: Float, denoised: Float, variance: Float, ratio: Float, lines: Float) -> None:
-    """Sum the weights, and the weighted sine of what was removed, its slope and its square."""
-    weights, sine, slope, squares, removed = lines[0], lines[1], lines[2], lines[3], lines[4]
-    for x in range(ratio.size):
-        removed[x] = wrap_scalar(wrapped[x] - denoised[x])
-        power = removed[x] * removed[x] / variance[x]
-        ratio[x] = _F(1) if np.isnan(power) else min(power, _LARGEST)
-    for x in range(ratio.size):
-        absent = np.isnan(removed[x])
-        angle, weight = (_F(0), _F(0)) if absent else (removed[x], _F(1) / variance[x])
-        square = angle * angle * (_F(1) / (PI * PI))
-        weights[x] += weight
-        sine[x] += weight * soft_sine(angle)
-        squares[x] += (weight * soft_sine(angle)) ** 2
-        slope[x] += weight * (_F(1) - square) * (_F(1) - _F(5) * square)
-
-
-@kernel
 def _finish(
     wrapped: Float,
     denoised: Float,
     variance: Float,
     left: Float,
-    near: Float,
-    wide: Float,
+    ratio: Float,
     means: Float,
+    spacings: np.ndarray,
     caution: np.float32,
     restore: bool,
     first: int,
     last: int,
-    phase: Float,
-    sigma: Float,
-) -> None:
-    cells = np.empty(means.shape[2], np.float32)
-    lines = np.empty((3, CELL * cells.size), np.float32)  # the mean, its variance, and the share
-    for y in range(first, last):
-        upper, lower, below = rows_about(y, means.shape[1])
-        for kind in range(2):
-            blend(means[kind, upper], means[kind, lower], below, cells)
-            stretch(cells, lines[kind])
-        _share_row(near[y], wide[y], caution, lines[2])
-        if restore:
-            _restore_row(wrapped[y], denoised[y], variance[y], left[y], lines, phase[y], sigma[y])
-        else:
-            _assess_row(denoised[y], variance[y], left[y], near[y], lines, sigma[y])
-
-
-@inner_loop
-def _share_row(near: Float, wide: Float, caution: np.float32, share: Float) -> None:
-    """Fill `share` with the part of the removed power that is surely signal."""
-    for x in range(near.size):
-        over = max(
-            (near[x] - _F(1)) / _F(_NEAR_CHANCE - 1), (wide[x] - _F(1)) / _F(_WIDE_CHANCE - 1)
-        )
-        sure = min(max(over / caution - _F(1), _F(0)), _F(1))
-        share[x] = max(_F(1) - _F(1) / near[x], _F(0)) * sure
-
-
-@inner_loop
-def _restore_row(
-    wrapped: Float,
-    denoised: Float,
-    variance: Float,
-    left: Float,
+    recent: Float,
     lines: Float,
     phase: Float,
     sigma: Float,
 ) -> None:
-    mean, scatter, share = lines[0], lines[1], lines[2]
-    for x in range(phase.size):
-        removed = wrap_scalar(wrapped[x] - denoised[x])
-        phase[x] = wrap_scalar(denoised[x] + mean[x] + share[x] * (removed - mean[x]))
-    for x in range(phase.size):
-        error = (_F(1) - share[x]) * max(left[x], scatter[x]) + share[x] * variance[x]
-        sigma[x] = np.sqrt(min(error, RANDOM)) + _F(0) * denoised[x]
+    reach = spacings[0] + spacings[1] + spacings[2]
+    for y in range(first - 2 * reach, last):
+        advance_means(ratio, spacings, y + reach, first - reach, recent)
+        if y < first:
+            continue
+        blend(means, y, lines)
+        kept = y % recent.shape[1]
+        for x in range(0, wrapped.shape[1], WIDTH):
+            near, mean = load(recent, (1, kept, x)), stretch(lines, 0, x)
+            share = _signal_share(near, load(recent, (2, kept, x)), caution)
+            smooth, noise = read(denoised, (y, x), 0), read(variance, (y, x), 0)
+            error = read(left, (y, x), 0)
+            if restore:
+                removed = wrap_scalar(read(wrapped, (y, x), 0) - smooth)
+                write(phase, (y, x), wrap_scalar(smooth + mean + share * (removed - mean)))
+                error = (1 - share) * max(error, stretch(lines, 1, x)) + share * noise
+            else:
+                error += share * near * noise + mean * mean
+            write(sigma, (y, x), np.sqrt(min(error, RANDOM)) + 0 * smooth)
 
 
-@inner_loop
-def _assess_row(
-    denoised: Float, variance: Float, left: Float, near: Float, lines: Float, sigma: Float
-) -> None:
-    mean, share = lines[0], lines[2]
-    for x in range(sigma.size):
-        error = left[x] + share[x] * near[x] * variance[x] + mean[x] * mean[x]
-        sigma[x] = np.sqrt(min(error, RANDOM)) + _F(0) * denoised[x]
+@inline
+def _signal_share(near: Lanes, wide: Lanes, caution: np.float32) -> Lanes:
+    """Return the part of the removed power that is surely signal."""
+    over = max((near - 1) / (_NEAR_CHANCE - 1), (wide - 1) / (_WIDE_CHANCE - 1))
+    return max(1 - 1 / near, 0) * min(max(over / caution - 1, 0), 1)

@@ -9,10 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fringeline.common import lanes
 from fringeline.common.angles import turns, wrap_scalar
 from fringeline.common.arrays import Float
-from fringeline.common.compiled import inner_loop, kernel
-from fringeline.preprocess.holography.cells import CELL, add_up
+from fringeline.common.compiled import inline, inner_loop, kernel
+from fringeline.common.lanes import WIDTH, every, read, where, write
+from fringeline.common.parallel import split_if_large
+from fringeline.preprocess.holography.cells import CELL, SPAN, add, add_up
 
 _SQUARE = 32  # px
 _ACROSS = 6  # the most squares along each axis
@@ -33,8 +36,13 @@ class Cells(NamedTuple):
 
     @classmethod
     def of(cls, wrapped: Float, bands: Float) -> "Cells":
-        sums = np.zeros((5, bands.shape[1] // CELL, bands.shape[2] // CELL), np.float32)
-        _sum_cells(wrapped, bands, np.zeros((7, bands.shape[2]), np.float32), sums)
+        sums = np.empty((5, bands.shape[1] // CELL, bands.shape[2] // CELL), np.float32)
+        wrapped = np.ascontiguousarray(wrapped, np.float32)
+
+        def work(first: int, last: int) -> None:
+            _sum_cells(wrapped, bands, first, last, lanes.zeros(len(sums), SPAN), sums)
+
+        split_if_large(work, sums.shape[1], wrapped.size // 2)
         return cls(*sums)
 
 
@@ -131,30 +139,35 @@ def _gather(
 
 
 @inner_loop
-def _sum_cells(wrapped: Float, bands: Float, lines: Float, sums: Float) -> None:
-    """`lines` has the five sums for each column, and two rows to work in."""
+def _sum_cells(
+    wrapped: Float, bands: Float, first: int, last: int, lines: Float, sums: Float
+) -> None:
     rows, columns = wrapped.shape
-    present, checker, finest, whole, residues = lines[0], lines[1], lines[2], lines[3], lines[4]
-    bend, known = lines[5], lines[6]
-    for top in range(0, rows, CELL):
-        for y in range(max(top, 1), min(top + CELL, rows - 1)):
-            above, here, below = bands[0, y - 1], bands[0, y], bands[0, y + 1]
-            for x in range(columns):
-                bend[x] = above[x] + below[x] - _F(2) * here[x]
-            a, b, c, d = wrapped[y], wrapped[y, 1:], wrapped[y + 1, 1:], wrapped[y + 1]
-            for x in range(columns - 2):
-                loop = turns(b[x] - a[x]) + turns(c[x] - b[x])
-                loop -= turns(c[x] - d[x]) + turns(d[x] - a[x])
-                filled = (a[x] == b[x]) & (a[x] == c[x]) & (a[x] == d[x])  # as a mask is
-                known[x] = _F(0) if np.isnan(loop) | filled else _F(1)
-                residues[x] += _F(0) if np.isnan(loop) else abs(loop)
-            middle, right = bend[1:], bend[2:]
-            for x in range(columns - 2):
-                present[x] += known[x]
-                checker[x] += known[x] * ((bend[x] + right[x] - _F(2) * middle[x]) * _F(1 / 6)) ** 2
-            second, third = bands[1, y], bands[2, y]
-            for x in range(columns - 2):
-                finest[x] += known[x] * here[x] * here[x]
-                whole[x] += known[x] * (here[x] + second[x] + third[x]) ** 2
-        for kind in range(5):
-            add_up(lines[kind], sums[kind, top // CELL])
+    for row in range(first, last):
+        for left in range(0, CELL * sums.shape[2], SPAN):
+            for y in range(max(CELL * row, 1), min(CELL * (row + 1), rows - 1)):
+                for x in range(left, min(left + SPAN, columns - 2), WIDTH):
+                    _sum_pixels(wrapped, bands, y, x, lines)
+            for kind in range(len(sums)):
+                write(sums, (kind, row, left // CELL), add_up(lines, kind))
+
+
+@inline
+def _sum_pixels(wrapped: Float, bands: Float, y: int, x: int, lines: Float) -> None:
+    """The checker needs two more columns, so the last two count as absent."""
+    row = wrapped[y, : wrapped.shape[1] - 2]
+    a, b = read(row, x, np.nan), read(wrapped, (y, x + 1), 0)
+    c, d = read(wrapped, (y + 1, x + 1), 0), read(wrapped, (y + 1, x), 0)
+    loop = turns(b - a) + turns(c - b) - turns(c - d) - turns(d - a)
+    varied = abs(b - a) + abs(c - a) + abs(d - a) > 0  # which a filled mask is not
+    known, checker = where(varied, where(loop == loop, 1, 0), 0), every(0)
+    for k in range(3):
+        bend = read(bands, (0, y - 1, x + k), 0) + read(bands, (0, y + 1, x + k), 0)
+        checker += (bend - 2 * read(bands, (0, y, x + k), 0)) * (-1 / 3 if k == 1 else 1 / 6)
+    finest = read(bands, (0, y, x), 0)
+    whole = finest + read(bands, (1, y, x), 0) + read(bands, (2, y, x), 0)
+    add(lines, 0, x, known)
+    add(lines, 1, x, known * checker * checker)
+    add(lines, 2, x, known * finest * finest)
+    add(lines, 3, x, known * whole * whole)
+    add(lines, 4, x, where(loop == loop, abs(loop), 0))
