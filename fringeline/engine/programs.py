@@ -15,7 +15,7 @@ from fringeline.engine.base import Unavailable
 from fringeline.engine.graphs.builder import Graph
 
 SLOTS = 3  # one frame on its way up, one being worked on, and one on its way down
-MOST_PROGRAMS = 6  # that stay loaded, so that changing sizes cannot fill the memory
+MOST_PROGRAMS = 8  # that stay loaded, so that changing sizes cannot fill the memory
 Arrays = Mapping[str, ArrayLike]
 Call = tuple[Any, ...]  # a function and its hashable arguments
 

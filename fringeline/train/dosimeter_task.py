@@ -16,7 +16,7 @@ from fringeline.networks import pix2pix, pix2pix_paper
 from fringeline.simulate import dosimeter
 from fringeline.simulate.fields import log_uniform
 from fringeline.simulate.noise import decorrelation
-from fringeline.train.task import Batch, Schedule, finite
+from fringeline.train.task import Batch, Schedule, Task, finite
 from fringeline.train.user_data import Pair, Pairs
 from fringeline.unwrap.speckle_cells import SMALLEST_SIDE, to_cells
 
@@ -44,7 +44,7 @@ def _measured(rng: Generator, phase: Float, sigma: float, fields: np.ndarray) ->
     return phase * np.float32(sigma) * speckle + error
 
 
-class DosimeterTask:
+class DosimeterTask(Task):
     family = Pix2Pix.name
     tolerance = 0.01
     schedule = Schedule("muon", 0.006, steps=5_000)

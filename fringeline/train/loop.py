@@ -43,19 +43,24 @@ class Budget:
 
 
 class _Batches(Dataset[Batch]):
-    """Each batch has its own seed, so neither workers nor a resume change the data."""
+    """Each batch has its own seed, so neither workers nor a resume change the data.
 
-    def __init__(self, task: Task, seed: int, echoes: int) -> None:
-        self._task, self._seed, self._echoes = task, seed, echoes
+    For a CPU it comes prepared, so that this is done once for all the steps that it serves.
+    """
+
+    def __init__(self, task: Task, seed: int, on_gpu: bool) -> None:
+        # A GPU's workers must not see CUDA. They are many, so they make every batch afresh.
+        self._task = copy.deepcopy(task) if on_gpu else task
+        self._seed, self._on_gpu = seed, on_gpu
+        self._echoes = 1 if on_gpu else task.schedule.echoes
         self._held: dict[int, Batch] = {}
 
     def __getitem__(self, step: int) -> Batch:
         turn, echo = divmod(step, self._echoes)
         number = turn + echo * _ECHO_GAP
         if number not in self._held:
-            self._held[number] = self._task.batch(
-                np.random.default_rng([self._seed, number]), number
-            )
+            batch = self._task.batch(np.random.default_rng([self._seed, number]), number)
+            self._held[number] = batch if self._on_gpu else self._task.prepare(batch)
         return self._held[number] if echo else self._held.pop(number)
 
 
@@ -80,19 +85,14 @@ def fit(
     """Train `task.network`, and leave it on the CPU with the weights that validated best."""
     device = default_device()
     on_gpu = device.type == "cuda"
-    # A GPU's workers must not see CUDA. They are many, so they make every batch afresh.
-    loader = (
-        _Batches(copy.deepcopy(task), seed, 1)
-        if on_gpu
-        else _Batches(task, seed, task.schedule.echoes)
-    )
+    loader = _Batches(task, seed, on_gpu)
     task.trained.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     optimisers = _optimisers(task)
     identity = f"{task.network.config}, seed {seed}, {task.schedule.optimiser}. {task.data}"
     history, best = History(identity), dict[str, Tensor]()
     if checkpoint_path and checkpoint_path.exists():
         history, best = checkpoint.restore(checkpoint_path, identity, task.trained, optimisers)
-    validation = [_to(batch, device) for batch in task.validation()]
+    validation = [task.prepare(_to(batch, device)) for batch in task.validation()]
     workers = min((os.cpu_count() or 1) - 1, 16) if on_gpu else 0
     steps = range(history.step, 2**31)
     batches = iter(DataLoader(loader, None, sampler=steps, num_workers=workers, pin_memory=on_gpu))
@@ -100,7 +100,8 @@ def fit(
     progress = budget.progress(history, task.schedule.steps)
     while progress < 1:
         started = time.perf_counter()
-        losses.append(_step(task, _to(next(batches), device), optimisers, history.step, progress))
+        batch = task.prepare(_to(next(batches), device)) if on_gpu else next(batches)
+        losses.append(_step(task, batch, optimisers, history.step, progress))
         history.step += 1
         history.seconds += time.perf_counter() - started
         before, progress = progress, budget.progress(history, task.schedule.steps)

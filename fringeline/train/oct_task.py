@@ -15,7 +15,7 @@ from fringeline.networks.fen2n import FEN2N
 from fringeline.simulate.oct_scores import DEVICES, psnr, unseen_scans
 from fringeline.simulate.scan_mix import scan_pair
 from fringeline.train.neighbours import choose_spacing, correlation, neighbour_loss, paper_loss
-from fringeline.train.task import Batch, Schedule, finite, quickly
+from fringeline.train.task import Batch, Schedule, Task, finite, quickly
 
 _PATCH = 64  # side of a sub-image of a real scan
 
@@ -38,7 +38,7 @@ RECIPES = {"broad": BROAD, "paper": PAPER}
 SMALL_RECIPES = RECIPES | {"broad": BROAD_SMALL}
 
 
-class OctTask:
+class OctTask(Task):
     family = Fen2n.name
     tolerance = 0.02  # half a grey level, where speckle has 25
 

@@ -18,10 +18,10 @@ from fringeline.simulate.phase_scores import standard_scores
 from fringeline.simulate.told_noise import Sample, as_phase
 from fringeline.train.losses import circular_mse, hybrid_loss
 from fringeline.train.phase_recipes import PhaseRecipe, SampleSource
-from fringeline.train.task import Batch, finite
+from fringeline.train.task import Batch, Task, finite
 
 
-class PhaseTask:
+class PhaseTask(Task):
     """A batch is the network's input, the noisy and clean phase, where both exist, and any more."""
 
     family = WpdNet.name
@@ -36,7 +36,7 @@ class PhaseTask:
         self._held_out = held_out or recipe.samples
 
     def encode(self, sample: Sample) -> tuple[Float, ...]:
-        """Return the network's input, and whatever else it takes to apply its output."""
+        """Return the network's input, or what `prepare` makes it from, and any more it takes."""
         raise NotImplementedError
 
     def batch(self, rng: Generator, step: int) -> Batch:
@@ -63,7 +63,7 @@ class PhaseTask:
         rng = np.random.default_rng(0)
         clean = surfaces.caps(rng, (64, 96)) + surfaces.chirp(rng, (64, 96), slope=1)
         noisy = noise.gaussian(rng, clean, np.linspace(0, 1.2, 96, dtype=np.float32))
-        return torch.from_numpy(self.encode(as_phase(noisy, clean))[0])[None]
+        return self.prepare(self._stack([as_phase(noisy, clean)]))[0]
 
     def denoise(self, noisy: Float) -> Float:
         """Return what the mode `phase` would, with the network as it is now."""

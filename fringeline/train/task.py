@@ -1,7 +1,8 @@
 """What the training loop needs to know about a network."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol, TypeVar
+from typing import Any, Literal, TypeVar
 
 import torch
 from numpy.random import Generator
@@ -44,34 +45,38 @@ class Schedule:
         return min((step + 1) / 30, 1.0, (1 - progress) / 0.8)
 
 
-class Task(Protocol):
-    """The loop calls `batch` (perhaps in a worker process), then `loss`; now and then `score`."""
+class Task(ABC):
+    """The loop calls `batch` (perhaps in a worker process), `prepare`, then `loss` or `score`."""
 
     family: str
     schedule: Schedule
     tolerance: float  # RMS by which a back end may differ from float32, in the output's unit
     data: str  # a sentence for the model's record: what it learns from
+    network: Any  # the module that is exported. It has a dataclass `config`, and `multiple`.
+    trained: nn.Module  # everything with weights to learn: the network, and any critic
 
-    @property
-    def network(self) -> Any:
-        """The module that is exported. It has a dataclass `config`, and `multiple`."""
+    def prepare(self, batch: Batch) -> Batch:
+        """Do the dense work on a batch that no weight enters, on the device that trains."""
+        return batch
 
-    @property
-    def trained(self) -> nn.Module:
-        """Everything with weights to learn: the network, and any critic."""
-
+    @abstractmethod
     def batch(self, rng: Generator, step: int) -> Batch: ...
 
+    @abstractmethod
     def loss(self, batch: Batch, progress: float) -> Tensor: ...
 
+    @abstractmethod
     def validation(self) -> list[Batch]:
         """Fixed batches that `batch` never gives."""
 
+    @abstractmethod
     def score(self, batch: Batch) -> Tensor:
         """The validation error of one batch; lower is better."""
 
+    @abstractmethod
     def probe(self) -> Tensor:
         """One small, demanding input, by which back ends are checked."""
 
+    @abstractmethod
     def scores(self) -> dict[str, float]:
         """The finished network on test data that neither training nor validation used."""

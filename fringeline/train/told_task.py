@@ -1,5 +1,6 @@
 """Training the WPD-Net that is told the noise."""
 
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
@@ -7,10 +8,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from fringeline.common.arrays import Float
-from fringeline.engine.families import WpdNet
+from fringeline.common.arrays import Float, Shape
+from fringeline.engine.graphs.builder import Graph
+from fringeline.engine.graphs.phase import applying_graph, encoding_graph, kind_of
+from fringeline.engine.pytorch.interpreter import Interpreter
 from fringeline.preprocess.holography.cells import CELL
-from fringeline.preprocess.holography.filter_bank import FILTERS
 from fringeline.simulate.told_noise import Sample
 from fringeline.train.losses import hybrid_loss
 from fringeline.train.phase_task import PhaseTask
@@ -21,26 +23,20 @@ _UNCERTAINTY_WEIGHT = 0.05
 
 
 @cache
-def _stretching(cells: int, device: torch.device) -> Tensor:
-    one_hot = torch.eye(cells, device=device)[None]
-    return functional.interpolate(one_hot, scale_factor=CELL, mode="linear")[0]
-
-
-def _on_pixels(cells: Tensor) -> Tensor:
-    """Interpolate between the cells' centres. Matrix products have the faster gradient."""
-    down, across = (_stretching(side, cells.device) for side in cells.shape[2:])
-    return down.T @ (cells @ across)
+def _interpreter(
+    write: Callable[[int, Shape], Graph], shape: torch.Size, device: torch.device
+) -> Interpreter:
+    """Return a graph for batches of images of this shape."""
+    return Interpreter(write(shape[0], (shape[2], shape[3])), lambda constant: constant.to(device))
 
 
 def apply_outputs(
     outputs: Tensor, filters: Tensor, variance: Tensor, harmonic: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Do as `FilterBank.apply`, with gradients. Return the correction, and the variance left."""
-    gains, terms, own, shared = outputs.contiguous().split([FILTERS, CELL * CELL, 1, 1], 1)
-    correction = (_on_pixels(gains) * filters).sum(1, keepdim=True)
-    correction = correction + variance.sqrt() * functional.pixel_shuffle(terms, CELL)
-    own = torch.maximum(own.abs(), 1 - gains[:, :1].detach())
-    return correction, _on_pixels(own**2) * variance + _on_pixels(shared**2 * harmonic)
+    apply = _interpreter(applying_graph, variance.shape, variance.device)
+    made = apply(outputs=outputs.contiguous(), filters=filters, variance=variance, harmonic=harmonic)
+    return made["correction"], made["left"]
 
 
 class ToldTask(PhaseTask):
@@ -52,8 +48,17 @@ class ToldTask(PhaseTask):
     tolerance = 0.02  # of gains, and of terms in units of the noise
 
     def encode(self, sample: Sample) -> tuple[Float, ...]:
-        bank = WpdNet.encode(sample.noisy, sample.noise)
-        return bank.inputs, bank.filters(), sample.noise.variance[None], bank.variance[None]
+        noise = sample.noise
+        light = np.ones_like(sample.noisy) if noise.light is None else noise.light
+        return sample.noisy[None], light[None], noise.variance[None], kind_of(noise)
+
+    @torch.no_grad()
+    def prepare(self, batch: Batch) -> Batch:
+        """Make the bands and the filter bank, on the batch's device."""
+        wrapped, noisy, clean, present, light, variance, kind = batch
+        encode = _interpreter(encoding_graph, wrapped.shape, wrapped.device)
+        bank = encode(wrapped=wrapped, light=light, variance=variance, kind=kind)
+        return bank["inputs"], noisy, clean, present, bank["filters"], variance, bank["harmonic"]
 
     def score(self, batch: Batch) -> Tensor:
         return self._relative(batch, self._judge(batch)[1]).sqrt().mean()

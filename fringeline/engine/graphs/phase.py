@@ -1,8 +1,6 @@
 """The graph form of `phase_bands` and `FilterBank`, on (count, channels, rows, columns)."""
 
-from functools import reduce
 from itertools import accumulate
-from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +17,7 @@ from fringeline.preprocess.holography.filter_bank import (
     _PER_BAND,
     _TAPS,
     FILTERS,
+    LINES,
     OUTPUTS,
     PIXELS,
 )
@@ -128,35 +127,26 @@ def _smoothed(
     field: Value, down: int, across: int, side: float, every: int, extent: Extent
 ) -> Value:
     """Smooth with three taps, the outer two turned back by the local fringe."""
-    padded = field.padded(down, across)
-    on, back = (_window(padded, field, way * down, way * across) for way in (1, -1))
+    padded, (rows, columns) = field.padded(down, across), field.shape[2:]
+    on, back = padded[:, :, 2 * down :, 2 * across :], padded[:, :, :rows, :columns]
     even, (odd_re, odd_im) = on + back, (on - back).channels()
     odd = concat([odd_im, -odd_re])
     products = concat([(field * even).sum(1), (field * odd).sum(1)])[:, :, ::every]
-    means = products.block_means(_STRIP // every, 1).window_means(1, _REACH)
+    means = products.block_means(_STRIP // every, 1).window_means(1, 0).window_means(0, _REACH)
     pixels = _STRIP // every * 3 * (2 * _REACH + 1)
     turn = means * side / (means.square().sum(1) + _FAINT / pixels**2).sqrt()
     cos, sin = extent.enlarged(turn, _STRIP, 1).channels()
     return extent.cut(field * (1 - 2 * side) + cos * even + sin * odd)
 
 
-def _window(padded: Value, image: Value, down: int, across: int) -> Value:
-    """Return each pixel's neighbour at an offset, from the image with a margin."""
-    rows, columns = image.shape[2:]
-    top, left = (padded.shape[2] - rows) // 2 + down, (padded.shape[3] - columns) // 2 + across
-    return padded[:, :, top : top + rows, left : left + columns]
-
-
 def _lines(rest: Value) -> Value:
     """Return the means of nine taps along each direction."""
-    margin = int(_TAPS.max())
-    padded = rest.padded(margin, margin)
-    taps = [
-        concat([_window(padded, rest, way * down, way * across) for down, across in directions])
-        for directions in _TAPS.T.tolist()
-        for way in (1, -1)
-    ]
-    return reduce(add, taps, rest) * (1 / (len(taps) + 1))
+    margin, count = int(_TAPS.max()), 2 * _TAPS.shape[2] + 1
+    kernels = np.zeros((LINES, 1, 2 * margin + 1, 2 * margin + 1))
+    kernels[..., margin, margin] = 1
+    for down, across in (margin + _TAPS, margin - _TAPS):
+        np.add.at(kernels, (np.arange(LINES)[:, None], 0, down, across), 1)
+    return rest.convolved(kernels / count)
 
 
 def _limited(value: Value) -> Value:
