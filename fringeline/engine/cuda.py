@@ -90,7 +90,9 @@ class Replay:
 
     def _upload(self, names: Iterable[str]) -> None:
         for name in names:
-            self._device.driver.memcpy_htod_async(self.addresses[name], self.host[name], self.stream)
+            self._device.driver.memcpy_htod_async(
+                self.addresses[name], self.host[name], self.stream
+            )
 
     def record(self, enqueue: Callable[[], None]) -> None:
         device, stream, ends = self._device, self.stream, self._ends

@@ -149,7 +149,11 @@ class DenseEngine:
         """Return the grid that the CPU would work on, the device's, and the inputs."""
         size = round_up(wrapped.shape, CELL * self.multiple)
         grid = round_up((rounded(size[0]), rounded(size[1])), CELL * self.multiple)
-        return size, grid, {"wrapped": wrapped, "light": 1 if light is None else light, "size": size}
+        return (
+            size,
+            grid,
+            {"wrapped": wrapped, "light": 1 if light is None else light, "size": size},
+        )
 
     def bands(self, wrapped: Float, light: Float | None) -> Float:
         """Do as `WpdNet.bands`."""

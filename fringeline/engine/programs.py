@@ -1,6 +1,7 @@
 """Run graphs on a device, for several frames at once, and build them without stalling a stream."""
 
 import threading
+import time
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -69,6 +70,8 @@ class Programs:
     ----------
     hurried : threading.Event
         While it is set, nobody waits for a build. It then runs on a thread of its own.
+    busy_ms : float
+        The time from upload to download, summed over all runs.
     """
 
     def __init__(self, device: Device) -> None:
@@ -77,7 +80,7 @@ class Programs:
         self._changed, self._building = threading.Condition(), threading.Lock()
         self._builder = ThreadPoolExecutor(1, "fringeline-builder")
         self._build_ahead: Future[None] | None = None
-        self._closed = False
+        self._closed, self.busy_ms = False, 0.0
 
     @contextmanager
     def running(
@@ -104,7 +107,7 @@ class Programs:
         Unavailable
             If the device fails.
         """
-        program, seat = self._borrow(graph, held)
+        (program, seat), busy_s = self._borrow(graph, held), 0.0
         try:
             slot = seat.slot
             if held and held != seat.holds:
@@ -113,10 +116,13 @@ class Programs:
                 slot.hold()
                 seat.holds = held
             _fill(slot.host, inputs, fill)
+            began = time.perf_counter()
             slot.launch()
+            busy_s = time.perf_counter() - began
             yield slot.host
         finally:
             with self._changed:
+                self.busy_ms += busy_s * 1e3
                 program.idle.append(seat)
                 self._changed.notify_all()
 

@@ -35,7 +35,9 @@ def apply_outputs(
 ) -> tuple[Tensor, Tensor]:
     """Do as `FilterBank.apply`, with gradients. Return the correction, and the variance left."""
     apply = _interpreter(applying_graph, variance.shape, variance.device)
-    made = apply(outputs=outputs.contiguous(), filters=filters, variance=variance, harmonic=harmonic)
+    made = apply(
+        outputs=outputs.contiguous(), filters=filters, variance=variance, harmonic=harmonic
+    )
     return made["correction"], made["left"]
 
 

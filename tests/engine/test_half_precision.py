@@ -9,11 +9,11 @@ from onnx.reference.op_run import OpRun
 from support import rms
 from torch.nn import functional
 
-from fringeline.engine import graphs
 from fringeline.engine.cpu import CpuEngine
 from fringeline.engine.families import Fen2n, WpdNet
+from fringeline.engine.graphs import networks
 from fringeline.engine.model import load_model, shipped_models
-from fringeline.engine.pytorch import module_of
+from fringeline.engine.pytorch.interpreter import Interpreter
 from fringeline.pipeline.mode import simulated_frames
 from fringeline.preprocess.holography.blind_noise import estimate_noise
 from fringeline.preprocess.oct.form import ScanForm, measure_form
@@ -49,7 +49,7 @@ class ReduceMean(OpRun):
 
 
 def in_half(model, batch):
-    graph = graphs.specialise(model, batch.shape, "fp16")
+    graph = networks.network_graph(model, "fp16", batch.shape).to_onnx()
     onnx.checker.check_model(graph, full_check=True)
     evaluator = ReferenceEvaluator(graph, new_ops=[Conv, Resize, AveragePool, ReduceMean])
     with np.errstate(all="ignore"):
@@ -95,11 +95,11 @@ def test_fp16_agrees_with_fp32(name, kind):
 
 
 @pytest.mark.parametrize("name", [name for name in shipped_models() if name.endswith("fast")])
-def test_the_half_precision_module_that_torch_runs_on_cuda_agrees(name):
+def test_the_half_precision_graph_that_torch_runs_on_cuda_agrees(name):
     model = load_model(name)
     given, expected = model.probe()
-    with torch.no_grad():
-        output = module_of(model).half()(torch.tensor(given).half()).float().numpy()
+    run = Interpreter(networks.network_graph(model, "fp16", given.shape))
+    output = run(input=torch.tensor(given))["output"].numpy()
     assert rms(output - expected) < model.card.tolerance
 
 
@@ -108,5 +108,5 @@ def test_global_pooling_would_overflow_if_it_were_not_kept_in_fp32(monkeypatch):
     batch = prepared(model, "usual", side=2304)[0][..., :256, :]
     batch[:, :15] = 4  # the power of detail that is far over the noise
     assert np.isfinite(in_half(model, batch)).all()
-    monkeypatch.setattr(graphs, "_NEEDS_RANGE", ())
+    monkeypatch.setattr(networks, "_NEEDS_RANGE", ())
     assert not np.isfinite(in_half(model, batch)).all()

@@ -12,13 +12,18 @@ from unittest.mock import create_autospec
 import numpy as np
 import pytest
 import torch
-from support import rms
+from support import bump, rms
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from fringeline.engine import isolated, nvidia, select
+from fringeline import Pipeline
+from fringeline.common.angles import wrap
+from fringeline.engine import isolated, nvidia, programs, select
 from fringeline.engine.base import Unavailable
 from fringeline.engine.model import load_model
+from fringeline.engine.programs import SLOTS
+from fringeline.engine.pytorch import devices
 from fringeline.engine.select import OPENERS, open_engine
+from fringeline.simulate.holograms import hologram
 
 
 class Capture(TorchDispatchMode):
@@ -81,7 +86,7 @@ def gpu(monkeypatch):
         "Stream": new_stream,
         "CUDAGraph": new_graph,
         "stream": on_stream,
-        "graph": lambda graph, stream: Capture(graph.steps),
+        "graph": lambda graph, stream, capture_error_mode: Capture(graph.steps),
     }.items():
         checked = create_autospec(getattr(torch.cuda, name), side_effect=stand_in)
         monkeypatch.setattr(torch.cuda, name, checked)
@@ -96,15 +101,32 @@ def gpu(monkeypatch):
 
 @pytest.mark.parametrize("precision", ["fp16", "fp32"])
 @pytest.mark.parametrize("name", ["wpdnet-fast", "fen2n-fast", "pix2pix"])
-def test_a_replayed_graph_follows_each_new_frame(name, precision, gpu):
+def test_a_replayed_graph_follows_each_new_frame(name, precision, gpu, monkeypatch):
+    monkeypatch.setattr(select, "_prove", lambda engine: None)
     model = load_model(name)
     engine = OPENERS["torch on CUDA"](model, precision)
     reference = OPENERS["torch on the CPU"](model, None)
     given = model.probe()[0]
     for batch in (given[..., ::-1].copy(), given):
         assert rms(engine.run(batch) - reference.run(batch)) < model.card.tolerance
-    assert len(gpu.graphs) == 1
+    assert len(gpu.graphs) == SLOTS
     engine.close()
+
+
+def test_replayed_graphs_follow_each_new_frame_and_carrier(gpu, monkeypatch):
+    monkeypatch.setattr(programs, "SLOTS", 1)
+    monkeypatch.setattr(devices, "_TRIALS", 0)
+    on_gpu = Pipeline("holo", backend="torch")
+    on_cpu = Pipeline("holo", backend="cpu", precision="fp32")
+    captured = len(gpu.graphs)
+    for carrier in ((0.12, 0.27), (-0.2, 0.21)):
+        light = hologram(bump((250, 301)), carrier, rng=np.random.default_rng(0), noise=0.2)
+        for pipeline in (on_gpu, on_cpu):
+            pipeline.configure(carrier=carrier, sideband_radius=0.09)
+        frame = (900 * light + 900).astype(np.uint16)
+        assert np.abs(wrap(on_gpu(frame)["denoised"] - on_cpu(frame)["denoised"])).max() < 0.01
+    assert len(gpu.graphs) == captured == 3
+    on_gpu.close()
 
 
 def test_auto_takes_it_without_tensorrt_and_steps_down_when_it_fails(gpu, monkeypatch, caplog):
@@ -112,6 +134,7 @@ def test_auto_takes_it_without_tensorrt_and_steps_down_when_it_fails(gpu, monkey
         raise Unavailable("TensorRT is not installed.")
 
     monkeypatch.setitem(OPENERS, "tensorrt", missing)
+    monkeypatch.setattr(select, "_prove", lambda engine: None)
     model = load_model("wpdnet-fast")
     engine = open_engine(model)
     assert (engine.backend, engine.precision) == ("torch", "fp16")

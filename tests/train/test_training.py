@@ -9,6 +9,7 @@ from support import ROOT, cli
 
 from fringeline import FringelineError, Pipeline
 from fringeline.engine.model import load_model
+from fringeline.engine.select import graphs_on_cpu
 from fringeline.networks import wpdnet_blind
 from fringeline.networks.wpdnet import PRESETS
 from fringeline.networks.wpdnet_blind import BlindWPDNet
@@ -147,6 +148,7 @@ def test_the_papers_pix2pix_reads_the_raw_frame_and_runs_in_the_pipeline(tmp_pat
     assert truth.abs().max() == pytest.approx(np.pi)
     fit(task, Budget(steps=2))
     export(task, tmp_path / "paper.onnx", {})
+    graphs_on_cpu(load_model(tmp_path / "paper.onnx")).close()  # as PyTorch on CUDA would run it
     settings = {"unwrap": "pix2pix", "denoise": tmp_path / "paper.onnx", "precision": "fp32"}
     results = [Pipeline("phase", speckle_sigma=s, **settings)(frame[0, 0].numpy()) for s in (3, 9)]
     for result in results:

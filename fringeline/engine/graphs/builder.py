@@ -190,7 +190,9 @@ class Value:
         pads = 2 * [side // 2 for side in kernels.shape[2:]]
         how = {"pads": pads, "strides": [1, 1], "dilations": [1, 1], "group": 1}
         shape = self.shape[0], len(kernels), *self.shape[2:]
-        return self.graph.add("Conv", [self.name, self.like(kernels).name], shape, self.dtype, **how)
+        return self.graph.add(
+            "Conv", [self.name, self.like(kernels).name], shape, self.dtype, **how
+        )
 
     def block_means(self, down: int, across: int) -> "Value":
         shape = *self.shape[:2], self.shape[2] // down, self.shape[3] // across
