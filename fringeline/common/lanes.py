@@ -23,7 +23,7 @@ from fringeline.common.compiled import inline
 WIDTH = 16
 Lanes = Any  # in annotations; a plain float32 will do wherever they are only computed with
 _FLOATS, _INDEX = ir.VectorType(ir.FloatType(), WIDTH), ir.IntType(32)
-_TRUTHS = ir.VectorType(ir.IntType(1), WIDTH)
+_TRUTHS, _WORDS = ir.VectorType(ir.IntType(1), WIDTH), ir.VectorType(_INDEX, WIDTH)
 
 
 class _LanesType(types.Type):  # type: ignore[misc]
@@ -51,7 +51,7 @@ def empty(*shape: int) -> Float:
 
 
 def _order(indices: Iterable[int]) -> ir.Constant:
-    return ir.Constant(ir.VectorType(_INDEX, WIDTH), list(indices))
+    return _WORDS(list(indices))
 
 
 def _repeated(builder: ir.IRBuilder, value: Any) -> Any:
@@ -157,9 +157,9 @@ def _exponent(_: Any, lanes: Any) -> Any:
     """Return e and m, from 0.71 to 1.41, for which positive lanes are m x 2^e."""
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
-        bits, shift = builder.bitcast(values[0], _order([0] * WIDTH).type), _order([23] * WIDTH)
-        least = int(np.float32(0.5**0.5).view(np.int32))
-        exponent = builder.ashr(builder.sub(bits, _order([least] * WIDTH)), shift)
+        bits, shift = builder.bitcast(values[0], _WORDS), _WORDS(23)
+        least = _WORDS(int(np.float32(0.5**0.5).view(np.int32)))
+        exponent = builder.ashr(builder.sub(bits, least), shift)
         rest = builder.bitcast(builder.sub(bits, builder.shl(exponent, shift)), _FLOATS)
         parts = builder.sitofp(exponent, _FLOATS), rest
         return context.make_tuple(builder, signature.return_type, parts)
@@ -175,6 +175,35 @@ def log(lanes: Lanes) -> Lanes:
     s = t * t
     series = 2 + s * (2 / 3 + s * (2 / 5 + s * (2 / 7 + s * (2 / 9))))
     return exponent * math.log(2) + t * series + 0 * lanes
+
+
+@_primitive
+def narrowed(_: Any, first: Any, second: Any) -> Any:
+    """Round two sets of lanes to bf16, and return them side by side in the bits of one."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
+        halves = []
+        for bits in (builder.bitcast(value, _WORDS) for value in values):
+            odd = builder.and_(builder.lshr(bits, _WORDS(16)), _WORDS(1))  # a tie goes to even
+            halves.append(
+                builder.lshr(builder.add(bits, builder.add(odd, _WORDS(0x7FFF))), _WORDS(16))
+            )
+        return builder.bitcast(builder.or_(halves[0], builder.shl(halves[1], _WORDS(16))), _FLOATS)
+
+    return _LANES(first, second), emit
+
+
+@_primitive
+def widened(_: Any, lanes: Any) -> Any:
+    """Return the two sets of lanes that `narrowed` has put side by side."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
+        bits = builder.bitcast(values[0], _WORDS)
+        halves = builder.shl(bits, _WORDS(16)), builder.and_(bits, _WORDS(-1 << 16))
+        parts = [builder.bitcast(half, _FLOATS) for half in halves]
+        return context.make_tuple(builder, signature.return_type, parts)
+
+    return types.UniTuple(_LANES, 2)(lanes), emit
 
 
 def shuffler(indices: Iterable[int]) -> Callable[..., Any]:
@@ -245,7 +274,7 @@ def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
 
 @_primitive
 def read(_: Any, array: Any, index: Any, beyond: Any) -> Any:
-    """Do as `load`, but give the number `beyond` for lanes past the row's end."""
+    """Do as `load`, but give `beyond` for lanes past the row's end."""
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
         place = _Place(context, builder, signature.args, values)

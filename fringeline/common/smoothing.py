@@ -4,7 +4,7 @@ import numpy as np
 
 from fringeline.common.arrays import Float, Shape
 from fringeline.common.compiled import inline, inner_loop, kernel
-from fringeline.common.lanes import WIDTH, load, read, store, write
+from fringeline.common.lanes import WIDTH, every, load, read, store, write
 from fringeline.common.parallel import split_if_large
 
 
@@ -91,6 +91,50 @@ def _mean_row(
         line[x], line[gap + columns + x] = line[gap], line[gap + columns - 1]
     for x in range(0, columns, WIDTH):
         store(out, x, (load(line, x) + load(line, x + gap) + load(line, x + 2 * gap)) * (1 / 9))
+
+
+def blurred(image: Float, sigma_px: float) -> Float:
+    """Return a finite image after a Gaussian blur, as `ndimage.gaussian_filter` gives it."""
+    image, reach = np.ascontiguousarray(image, np.float32), int(4 * sigma_px + 0.5)
+    taps = np.exp(-0.5 * np.square(np.arange(-reach, reach + 1) / sigma_px))
+    taps, out = (taps / taps.sum()).astype(np.float32), np.empty_like(image)
+    down, across = (np.pad(np.arange(side), reach, "symmetric") for side in image.shape)
+
+    def work(first: int, last: int) -> None:
+        _blur(
+            image, taps, down, across, np.empty(across.size + WIDTH, np.float32), first, last, out
+        )
+
+    split_if_large(work, len(image), image.size)
+    return out
+
+
+@inner_loop
+def _blur(
+    image: Float,
+    taps: Float,
+    down: np.ndarray,
+    across: np.ndarray,
+    line: Float,
+    first: int,
+    last: int,
+    out: Float,
+) -> None:
+    columns, reach = image.shape[1], taps.size // 2
+    for y in range(first, last):
+        for x in range(0, columns, WIDTH):
+            total = every(0)
+            for k in range(taps.size):
+                total += taps[k] * read(image, (down[y + k], x), 0)
+            store(line, reach + x, total)
+        for k in range(reach):
+            line[k], end = line[reach + across[k]], reach + columns + k
+            line[end] = line[reach + across[end]]
+        for x in range(0, columns, WIDTH):
+            total = every(0)
+            for k in range(taps.size):
+                total += taps[k] * load(line, x + k)
+            write(out, (y, x), total)
 
 
 def enlarge(blocks: Float, shape: Shape) -> Float:

@@ -5,10 +5,9 @@ import sys
 from functools import cache
 from typing import Any
 
-import numpy as np
-
 from fringeline.common.arrays import Float
 from fringeline.engine.base import PerShape, TensorShape, Unavailable, probe_error
+from fringeline.engine.channels_last import from_channels_last, to_channels_last
 from fringeline.engine.model import Model
 
 
@@ -51,12 +50,14 @@ def _speed_up_shuffles(graph: Any) -> None:
                 user.replace_source_output(image.output(0))
 
 
-def _with_bf16_output(graph: Any) -> Any:
-    """OpenVINO takes as long to lay out many planes of float32 as to run a small network."""
+def _with_channels_last(graph: Any) -> Any:
+    """Make the graph take and give bf16 with the channels last."""
     import openvino
 
     steps = openvino.preprocess.PrePostProcessor(graph)
-    steps.output().tensor().set_element_type(openvino.Type.bf16)
+    for end in (steps.input(), steps.output()):
+        end.model().set_layout(openvino.Layout("NCHW"))
+        end.tensor().set_layout(openvino.Layout("NHWC")).set_element_type(openvino.Type.bf16)
     return steps.build()
 
 
@@ -70,7 +71,7 @@ class CpuEngine:
     device = "OpenVINO"
 
     def __init__(self, model: Model, precision: str | None = None) -> None:
-        self._graph = _core().read_model(model.data)
+        self._graph, self._outputs = _core().read_model(model.data), model.card.outputs
         self._requests, self._threads = PerShape(self._compile), dict[str, int]()
         native = has_bf16()
         self.precision = precision or ("bf16" if native else "fp32")
@@ -85,12 +86,15 @@ class CpuEngine:
         twin._threads = {"INFERENCE_NUM_THREADS": threads} if threads else {}
         return twin
 
+    def _takes_halves(self, shape: TensorShape) -> bool:
+        return self.precision == "bf16" and shape[1] % 2 == self._outputs % 2 == 0
+
     def _compile(self, shape: TensorShape) -> Any:
         graph = self._graph.clone()
         graph.reshape(list(shape))
         _speed_up_shuffles(graph)
-        if self.precision == "bf16" and graph.get_output_shape(0)[1] > 1:
-            graph = _with_bf16_output(graph)
+        if self._takes_halves(shape):
+            graph = _with_channels_last(graph)
         options = {
             "PERFORMANCE_HINT": "LATENCY",
             "INFERENCE_PRECISION_HINT": {"fp32": "f32", "bf16": "bf16"}[self.precision],
@@ -100,10 +104,10 @@ class CpuEngine:
 
     def run(self, batch: Float) -> Float:
         request = self._requests[batch.shape]
-        output: Float = request.infer([batch], share_inputs=True, share_outputs=True)[0]
-        if output.itemsize == 2:  # bf16 is the upper half of a float32
-            return np.left_shift(output.view(np.uint16), 16, dtype=np.uint32).view(np.float32)
-        return output
+        if not self._takes_halves(batch.shape):
+            return request.infer([batch], share_inputs=True, share_outputs=True)[0]
+        to_channels_last(batch[0], request.get_input_tensor().data[0])
+        return from_channels_last(request.infer(share_outputs=True)[0][0])[None]
 
     def close(self) -> None:
         self._requests.shrink()

@@ -62,7 +62,8 @@ def light_of(work: Work) -> Float | None:
     scratch = work.scratch
     if AMPLITUDE not in scratch:
         return None
-    return relative(scratch[AMPLITUDE] * scratch.get("zero_amplitude", np.float32(1)))
+    zero = scratch.get("zero_amplitude")
+    return relative(scratch[AMPLITUDE] if zero is None else scratch[AMPLITUDE] * zero)
 
 
 def measured_noise(work: Work) -> PhaseNoise | None:

@@ -1,9 +1,11 @@
 """Recognise saturation: by a full scale, or by a pile of pixels at the top of the histogram."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from fringeline.common.arrays import LARGEST, Float, Index
-from fringeline.common.compiled import kernel
+from fringeline.common.compiled import inline, inner_loop
 
 _RUNS, _RUN_PX = 509, 32  # the sample, in which 0.1% of the frame is 16 px
 _GOLDEN = 0.6180339887498949  # steps of this share of a row fall in with no fringe period
@@ -80,11 +82,15 @@ def clipping_level(frame: np.ndarray) -> float:
     float
         The value from which pixels belong to the pile, or infinity if there is none.
     """
-    values, starts = _sample(frame)
-    level, step, span = _pile(values.ravel())
+    places = _sampled(frame.shape)
+    with np.errstate(over="ignore"):
+        values = frame.ravel().take(places).astype(np.float32)
+    if frame.dtype.kind == "f":
+        values[~(np.abs(values) < LARGEST)] = np.nan
+    level, step, span = _pile(values, np.zeros(2 * _MOST_BINS + 9, np.int32))
     if level == np.inf:
         return np.inf
-    own, around = _neighbours(frame, values, starts, level)
+    own, around = _neighbours(frame, places[values >= level], level)
     if own.size < _PILE_RATIO * _CHANCE_PX:
         return np.inf
     explained = _NEIGHBOUR_RATIO * max(_scatter(own), step / 3) + _LEAST_SCATTER * span
@@ -97,26 +103,23 @@ def _scatter(values: Float) -> float:
     return float((ordered[third:] - ordered[:-third]).min())
 
 
-@kernel
-def _sample(frame: np.ndarray) -> tuple[Float, np.ndarray]:
-    """Return short runs of pixels from all over the frame, a row each, and each one's (y, x)."""
-    rows, columns = frame.shape
+@lru_cache(8)
+def _sampled(shape: tuple[int, ...]) -> np.ndarray:
+    """Return the flat indices of short runs of pixels from all over a frame."""
+    rows, columns = shape
     run = min(_RUN_PX, columns)
-    runs = min(_RUNS, rows * (columns // run))
-    values, starts = np.empty((runs, run), np.float32), np.empty((runs, 2), np.int64)
-    for k in range(runs):
-        y = k * rows // runs
-        left = (int(y * _GOLDEN % 1 * columns) // run + k) % (columns // run) * run
-        starts[k, 0], starts[k, 1] = y, left
-        for x in range(run):
-            value = np.float32(frame[y, np.uint64(left + x)])
-            values[k, x] = value if abs(value) < LARGEST else np.float32(np.nan)
-    return values, starts
+    k = np.arange(min(_RUNS, rows * (columns // run)))
+    y = k * rows // k.size
+    left = ((y * _GOLDEN % 1 * columns).astype(int) // run + k) % (columns // run) * run
+    return np.add.outer(y * columns + left, np.arange(run)).ravel()
 
 
-@kernel
-def _pile(sample: Float) -> tuple[float, float, float]:
-    """Return where the top pile starts (or infinity), the step between levels, and the range."""
+@inner_loop
+def _pile(sample: Float, above: Index) -> tuple[float, float, float]:
+    """Return where the top pile starts (or infinity), the step between levels, and the range.
+
+    `above` starts as zeros, and counts how many pixels the top n bins hold.
+    """
     low, top, step = np.float32(np.inf), np.float32(-np.inf), np.float32(np.inf)
     for k in range(sample.size):
         value, gap = sample[k], abs(sample[k] - sample[k - 1])
@@ -129,7 +132,7 @@ def _pile(sample: Float) -> tuple[float, float, float]:
     per_bin = step * np.ceil(span / _MOST_BINS / step)
     bins, start = int(span / per_bin) + 2, np.float64(top) + step / 2
 
-    above, at_top = np.zeros(2 * bins + 1, np.int32), 0  # how many pixels the top n bins hold
+    at_top = 0
     for k in range(sample.size):
         if sample[k] <= top:
             above[1 + int((start - sample[k]) / per_bin)] += 1
@@ -154,38 +157,28 @@ def _pile(sample: Float) -> tuple[float, float, float]:
     return np.inf, 0.0, 0.0
 
 
-@kernel
+@inline
 def _has_peak(above: Index, first: int, last: int, width: int, pile: int) -> bool:
     """Return whether the histogram has a peak as sharp as `width` bins, from `first` to `last`."""
     for n in range(first + width, last):
         own = above[n + width] - above[n]
         excess = own - _SHARP_RATIO * (above[n + 2 * width] - above[n - width] - own) / 2
-        if excess > _SHARP_SHARE * pile and excess * excess > _SHARP_SIGMAS**2 * own:
+        if excess > _SHARP_SHARE * pile and excess * excess > _SHARP_SIGMAS * _SHARP_SIGMAS * own:
             return True
     return False
 
 
-@kernel
-def _neighbours(
-    frame: np.ndarray, values: Float, starts: np.ndarray, level: float
-) -> tuple[Float, Float]:
-    """Return the sample's pixels in the pile, and the sum of each one's eight neighbours.
+def _neighbours(frame: np.ndarray, places: np.ndarray, level: float) -> tuple[Float, Float]:
+    """Return the pile's pixels at these places, and the sum of each one's eight neighbours.
 
     The inside of a patch that is all in the pile tells nothing, and is left out.
     """
-    own, around = np.empty(values.size, np.float32), np.empty(values.size, np.float32)
-    size, far = 0, _NEIGHBOUR_PX
-    for k in range(len(starts)):
-        y, left = starts[k]
-        if far <= y < frame.shape[0] - far:
-            for x in range(max(left, far), min(left + values.shape[1], frame.shape[1] - far)):
-                if values[k, x - left] >= level:
-                    total, least = np.float32(0), np.float32(np.inf)
-                    for d in range(1, far + 1):
-                        for at in ((y - d, x), (y + d, x), (y, x - d), (y, x + d)):
-                            total += np.float32(frame[at])
-                            least = min(least, np.float32(frame[at]))
-                    if least < level and abs(total) < LARGEST:
-                        own[size], around[size] = values[k, x - left], total
-                        size += 1
-    return own[:size], around[:size]
+    (rows, columns), far = frame.shape, _NEIGHBOUR_PX
+    y, x = np.divmod(places, columns)
+    places = places[(far <= y) & (y < rows - far) & (far <= x) & (x < columns - far)]
+    steps = np.outer(np.arange(1, far + 1), (-columns, columns, -1, 1)).ravel()
+    with np.errstate(over="ignore", invalid="ignore"):
+        pixels = frame.ravel().take(np.add.outer(np.append(0, steps), places)).astype(np.float32)
+        total = pixels[1:].sum(0)
+    telling = (pixels[1:].min(0) < level) & (np.abs(total) < LARGEST)
+    return pixels[0, telling], total[telling]

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from fringeline.common import lanes
-from fringeline.common.arrays import Complex, Float, kernel_dtype
+from fringeline.common.arrays import Complex, Float
 from fringeline.common.compiled import inline, inner_loop
 from fringeline.common.lane_fft import FftPlan, get, plan_fft, put, transform
 from fringeline.common.lanes import (
@@ -58,7 +58,6 @@ class CpuTransform:
         self, plan: BandPlan, hologram: np.ndarray, level: float, leak: Leak | None
     ) -> Band:
         rows, columns, probe = plan.rows, plan.columns, plan.probe
-        hologram = np.ascontiguousarray(hologram, kernel_dtype(hologram.dtype))
         high, tiles, wide = _blocks(rows.band), -(-columns.used // 32), _blocks(columns.kept)
         strip = lanes.empty(high, max(columns.padded, 2 * WIDTH * tiles), 2, WIDTH)
         turned = lanes.empty(wide, WIDTH * high, 2, WIDTH)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fringeline.common.arrays import Complex, Float, Shape
+from fringeline.common.arrays import Complex, Float, Shape, kernel_dtype
 from fringeline.common.smoothing import enlarge
 from fringeline.preprocess.holography.aperture import Sideband
 from fringeline.preprocess.holography.band_plan import BandPlan, Transform
@@ -97,7 +97,7 @@ class Demodulator:
         Parameters
         ----------
         hologram : array of `frame_shape`
-            A finite, C-ordered camera frame.
+            A finite camera frame.
         transform : Transform, optional
             What does the dense arithmetic. By default the CPU does.
 
@@ -107,6 +107,7 @@ class Demodulator:
             The complex64 field of `shape`, in the hologram's unit, and measures of its band.
         """
         rows, columns = self.plan.rows, self.plan.columns
+        hologram = np.ascontiguousarray(hologram, kernel_dtype(hologram.dtype))
         level = rim_level(hologram)
         leak = self._leak(hologram, level) if self._leak else None
         field, down, across, empty = (transform or self._on_cpu)(self.plan, hologram, level, leak)

@@ -6,7 +6,6 @@ import numpy as np
 from scipy import fft
 
 from fringeline.common.arrays import Complex, Float
-from fringeline.common.compiled import inner_loop
 from fringeline.preprocess.holography.aperture import Sideband
 from fringeline.preprocess.holography.grid import Axis
 
@@ -43,7 +42,16 @@ class Ends:
 
     def turn_back(self, field: Complex) -> None:
         """Take that turn out along a field's first axis, as far as its two ends are alike."""
-        _turn_back(field, self._even, self._crossing)
+        if (depth := self._even.shape[1]) < 2:
+            return
+        # The outermost pixels hold the most of each other, so the next ones are compared.
+        ends = field[[1, -2]] * self._even[:, 1:2].conj().astype(complex)
+        (start, product), (_, end) = np.einsum("ax,bx", ends.conj(), ends).tolist()
+        other = product / (max(start.real, end.real) + 1e-30)
+        gain = self._even + np.array([[other - 1], [other.conjugate() - 1]]) * self._crossing
+        first, last = (gain.conj() / np.abs(gain)).astype(np.complex64)[..., None]
+        field[:depth] *= first
+        field[-depth:] *= last[::-1]
 
 
 def rim_level(hologram: np.ndarray) -> float:
@@ -85,26 +93,3 @@ class EdgeLeak:
         spectra = fft.fft(profiles, self._along.padded)[:, self._along.bins]
         spectra = np.ascontiguousarray(spectra, np.complex64)
         return (spectra, self._ramps) if self._across else (self._ramps, spectra)
-
-
-@inner_loop
-def _turn_back(field: Complex, even: Complex, crossing: Complex) -> None:
-    rows, columns = field.shape
-    if even.shape[1] < 2:
-        return
-    inward = 1  # the outermost pixels hold the most of each other
-    product, start, end = 0j, 1e-30, 1e-30
-    for x in range(columns):
-        a, b = (
-            field[inward, x] * np.conj(even[0, inward]),
-            field[rows - 1 - inward, x] * np.conj(even[1, inward]),
-        )
-        product += b * np.conj(a)
-        start, end = start + abs(a) ** 2, end + abs(b) ** 2
-    for side in range(2):
-        other = (np.conj(product) if side else product) / max(start, end)
-        for depth in range(even.shape[1]):
-            gain = even[side, depth] + (other - 1) * crossing[side, depth]
-            turn, y = np.complex64(np.conj(gain) / abs(gain)), rows - 1 - depth if side else depth
-            for x in range(columns):
-                field[y, x] *= turn

@@ -1,14 +1,17 @@
 """Brightness and saturation of a camera frame."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+from fringeline.common.arrays import Float, kernel_dtype
 from fringeline.common.compiled import inner_loop
-from fringeline.common.parallel import split
+from fringeline.common.lanes import WIDTH, evens, every, odds, read, store, total, weave_low
+from fringeline.common.parallel import split_if_large
 from fringeline.preprocess.clipping import saturated_share
 
-_BLOCK = 512  # rows that are worth a thread; even, so that every block starts on the same sites
+_BLOCK = 64  # rows that are summed together, whichever thread has them
 
 
 @dataclass(frozen=True)
@@ -69,44 +72,37 @@ def measure_sites(frame: np.ndarray) -> Sites:
         In counts and counts squared. A site's figures are not finite if one of its pixels is not.
     """
     rows, columns = frame.shape
-    sums, peaks = np.zeros((-(-rows // _BLOCK), 2, 4)), []
-
-    def add_up(first: int, last: int) -> None:
-        for top in range(first, last, _BLOCK):
-            _add_sites(frame[top : top + _BLOCK], sums[top // _BLOCK])
-        peaks.append(frame[first:last].max())
-
-    split(add_up, rows, _BLOCK)
+    frame = np.ascontiguousarray(frame, kernel_dtype(frame.dtype))
+    sums, peaks = np.zeros((-(-rows // _BLOCK), 2, 4)), np.empty((rows, WIDTH), np.float32)
+    split_if_large(partial(_add_sites, frame, sums, peaks), len(sums), frame.size // 8)
     counts = tuple((rows + 1 - y) // 2 * ((columns + 1 - x) // 2) for y in (0, 1) for x in (0, 1))
     with np.errstate(invalid="ignore"):
         means, squares = sums.sum(0) / np.maximum(counts, 1)
         variances = np.maximum(squares - means * means, 0)
-    return Sites(counts, tuple(means.tolist()), tuple(variances.tolist()), float(np.max(peaks)))
+    return Sites(counts, tuple(means.tolist()), tuple(variances.tolist()), float(peaks.max()))
 
 
 @inner_loop
-def _add_sites(frame: np.ndarray, sums: np.ndarray) -> None:
-    """Add each site's values to sums[0] and their squares to sums[1]."""
-    columns = frame.shape[1]
-    pairs = columns // 2
-    for y in range(frame.shape[0]):
-        row, site = frame[y], 2 * (y % 2)
+def _add_sites(frame: np.ndarray, sums: np.ndarray, peaks: Float, first: int, last: int) -> None:
+    """Add each site's values to sums[block, 0] and their squares to sums[block, 1]."""
+    rows, columns = frame.shape
+    for y in range(_BLOCK * first, min(_BLOCK * last, rows)):
         # Single precision is enough for one row, once its offsets are out.
-        first, second = np.float32(row[0]), np.float32(row[min(1, columns - 1)])
-        even = even_squares = odd = odd_squares = np.float32(0)
-        for x in range(pairs):
-            a, b = np.float32(row[2 * x]) - first, np.float32(row[2 * x + 1]) - second
-            even += a
-            even_squares += a * a
-            odd += b
-            odd_squares += b * b
-        if columns % 2:
-            a = np.float32(row[columns - 1]) - first
-            even += a
-            even_squares += a * a
-        offset, count = np.float64(first), columns - pairs
-        sums[0, site] += even + offset * count
-        sums[1, site] += even_squares + offset * (2.0 * even + offset * count)
-        offset = np.float64(second)
-        sums[0, site + 1] += odd + offset * pairs
-        sums[1, site + 1] += odd_squares + offset * (2.0 * odd + offset * pairs)
+        even, odd = np.float32(frame[y, 0]), np.float32(frame[y, min(1, columns - 1)])
+        offsets = weave_low(every(even), every(odd))
+        peak, plain, squares = offsets, every(0), every(0)
+        for x in range(0, columns, WIDTH):
+            values = read(frame, (y, x), offsets)
+            peak, values = max(peak, values), values - offsets
+            plain, squares = plain + values, squares + values * values
+        store(peaks, (y, 0), peak)
+        for k in range(2):
+            offset, count, nothing = (
+                np.float64(odd if k else even),
+                (columns + 1 - k) // 2,
+                every(0),
+            )
+            own = total(odds(plain, nothing) if k else evens(plain, nothing))
+            power = total(odds(squares, nothing) if k else evens(squares, nothing))
+            sums[y // _BLOCK, 0, 2 * (y % 2) + k] += own + offset * count
+            sums[y // _BLOCK, 1, 2 * (y % 2) + k] += power + offset * (2.0 * own + offset * count)

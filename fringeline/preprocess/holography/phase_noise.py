@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fringeline.common.arrays import Float
+from fringeline.common.compiled import inner_loop
+from fringeline.common.lanes import WIDTH, every, read, write
 from fringeline.common.smoothing import known_mean, local_mean
 from fringeline.preprocess.holography.cells import CELL
 
@@ -92,13 +94,21 @@ def relative(amplitude: Float) -> Float:
     """Return an amplitude over its mean."""
     sample = amplitude[:: max(len(amplitude) // 32, 1)]
     lit = sample[(sample > 0) & (sample < np.inf)]
-    return amplitude / _F(lit.mean(dtype=float) if lit.size else 1)
+    return amplitude * _F(1 / lit.mean(dtype=float) if lit.size else 1)
 
 
 def camera_variance(amplitude: Float, noise: float | Float) -> Float:
     """Return the variance that a field's noise, of this RMS, gives its phase in radians squared."""
-    with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
-        return bounded(np.square(noise * _F(0.5**0.5) / amplitude, dtype=np.float32))
+    variance = np.empty(amplitude.shape, _F)
+    _of_camera(np.asarray(amplitude, _F).ravel(), np.asarray(noise, _F).ravel(), variance.ravel())
+    return variance
+
+
+@inner_loop
+def _of_camera(amplitude: Float, noise: Float, variance: Float) -> None:
+    for at in range(0, amplitude.size, WIDTH):
+        ratio = (read(noise, at, 0) if noise.size > 1 else every(noise[0])) / read(amplitude, at, 1)
+        write(variance, at, max(min(RANDOM, 0.5 * ratio * ratio), LEAST))
 
 
 def speckle_variance(amplitude: Float, other: Float, grain: float) -> Float:

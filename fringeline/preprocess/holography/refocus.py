@@ -10,6 +10,7 @@ from scipy import fft, ndimage
 from fringeline.common.angles import phasor, polar
 from fringeline.common.arrays import Complex, Float, Shape
 from fringeline.common.compiled import inner_loop
+from fringeline.common.parallel import share
 from fringeline.preprocess.holography.flatten import background, fit_background
 
 _STEEPEST_SINE = 0.95  # the largest aperture of a lens in air; grazing waves travel without end
@@ -66,10 +67,10 @@ def refocus(
     plan = _plan(shape, distance_um, wavelength_um, pitch_um)
     size = plan.transfer.shape[0], plan.transfer.shape[1]
     top, left = _corner(shape, size)
-    spectrum = fft.fft2(continued(field, size, plan.rim), overwrite_x=True)
+    spectrum = fft.fft2(continued(field, size, plan.rim), overwrite_x=True, workers=share())
     spectrum *= plan.transfer
-    columns = fft.ifft(spectrum, overwrite_x=True)[:, left : left + shape[1]]
-    return np.array(fft.ifft(columns, axis=0)[top : top + shape[0]])
+    columns = fft.ifft(spectrum, overwrite_x=True, workers=share())[:, left : left + shape[1]]
+    return np.array(fft.ifft(columns, axis=0, workers=share())[top : top + shape[0]])
 
 
 def _corner(shape: Shape, size: Shape) -> Shape:
@@ -157,11 +158,11 @@ def _extend(lines: Complex, gain: Float, length: int, rim: int, ends: int) -> No
         sums[:, :ends], sums[:, -ends:] = sums[:, ends, None], sums[:, -ends - 1, None]
     re, im, power = ndimage.uniform_filter1d(sums, _ALONG_PX, mode="nearest")
     # The smooth part's share of the power is near 1 in a clear beam and near 0 in speckle.
-    share = np.clip((re * re + im * im) / np.maximum(power, np.finfo(np.float32).tiny), 0, 1)
-    smooth = np.asarray(share * (re + 1j * im), np.complex64)
+    clear = np.clip((re * re + im * im) / np.maximum(power, np.finfo(np.float32).tiny), 0, 1)
+    smooth = np.asarray(clear * (re + 1j * im), np.complex64)
     fading = np.exp(-np.arange(1, len(lines) - good + 1, dtype=np.float32) / _DETAIL_PX)
     guess = smooth + fading[:rim, None] * (lines[good - 1] - smooth)
-    lines[good:length] += share * (guess - lines[good:length])
+    lines[good:length] += clear * (guess - lines[good:length])
     _fill(lines[length:], smooth, lines[length - 1] - smooth, fading, gain[length:])
 
 

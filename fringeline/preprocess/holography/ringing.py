@@ -6,8 +6,9 @@ and with how it differs from the opposite edge, which is its neighbour to the tr
 
 import numpy as np
 
+from fringeline.common.angles import cos_sin
 from fringeline.common.arrays import Float
-from fringeline.common.compiled import kernel
+from fringeline.common.compiled import inline, inner_loop
 from fringeline.preprocess.holography.phase_noise import RANDOM
 
 # Fitted to simulated set-ups. Lengths are in resolution cells.
@@ -19,7 +20,7 @@ _F = np.float32
 
 
 def add_ringing(uncertainty: Float, phase: Float, light: Float, resolution: float) -> None:
-    """Raise `uncertainty` in place, in a margin round the frame.
+    """Raise `uncertainty`, which is C-ordered, in place in a margin round the frame.
 
     Parameters
     ----------
@@ -28,43 +29,57 @@ def add_ringing(uncertainty: Float, phase: Float, light: Float, resolution: floa
     resolution : float
         The size of the finest detail that the aperture passes, in px.
     """
-    _add(uncertainty, phase, light, max(resolution, 1.0))
-
-
-@kernel
-def _add(uncertainty: Float, phase: Float, light: Float, resolution: float) -> None:
-    _from_top(uncertainty[:, ::-1], phase[:, ::-1], light[:, ::-1], resolution)
-    _from_top(uncertainty[::-1], phase[::-1], light[::-1], resolution)
-    _from_top(uncertainty[::-1].T, phase[::-1].T, light[::-1].T, resolution)
-    _from_top(uncertainty[:, ::-1].T, phase[:, ::-1].T, light[:, ::-1].T, resolution)
-
-
-@kernel
-def _apart(a: _F, one: _F, b: _F, other: _F) -> float:
-    """Return the squared distance between two phasors, or 0 if one is missing."""
-    square = (a - b) ** 2 + 4 * a * b * np.sin((one - other) / 2) ** 2
-    return 0.0 if np.isnan(square) else square
-
-
-@kernel
-def _from_top(uncertainty: Float, phase: Float, light: Float, resolution: float) -> None:
-    (rows, columns), step = phase.shape, round(resolution)
-    if min(rows, columns) <= 2 * step:
+    rows, columns = uncertainty.shape
+    if min(rows, columns) <= 2 * round(resolution := max(resolution, 1.0)):
         return
-    running = np.zeros(columns + 1)
-    for x in range(columns):
-        a, own, beside = light[step, x], phase[step, x], x + step if x < step else x - step
-        slope = _apart(a, own, light[2 * step, x], phase[2 * step, x])
-        slope += _apart(a, own, light[step, beside], phase[step, beside]) / 2
-        opposite = _apart(a, own, light[rows - 1 - step, x], phase[rows - 1 - step, x])
-        running[x + 1] = running[x] + slope * (resolution / step) ** 2 + _OPPOSITE**2 * opposite
-    source = np.empty(columns, np.float32)
-    for x in range(columns):
-        first, last = max(x - _ALONG, 0), min(x + _ALONG + 1, columns)
-        source[x] = max(running[last] - running[first], 0) / (last - first)
-    for y in range(min(rows, int(1.5 * _FADES * resolution))):
-        depth = y / resolution
-        share = _F((_AT_THE_EDGE / (1 + depth) * np.exp(-((depth / _FADES) ** 2))) ** 2)
-        for x in range(columns):
-            variance = uncertainty[y, x] ** 2 + share * source[x] / (light[y, x] ** 2 + _F(1e-12))
-            uncertainty[y, x] = np.sqrt(RANDOM if variance > RANDOM else variance)
+    images = uncertainty.ravel(), np.asarray(phase, _F).ravel(), np.asarray(light, _F).ravel()
+    depths = np.arange(int(1.5 * _FADES * resolution)) / resolution
+    shares = np.square(_AT_THE_EDGE / (1 + depths) * np.exp(-np.square(depths / _FADES)), dtype=_F)
+    spare = np.empty(max(rows, columns) + 1)
+    # Each edge's first pixel, the steps inwards and along it, and the frame's size in those.
+    for first, inward, along, depth, length in (
+        (columns - 1, columns, -1, rows, columns),
+        ((rows - 1) * columns, -columns, 1, rows, columns),
+        ((rows - 1) * columns, 1, -columns, columns, rows),
+        (columns - 1, -1, columns, columns, rows),
+    ):
+        _from_edge(*images, first, inward, along, depth, length, resolution, shares, spare)
+
+
+@inline
+def _apart(phase: Float, light: Float, one: int, other: int) -> float:
+    """Return the squared distance between two pixels' phasors, or 0 if one is missing."""
+    a, b, sine = light[one], light[other], cos_sin((phase[one] - phase[other]) * _F(0.5))[1]
+    square = (a - b) * (a - b) + 4 * a * b * sine * sine
+    return square if square == square else 0.0
+
+
+@inner_loop
+def _from_edge(
+    uncertainty: Float,
+    phase: Float,
+    light: Float,
+    first: int,
+    inward: int,
+    along: int,
+    depth: int,
+    length: int,
+    resolution: float,
+    shares: Float,
+    running: np.ndarray,
+) -> None:
+    step, running[0] = round(resolution), 0
+    for x in range(length):
+        own = first + x * along + step * inward
+        slope = _apart(phase, light, own, own + step * inward)
+        slope += _apart(phase, light, own, own + (step if x < step else -step) * along) / 2
+        opposite = _apart(phase, light, own, own + (depth - 1 - 2 * step) * inward)
+        slope *= resolution * resolution / (step * step)
+        running[x + 1] = running[x] + slope + _OPPOSITE * _OPPOSITE * opposite
+    for x in range(length):
+        low, high = max(x - _ALONG, 0), min(x + _ALONG + 1, length)
+        source = _F(max(running[high] - running[low], 0.0) / (high - low))
+        for y in range(min(depth, shares.size)):
+            at = np.uint64(first + x * along + y * inward)
+            ringing = shares[y] * source / (light[at] * light[at] + _F(1e-12))
+            uncertainty[at] = np.sqrt(min(uncertainty[at] * uncertainty[at] + ringing, RANDOM))

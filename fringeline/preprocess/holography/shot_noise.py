@@ -8,6 +8,7 @@ from scipy import fft
 
 from fringeline.common.arrays import Float
 from fringeline.common.compiled import inner_loop
+from fringeline.common.lanes import WIDTH, every, read, total
 from fringeline.preprocess.holography.aperture import Sideband
 from fringeline.preprocess.holography.noise import as_probed, clearance
 
@@ -67,10 +68,7 @@ def _average_blocks(hologram: np.ndarray, out: Float) -> None:
         for k in range(_ROWS):
             row = hologram[int((i + (k + k * k * 0.618 % 1) / _ROWS) * rows / _BLOCKS)]
             for j in range(_BLOCKS):
-                part, total = (
-                    row[j * columns // _BLOCKS : (j + 1) * columns // _BLOCKS],
-                    np.float32(0),
-                )
-                for x in range(part.size):
-                    total += np.float32(part[x])
-                out[i, j] += total / (part.size * _ROWS)
+                part, sums = row[j * columns // _BLOCKS : (j + 1) * columns // _BLOCKS], every(0)
+                for x in range(0, part.size, WIDTH):
+                    sums += read(part, x, 0)
+                out[i, j] += total(sums) / (part.size * _ROWS)

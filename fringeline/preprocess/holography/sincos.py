@@ -1,10 +1,10 @@
 """The classical phase denoiser."""
 
 import numpy as np
-from scipy import ndimage
 
 from fringeline.common.angles import phasor, polar
 from fringeline.common.arrays import Float
+from fringeline.common.smoothing import blurred
 
 
 def sincos_filter(wrapped: Float, sigma_px: float) -> Float:
@@ -22,7 +22,9 @@ def sincos_filter(wrapped: Float, sigma_px: float) -> Float:
     (rows, columns) float32 array
         The smoothed phase in [-pi, pi]. NaN pixels stay NaN.
     """
-    smoothed = polar(ndimage.gaussian_filter(phasor(wrapped), sigma_px))[1]
+    field = phasor(wrapped)
+    field.real, field.imag = blurred(field.real, sigma_px), blurred(field.imag, sigma_px)
+    smoothed = polar(field)[1]
     smoothed[np.isnan(wrapped)] = np.nan
     return smoothed
 

@@ -79,7 +79,7 @@ def test_a_diffuse_object_is_centred_and_its_whole_band_kept(rng):
 def test_awkward_sizes_are_transformed_at_fast_ones(shape):
     frame = hologram(np.zeros(shape, np.float32))
     demodulator = Demodulator(shape, measure_sideband(frame))
-    band = demodulator._aperture.shape
+    band = demodulator.plan.aperture.shape
     for length, pitch, kept, side in zip(
         band, demodulator.pitch, demodulator.shape, shape, strict=True
     ):
