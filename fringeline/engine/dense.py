@@ -107,9 +107,9 @@ class DenseEngine:
         grid, probes = (rounded(rows.band), rounded(columns.band)), rounded(len(probed))
         graph = transforms.demodulation_graph, hologram.shape, kind, grid, probes
         down, across = leak or 2 * (np.zeros((), np.complex64),)
-        inputs = {"frame": frame, "level": level}
         leaks = transforms.parts(leak_down=down.T, leak_across=across)
-        with self.programs.running(graph, inputs | leaks, (self._demodulation, plan)) as outputs:
+        inputs: Arrays = {"frame": frame, "level": level, **leaks}
+        with self.programs.running(graph, inputs, (self._demodulation, plan)) as outputs:
             return Band(
                 outputs["field"].view(np.complex64)[: rows.kept, : columns.kept].copy(),
                 outputs["by_row"][: rows.band].copy(),

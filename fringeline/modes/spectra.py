@@ -118,16 +118,16 @@ class Reconstruct(OrderedStage[Dispersion]):
     def anticipate(self, work: Work, state: Dispersion) -> tuple[int, Scan]:
         """Return the sign that is in use, and what `Reconstructor` gives with that sign."""
         check_fits(work.frame, self._background, 1)  # any number of A-scans may be averaged
-        check_spectra(spectra := real(counts := self._counts(work)))
+        counts = self._counts(work)
+        check_spectra(spectra := counts if counts.dtype.kind in "ui" else real(counts))
         sign, stripes = self._sign(state), self.settings.stripes == "auto"
-        reconstruct = self._reconstructor(spectra.shape[1])
-        asked = sign, stripes, work.sets.size > 1
+        reconstructor = self._reconstructor(spectra.shape[1])
+        reconstruct = partial(reconstructor, spectra, sign, stripes, work.sets.size > 1)
         with np.errstate(all="ignore"):
             if self.gpu:
                 with suppress(NotOnDevice):
-                    dense = partial(self.gpu.reconstruct, reconstruct)
-                    return sign, reconstruct(counts, *asked, dense)
-            return sign, reconstruct(spectra, *asked)
+                    return sign, reconstruct(partial(self.gpu.reconstruct, reconstructor))
+            return sign, reconstruct()
 
     def _counts(self, work: Work) -> np.ndarray:
         return shifted(work.frame, self.settings.bit_shift)

@@ -127,10 +127,10 @@ class Value:
     def __abs__(self) -> "Value":
         return self.each("Abs")
 
-    def __lt__(self, other: Operand) -> "Value":
+    def __lt__(self, other: float) -> "Value":
         return self.each("Less", other, dtype=bool)
 
-    def __gt__(self, other: Operand) -> "Value":
+    def __gt__(self, other: float) -> "Value":
         return self.each("Greater", other, dtype=bool)
 
     def __matmul__(self, other: "Value") -> "Value":

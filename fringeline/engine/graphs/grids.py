@@ -39,7 +39,8 @@ class Extent:
         assert self._size is not None
         if (key := (*image.shape[2:], image.dtype)) not in self._masks:
             down, across = (
-                (self._size[axis : axis + 1] > np.arange(n) * (self._grid[axis] / n))
+                self._size[axis : axis + 1]
+                .each("Greater", np.arange(n) * (self._grid[axis] / n), dtype=bool)
                 .cast(image.dtype)
                 .reshape(1, 1, *((1, n) if axis else (n, 1)))
                 for axis, n in enumerate(image.shape[2:])

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fringeline.common.angles import PI, TURN
 from fringeline.common.arrays import LARGEST, Float, Shape
 from fringeline.engine.graphs.builder import Graph, Value, concat, where
 from fringeline.engine.graphs.grids import Extent
@@ -23,6 +22,7 @@ from fringeline.preprocess.holography.filter_bank import (
 )
 from fringeline.preprocess.holography.phase_noise import PhaseNoise
 
+_TURN = 2 * np.pi
 _FAINT = 1e-12  # a power under which a phasor has no angle
 
 
@@ -70,7 +70,7 @@ def denoising_graph(model: Model, precision: str, grid: Shape) -> Graph:
     outputs = run_network(model, precision, bank.inputs, extent)
     correction, left = _apply(outputs, bank.filters, variance, bank.harmonic, extent)
     total = phase.wrapped + correction
-    wrapped = total - (total * (1 / TURN) + 0.5).each("Floor") * float(TURN)
+    wrapped = total - (total * (1 / _TURN) + 0.5).each("Floor") * _TURN
     return graph.give(phase=wrapped, left=left, check=abs(outputs).sum(0, 1, 2, 3))
 
 
@@ -120,7 +120,7 @@ def _bands(phase: Phase, extent: Extent) -> Value:
 def _angle(y: Value, x: Value) -> Value:
     """ONNX has no four-quadrant arctangent."""
     near = (y / (abs(x) + 1e-30)).each("Atan")
-    return where(x < 0, where(y < 0, -float(PI), float(PI)) - near, near)
+    return where(x < 0, where(y < 0, -np.pi, np.pi) - near, near)
 
 
 def _smoothed(
@@ -144,8 +144,8 @@ def _lines(rest: Value) -> Value:
     margin, count = int(_TAPS.max()), 2 * _TAPS.shape[2] + 1
     kernels = np.zeros((LINES, 1, 2 * margin + 1, 2 * margin + 1))
     kernels[..., margin, margin] = 1
-    for down, across in (margin + _TAPS, margin - _TAPS):
-        np.add.at(kernels, (np.arange(LINES)[:, None], 0, down, across), 1)
+    for down, across in margin + np.concatenate([_TAPS, -_TAPS], 2).transpose(2, 0, 1):
+        kernels[np.arange(LINES), 0, down, across] += 1
     return rest.convolved(kernels / count)
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fringeline.common.arrays import Complex, Index, Shape
+from fringeline.common.arrays import Complex, Shape
 from fringeline.engine.base import TensorShape
 from fringeline.engine.graphs.builder import Graph, Value, concat, where
 from fringeline.preprocess.holography.band_plan import BandPlan
@@ -109,7 +109,7 @@ def demodulation_graph(frame: Shape, kind: str, grid: Shape, probes: int) -> Gra
     )
 
 
-def probed_columns(plan: BandPlan) -> tuple[Index, Index]:
+def probed_columns(plan: BandPlan) -> tuple[np.ndarray, np.ndarray]:
     """Return the columns' bins that the probe reads in any row, and each sample's among them."""
     columns, places = np.unique(plan.probe.bins, return_inverse=True)
     return columns, places.reshape(plan.probe.bins.shape)
