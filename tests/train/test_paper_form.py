@@ -8,6 +8,7 @@ from fringeline import FringelineError, Pipeline
 from fringeline.common.angles import wrap
 from fringeline.engine import trt_build
 from fringeline.engine.families import WpdNet
+from fringeline.engine.graphs.networks import network_graph
 from fringeline.engine.model import load_model
 from fringeline.engine.pytorch import ModuleRunner
 from fringeline.networks.wpdnet_paper import PRESETS, PaperWPDNet
@@ -120,4 +121,5 @@ def test_training_goes_on_from_a_file_of_the_same_form_only(trained):
 def test_the_real_builder_takes_it(trained):
     real, model = pytest.importorskip("tensorrt_rtx"), load_model(trained[1])
     assert (model.card.format, model.card.channels) == (2, 1)
-    assert trt_build.build_plan(real, model, (1, 1, 37, 51), "fp16")
+    graph = network_graph(model, "fp16", (1, 1, 37, 51))
+    assert trt_build.build_plan(real, graph.name, graph.to_onnx().SerializeToString())
