@@ -22,7 +22,7 @@ OUT.mkdir(exist_ok=True)
 def bench(mode, *options):
     path = OUT / f"{mode}-{time.time_ns()}.json"
     subprocess.run(
-        [*COMMAND, "bench", mode, "--frames", FRAMES, "--report", path, *options],
+        [*COMMAND, "bench", mode, "--frames", FRAMES, "--quick", "--report", path, *options],
         capture_output=True,
     )
     return json.loads(path.read_text())

@@ -10,6 +10,7 @@ import sys
 import time
 import tomllib
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from statistics import median
 
@@ -74,7 +75,8 @@ def live() -> dict:
     """The median from send to result, at a rate that leaves no queue."""
     fps = min(40, 500 / library()["ms"])
     count, report = round(max(3 * fps, 8)), folder / "report.json"
-    run("bench", mode, "--source", source, "--frames", count, "--fps", fps, "--report", report)
+    options = "--source", source, "--frames", count, "--fps", fps, "--report", report
+    run("bench", mode, *options, *["--quick"] * bool(find_spec("fringeline.run.bench.limits")))
     latency = json.loads(report.read_text())["latency_ms"]
     return {"ms": latency["p50"], "unit_ms": median(ms(unit) for _ in range(15))}
 

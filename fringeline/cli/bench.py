@@ -1,6 +1,7 @@
 """Measure latency."""
 
-from collections.abc import Iterator
+import logging
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
@@ -19,6 +20,7 @@ from fringeline.common.hardware import describe_cpu
 from fringeline.pipeline.mode import mode_named, simulated_frames
 from fringeline.pipeline.settings import Settings
 
+log = logging.getLogger(__name__)
 _Above0 = Annotated[float, Parameter(validator=validators.Number(gt=0))]
 
 
@@ -31,6 +33,7 @@ def bench(
     budget_ms: _Above0 = 21,
     source: Path | None = None,
     size: tuple[int, int] | None = None,
+    quick: bool = False,
     viewer: bool = False,
     record: bool = False,
     report: Path | None = None,
@@ -56,6 +59,8 @@ def bench(
         Your own frames: a file, folder or recording. By default they are simulated.
     size
         Rows and columns of the simulated frames.
+    quick
+        Leave out the search for the highest rate and the largest frame that hold the budget.
     viewer
         Run the viewer alongside.
     record
@@ -64,6 +69,7 @@ def bench(
         Write the figures to this JSON file, and a plot beside it as .png.
     """
     from fringeline.run.bench import summary
+    from fringeline.run.bench.limits import Search
     from fringeline.run.bench.session import open_session
     from fringeline.viewer.launch import has_display
 
@@ -92,6 +98,16 @@ def bench(
         highest = summary.sustained_fps(
             session.burst(max(round(1.5 * offered), 8), offered), offered
         )
+        memory_mb, found = round(session.peak_bytes / 1e6), {}
+        if not quick:
+            log.info("Searching for the highest rate and the largest frame; --quick skips this.")
+            search = Search(session, figures, (len(images[0]), images[0].shape[-1]), fps, budget_ms)
+            found["highest_rate"] = search.highest_rate(highest)
+            found["largest_frame"] = (
+                {"not_searched": "--source has one size."}
+                if source
+                else search.largest_frame(mode_named(mode), in_set)
+            )
     dropped = frames - figures["processed"] - rejected
     figures = {
         "format": 1,
@@ -107,7 +123,8 @@ def bench(
         "budget_ms": budget_ms,
         "sustained_fps": round(highest, 1),
         "cold_start_s": round(start_s, 2),
-        "memory_mb": round(session.peak_bytes / 1e6),
+        **found,
+        "memory_mb": memory_mb,
         "hardware": describe_cpu(),
     }
     title = _print(figures)
@@ -186,4 +203,24 @@ def _print(figures: dict[str, Any]) -> str:
         " frames/s\nFirst result {cold_start_s} s after launch; {memory_mb} MB"
     )
     print(ending.format(**figures))
+    if "highest_rate" in figures:
+        print(f"\nWithin {figures['budget_ms']:g} ms:")
+        print(
+            "Highest rate at this size:",
+            _limit(figures["highest_rate"], "fps", "{:g} frames/s".format),
+        )
+        print(
+            "Largest frame at this rate:",
+            _limit(figures["largest_frame"], "shape", "{0[0]}x{0[1]}".format),
+        )
     return title
+
+
+def _limit(found: dict[str, Any], name: str, shown: Callable[[Any], str]) -> str:
+    if "not_searched" in found:
+        return f"not searched for. {found['not_searched']}"
+    held = f"{shown(found[name])}, with p99 at {found['p99_ms']} ms" if found[name] else "none"
+    missed = (
+        f"{shown(found['missed_at'])} missed" if found["missed_at"] else "none higher was tried"
+    )
+    return f"{held}; {missed}. The stage {found['limited_by']} takes the longest."

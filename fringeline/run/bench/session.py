@@ -83,6 +83,12 @@ class Session:
                     raise FringelineError(said)
         return time.monotonic() - launched
 
+    def switch(self, frames: Sequence[np.ndarray]) -> None:
+        """Go on with other frames, once the pipeline has got ready for them."""
+        self._frames = frames
+        self.start(time.monotonic())
+        self.burst(3, 10)
+
     def burst(self, count: int, fps: float) -> list[Outcome]:
         """Send `count` frames or sets at `fps`, and return their results, waiting up to 60 s.
 
