@@ -20,13 +20,12 @@ from fringeline.pipeline.job import Job, Remote
 from fringeline.pipeline.mode import mode_named
 from fringeline.pipeline.plan import Plan
 from fringeline.pipeline.settings import Settings
-from fringeline.pipeline.stage import Change, OrderedStage
+from fringeline.pipeline.stage import WARM_UP_SHAPE, Change, OrderedStage
+from fringeline.pipeline.precompile import help_if_cold
 from fringeline.pipeline.state_file import dump_state, load_state, same_states
 from fringeline.pipeline.streams import Stream, Streams
 from fringeline.pipeline.user_stages import UserStage, UserStages
 from fringeline.store.recording.format import Snapshot
-
-_SMALL = 64, 96  # results of this shape load the same code as any, and take no time
 
 
 class Pipeline:
@@ -70,6 +69,7 @@ class Pipeline:
             raise FringelineError("stages is a list of functions, each of which takes a result.")
         self.mode, self._own = mode, UserStages(stages)
         self.plan = self._checked(Plan.first(mode_named(mode), reading, settings))
+        help_if_cold(self.plan)
         self._streams, self._executors, self._feeders = Streams(), list[Executor](), list[Feeder]()
         # Freeing one large block makes glibc keep such blocks; frames then cost no page faults.
         np.empty(30 << 20, np.uint8)
@@ -213,7 +213,7 @@ class Pipeline:
         plan = self._checked(old.changed(changes))
         with sharing(plan.threads):
             for stage in set(plan.stages) - set(old.stages):
-                stage.warm_up(shape or _SMALL)
+                stage.warm_up(shape or WARM_UP_SHAPE)
         return plan
 
     def adopt(self, plan: Plan) -> None:
@@ -330,7 +330,7 @@ class Pipeline:
             job.outcome()
         with sharing(self.plan.threads):
             for stage in self.plan.stages:
-                stage.warm_up(_SMALL)
+                stage.warm_up(WARM_UP_SHAPE)
 
     def close(self) -> None:
         """Free the engine."""

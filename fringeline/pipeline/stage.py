@@ -17,6 +17,8 @@ from fringeline.common.messages import Result, Sets
 from fringeline.engine.network import Network
 from fringeline.pipeline.settings import NetworkSettings, Settings
 
+WARM_UP_SHAPE = 64, 96  # results of this shape load the same code as any, and take no time
+
 
 @dataclass
 class Work:
