@@ -1,6 +1,7 @@
 """How far each pixel of an unwrapped phase can be trusted."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -10,7 +11,8 @@ from fringeline.common.compiled import inner_loop, kernel
 from fringeline.common.smoothing import known_mean, local_mean
 from fringeline.unwrap.band_edge import doubt_band_edge
 from fringeline.unwrap.light import Light
-from fringeline.unwrap.parts import CLEAR, PLAIN, RIM, doubt_cut_off_parts
+from fringeline.unwrap.parts import CLEAR, RIM, Ground, doubt_cut_off_parts, mark_ground
+from fringeline.unwrap.strips import in_strips, with_margin
 
 _MOST_REMOVED = 1.5  # rad^2 of noise at half confidence; a phase of noise alone has 3.3
 _GRAIN = 2.5  # resolution cells, beyond which two pixels of speckle have their own noise
@@ -26,6 +28,8 @@ _WEAK_JOIN = 0.67  # most rims that lose a turn are weaker, and few that keep it
 _CLEAR_JOIN = 0.85  # no rim that loses a turn is this strong
 _BROKEN_JOIN = 0.45  # the pixels beside it are wrong themselves
 _NOISE_SPAN = 1.5  # times its RMS: how far noise alone lowers an amplitude
+_WINDOW = 1, 2  # the spacings of the mean over which doubt spreads: 7 x 7 px
+_COHERENT = 1, 2, 4  # the same for the steps in speckle: 15 x 15 px
 _F = np.float32
 
 
@@ -63,58 +67,85 @@ def confidence_map(
     """
     speckle = evidence is not None and evidence.joins is None
     steep = _STEEP if evidence is None or speckle else 0  # in a beam, the joins judge steep steps
-    out = _agreement(wrapped, unwrapped, np.inf if speckle else _MOST_REMOVED, steep)
-    _weigh(out.ravel(), np.square(np.fmin(uncertainty, PI)).ravel(), _F(_MOST_UNSURE**2))
-    if evidence is None:
-        doubt_cut_off_parts(out, unwrapped)
-    elif evidence.joins is None:
-        _in_speckle(out, wrapped, unwrapped, evidence)
-    else:
-        _in_a_beam(out, unwrapped, evidence, evidence.joins)
+    per_removed = 0 if speckle else 0.5 / _MOST_REMOVED
+    out, ground = np.empty(unwrapped.shape, _F), np.zeros(unwrapped.shape, np.uint8)
+    far_peaks = evidence.light.far_peaks() if evidence and speckle else None
+
+    def judge(top: int, bottom: int) -> None:
+        rows = slice(top, bottom)
+        own, phase = out[rows].ravel(), unwrapped[rows].ravel()
+        doubt = _local_doubt(wrapped, unwrapped, top, bottom, per_removed, steep)
+        _trust(doubt.ravel(), phase, uncertainty[rows].ravel(), own)
+        if evidence:
+            darkness = evidence.light.darkness(evidence.reference_dark, rows)
+            _weigh(own, darkness.ravel(), _F(_LIT**-2))
+            if evidence.joins is not None:
+                return _in_a_beam(out, unwrapped, evidence, evidence.joins, rows, ground)
+            assert far_peaks is not None
+            _in_speckle(own, wrapped, evidence.light, far_peaks, rows)
+        return mark_ground(own, phase, ground[rows].ravel())
+
+    in_strips(judge, out.shape)
+    doubt_cut_off_parts(out, unwrapped, ground)
+    if speckle:
+        in_strips(partial(_doubt_detail, out, unwrapped), out.shape)
     return out
 
 
-def _in_a_beam(out: Float, unwrapped: Float, evidence: Evidence, joins: Float) -> None:
+def _in_a_beam(
+    out: Float, unwrapped: Float, evidence: Evidence, joins: Float, rows: slice, ground: Ground
+) -> None:
     light, noise = evidence.light, _F(evidence.light.optics.noise)
-    _weigh(out.ravel(), light.darkness(evidence.reference_dark).ravel(), _F(_LIT**-2))
+    own, kinds, amplitude = out[rows].ravel(), ground[rows].ravel(), light.amplitude[rows].ravel()
     if evidence.band:
-        doubt_band_edge(out, *evidence.band, light.bright)
-    _doubt_rims(out, joins, ground := np.empty(out.shape, np.uint8))
-    doubt_cut_off_parts(out, unwrapped, ground)
-    # This comes last, since the way to a dim part leads over the foot of its edge.
-    _doubt_spill(out, light.amplitude, light.beside, noise, _F(_SPILL))
-    _doubt_spill(out, light.amplitude, light.peaks, noise, _F(_RINGING))
+        doubt_band_edge(out, *evidence.band, light.bright, rows.start, rows.stop)
+    _weakest(joins, rows.start, weakest := np.empty_like(out[rows]))
+    _doubt_rims(own, weakest.ravel(), kinds)
+    mark_ground(own, unwrapped[rows].ravel(), kinds)
+    # This does not mark the ground, since the way to a dim part leads over the foot of its edge.
+    _doubt_spill(own, amplitude, light.beside[rows].ravel(), noise, _F(_SPILL))
+    _doubt_spill(own, amplitude, light.peaks[rows].ravel(), noise, _F(_RINGING))
 
 
-def _in_speckle(out: Float, wrapped: Float, unwrapped: Float, evidence: Evidence) -> None:
+def _in_speckle(own: Float, wrapped: Float, light: Light, far_peaks: Float, rows: slice) -> None:
     """The noise is judged in the raw phase, since a denoiser can make fringes of anything."""
-    light, noise = evidence.light, _F(evidence.light.optics.noise)
-    _weigh(out.ravel(), light.darkness(evidence.reference_dark).ravel(), _F(_LIT**-2))
+    noise, envelope = _F(light.optics.noise), light.envelope[rows].ravel()
     lag = round(_GRAIN * max(light.optics.resolution, 1))
-    _weigh(out.ravel(), _incoherence(wrapped, lag).ravel(), _F(1 / _LEAST_COHERENCE))
-    _doubt_spill(out, light.envelope, light.peaks, noise, _F(_SPECKLE_SPILL))
-    _doubt_spill(out, light.envelope, light.far_peaks(), noise, _F(_SPECKLE_SPILL**2))
-    doubt_cut_off_parts(out, unwrapped)
-    # A rough object shows no detail finer than its grains, so any that is left is noise.
-    left = np.nan_to_num(unwrapped - known_mean(unwrapped, 1, 2))
-    _weigh(out.ravel(), np.square(left).ravel(), _F(_MOST_LEFT**2))
+    near, inner = with_margin(rows.start, rows.stop, lag + sum(_COHERENT))
+    _weigh(own, _incoherence(wrapped[near], lag)[inner].ravel(), _F(1 / _LEAST_COHERENCE))
+    _doubt_spill(own, envelope, light.peaks[rows].ravel(), noise, _F(_SPECKLE_SPILL))
+    _doubt_spill(own, envelope, far_peaks[rows].ravel(), noise, _F(_SPECKLE_SPILL**2))
+
+
+def _doubt_detail(out: Float, unwrapped: Float, top: int, bottom: int) -> None:
+    """A rough object shows no detail finer than its grains, so any that is left is noise."""
+    near, inner = with_margin(top, bottom, sum(_WINDOW))
+    left = np.square(unwrapped[top:bottom] - known_mean(unwrapped[near], *_WINDOW)[inner])
+    _weigh(out[top:bottom].ravel(), np.fmax(left, 0, out=left).ravel(), _F(_MOST_LEFT**2))
 
 
 def _incoherence(wrapped: Float, lag: int) -> Float:
-    """Return 1 over how alike the phase's steps over `lag` px are, in windows of 15 x 15 px."""
-    if min(wrapped.shape) <= lag:
-        return np.zeros_like(wrapped)
+    """Return 1 over how alike the phase's steps over `lag` px are."""
     coherence = np.zeros_like(wrapped)
-    for axis, steps in enumerate(
-        (wrapped[lag:] - wrapped[:-lag], wrapped[:, lag:] - wrapped[:, :-lag])
-    ):
-        real, imag, known = (
-            local_mean(np.nan_to_num(part, copy=False), 1, 2, 4)
-            for part in (np.cos(steps), np.sin(steps), np.isfinite(steps))
-        )
-        margins = np.roll([(lag // 2, lag - lag // 2), (0, 0)], axis, 0)
-        coherence += np.pad(np.hypot(real, imag) / np.maximum(known, _F(0.01)), margins, "edge")
-    return np.asarray(2 / np.maximum(coherence, _F(0.01)), np.float32)
+    if min(wrapped.shape) <= lag:
+        return coherence
+    before, after = lag // 2, lag - lag // 2
+    down, across = wrapped[lag:] - wrapped[:-lag], wrapped[:, lag:] - wrapped[:, :-lag]
+    for total, alike in ((coherence, _alike(down)), (coherence.T, _alike(across).T)):
+        total[:before] += alike[0]
+        total[before:-after] += alike
+        total[-after:] += alike[-1]
+    return np.divide(2, np.maximum(coherence, _F(0.01), out=coherence), out=coherence)
+
+
+def _alike(steps: Float) -> Float:
+    """Return the length of the known steps' mean phasor round each one."""
+    real, imag, missing = np.cos(steps), np.sin(steps), np.isnan(steps)
+    if gaps := missing.any():
+        real[missing] = imag[missing] = 0
+    real, imag = local_mean(real, *_COHERENT), local_mean(imag, *_COHERENT)
+    length = np.sqrt(real * real + imag * imag)
+    return length / np.maximum(local_mean(~missing, *_COHERENT), _F(0.01)) if gaps else length
 
 
 @kernel
@@ -125,13 +156,14 @@ def _step_doubt(step: np.float32, per_steep: np.float32) -> np.float32:
     return _F(0) if np.isnan(size) else doubt
 
 
-def _agreement(wrapped: Float, unwrapped: Float, most_removed: float, per_steep: float) -> Float:
-    """Return 1 less the doubt from noise, steep steps and cuts, as a mean over 7 x 7 px."""
-    _doubt(
-        wrapped, unwrapped, _F(0.5 / most_removed), _F(per_steep), doubt := np.empty_like(wrapped)
-    )
-    _trust((out := local_mean(doubt, 1, 2)).ravel(), unwrapped.ravel())
-    return out
+def _local_doubt(
+    wrapped: Float, unwrapped: Float, top: int, bottom: int, per_removed: float, per_steep: float
+) -> Float:
+    """Return these rows' doubt from noise, steep steps and cuts, as a local mean."""
+    near, inner = with_margin(top, bottom, sum(_WINDOW) + 1)
+    doubt = np.empty_like(wrapped[near])
+    _doubt(wrapped[near], unwrapped[near], _F(per_removed), _F(per_steep), doubt)
+    return local_mean(doubt, *_WINDOW)[inner]
 
 
 @inner_loop
@@ -151,16 +183,23 @@ def _doubt(
 
 
 @inner_loop
-def _trust(doubt: Float, unwrapped: Float) -> None:
+def _trust(doubt: Float, unwrapped: Float, uncertainty: Float, out: Float) -> None:
     for i in range(doubt.size):
-        doubt[i] = _F(0) if np.isnan(unwrapped[i]) else max(_F(1) - doubt[i], _F(0))
+        sigma = uncertainty[i] if uncertainty[i] < PI else PI
+        trust = _weighed(max(_F(1) - doubt[i], _F(0)), sigma * sigma, _F(_MOST_UNSURE**2))
+        out[i] = _F(0) if np.isnan(unwrapped[i]) else trust
+
+
+@inner_loop
+def _weighed(confidence: np.float32, doubt: np.float32, half_at: np.float32) -> np.float32:
+    share = doubt / half_at
+    return confidence / (_F(1) + share * share * share * share)
 
 
 @inner_loop
 def _weigh(confidence: Float, doubt: Float, half_at: np.float32) -> None:
     for i in range(confidence.size):
-        share = doubt[i] / half_at
-        confidence[i] /= _F(1) + share * share * share * share
+        confidence[i] = _weighed(confidence[i], doubt[i], half_at)
 
 
 @inner_loop
@@ -168,23 +207,30 @@ def _doubt_spill(
     confidence: Float, own: Float, peaks: Float, noise: np.float32, spill: np.float32
 ) -> None:
     """Lower the confidence at the foot of a shadow's edge, whose light is its neighbours'."""
-    for y in range(confidence.shape[0]):
-        row, here, near = confidence[y], own[y], peaks[y]
-        for x in range(row.size):
-            share = (here[x] + _F(_NOISE_SPAN) * noise) / (near[x] * spill)
-            trust = share * share / _F(2)
-            row[x] = trust if trust < row[x] else row[x]
+    for i in range(confidence.size):
+        share = (own[i] + _F(_NOISE_SPAN) * noise) / (peaks[i] * spill)
+        trust = share * share / _F(2)
+        confidence[i] = trust if trust < confidence[i] else confidence[i]
 
 
 @inner_loop
-def _doubt_rims(confidence: Float, joins: Float, ground: np.ndarray) -> None:
-    """Lower the confidence on both sides of each weak join, and mark the kinds of ground."""
-    for y in range(confidence.shape[0]):
-        right, below, above = joins[0, y], joins[1, y], joins[1, max(y - 1, 0)]
-        row, marks = confidence[y], ground[y]
+def _weakest(joins: Float, top: int, out: Float) -> None:
+    """Fill `out` with the weakest of each pixel's four joins, from the row `top` on."""
+    for k in range(len(out)):
+        y, row = top + k, out[k, 1:]
+        left, right = joins[0, y], joins[0, y, 1:]
+        below, above = joins[1, y, 1:], joins[1, max(y - 1, 0), 1:]
+        out[k, 0] = min(left[0], joins[1, y, 0], joins[1, max(y - 1, 0), 0])
         for x in range(row.size):
-            weakest = min(right[x], right[max(x - 1, 0)], below[x], above[x])
-            clear = weakest > _F(_CLEAR_JOIN) and row[x] > _F(_CLEAR_JOIN)
-            marks[x] = RIM if weakest < _F(_WEAK_JOIN) else CLEAR if clear else PLAIN
-            trust = weakest * _F(0.5 / _BROKEN_JOIN)
-            row[x] = max(trust, _F(0)) if trust < row[x] else row[x]
+            row[x] = min(left[x], right[x], below[x], above[x])
+
+
+@inner_loop
+def _doubt_rims(confidence: Float, weakest: Float, ground: Ground) -> None:
+    """Lower the confidence on both sides of each weak join, and mark the kinds of ground."""
+    for i in range(confidence.size):
+        join, before = weakest[i], confidence[i]
+        clear = (join > _F(_CLEAR_JOIN)) & (before > _F(_CLEAR_JOIN))
+        ground[i] = RIM if join < _F(_WEAK_JOIN) else CLEAR if clear else 0
+        trust = join * _F(0.5 / _BROKEN_JOIN)
+        confidence[i] = max(trust, _F(0)) if trust < before else before

@@ -5,10 +5,11 @@ from numpy.typing import ArrayLike
 
 from fringeline.common.angles import PI, wrap_scalar
 from fringeline.common.arrays import Float
-from fringeline.common.compiled import inner_loop, kernel
+from fringeline.common.compiled import inner_loop
 from fringeline.common.errors import FringelineError
 from fringeline.common.smoothing import local_mean
 from fringeline.unwrap.light import Light, Optics
+from fringeline.unwrap.strips import in_strips, with_margin
 
 # What the light that is lost across a join counts for. Where a turn is lost too, the phase's slope
 # changes by `_KINK` rad a resolution cell, or more; a dip without a kink is mostly absorption.
@@ -18,7 +19,9 @@ _KINK, _NO_KINK, _MOST_WEIGHT = 1.3, 0.25, 1.15
 _FOLLOWED = 0.7
 _STEEPENING = 0.45  # more weight per rad by which one side is steeper, as inside a bead's rim
 _OWN_DIPS = 0.3  # the share of the dips round a kink that are its own rim's, and no excuse for it
+_USUAL = 1, 3, 9  # the spacings of the mean that shows how deep dips usually are: 27 x 27 px
 _F = np.float32
+_TINY = np.finfo(_F).tiny
 
 
 def join_strengths(wrapped: ArrayLike, amplitude: ArrayLike) -> Float:
@@ -57,9 +60,18 @@ def joins_in(light: Light, wrapped: Float) -> Float:
     """Return the `join_strengths` of a phase in this light."""
     phase, lag = np.ascontiguousarray(wrapped, np.float32), max(round(light.optics.resolution), 1)
     out = np.empty((2, *phase.shape), np.float32)
-    share = light.amplitude / (light.envelope + np.finfo(_F).tiny)
-    # Coherent noise and texture make dips everywhere, and a rim's must stand out from those.
-    _joins(phase.ravel(), share.ravel(), local_mean(share, 1, 3, 9).ravel(), lag, out)
+    columns, margin = phase.shape[1], max(sum(_USUAL), 2 * lag + 2)
+
+    def join(top: int, bottom: int) -> None:
+        near, inner = with_margin(top, bottom, margin)
+        share = light.envelope[near] + _TINY
+        np.divide(light.amplitude[near], share, out=share)
+        # Coherent noise and texture make dips everywhere, and a rim's must stand out from those.
+        maps = phase[near].ravel(), share.ravel(), local_mean(share, *_USUAL).ravel()
+        first, last = inner.start * columns, inner.stop * columns
+        _joins(*maps, np.zeros(share.size, _F), first, last, lag, near.start, out)
+
+    in_strips(join, phase.shape)
     # Near an edge, a join has no pixels beyond it. It is taken to be like the nearest that has.
     far = 2 * lag
     for view in (out[0].T, out[1]):
@@ -70,16 +82,30 @@ def joins_in(light: Light, wrapped: Float) -> Float:
     return out
 
 
-@kernel
-def _joins(phase: Float, share: Float, usual: Float, lag: int, out: Float) -> None:
-    rises = np.zeros_like(phase)
-    for stride in (1, out.shape[2]):
-        _rise_along(phase, stride, lag, rises[2 * lag * stride :])
-    for axis, stride in enumerate((1, out.shape[2])):
-        start = 2 * lag * stride
-        _join_along(
-            phase, share, usual[start:], rises[start:], stride, lag, out[axis].reshape(-1)[start:]
-        )
+@inner_loop
+def _joins(
+    phase: Float,
+    share: Float,
+    usual: Float,
+    rises: Float,
+    first: int,
+    last: int,
+    lag: int,
+    top: int,
+    out: Float,
+) -> None:
+    """Fill in the joins of the pixels `first` to `last` of flat maps that begin at row `top`."""
+    for task in range(4):  # both axes' rises, and then their joins
+        axis = task % 2
+        stride = out.shape[2] if axis else 1
+        start = max(first, 2 * lag * stride)
+        before = start - 2 * lag * stride
+        around = phase[before : last + (2 * lag + 1) * stride]
+        if task < 2:
+            _rise_along(around, stride, lag, rises[start:])
+        else:
+            joins = out[axis].reshape(-1)[top * out.shape[2] + start :]
+            _join_along(around, share[before:], usual[start:], rises[start:], stride, lag, joins)
 
 
 @inner_loop

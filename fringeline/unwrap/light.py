@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
 from fringeline.common.arrays import Float, Mask
-from fringeline.common.compiled import inner_loop, kernel
+from fringeline.common.compiled import inner_loop
 from fringeline.common.smoothing import local_mean
+from fringeline.unwrap.runs import Runs
+from fringeline.unwrap.strips import in_strips
 
 _REACH = 3  # resolution cells; a dip up to twice as wide is a dip, and anything wider a shadow
 _LEAK_NEAR = 0.1  # of the amplitude within that reach: what the aperture's side lobes carry over
@@ -54,14 +55,19 @@ class Light:
 
     @classmethod
     def of(cls, amplitude: Float, optics: Optics) -> "Light":
-        reach, maps = _reach(optics), np.empty((4, *amplitude.shape), np.float32)
-        _close(np.ascontiguousarray(amplitude, np.float32), reach, maps)
+        amplitude, reach = np.ascontiguousarray(amplitude, np.float32), _reach(optics)
+        rows, columns = amplitude.shape
+        maps = np.empty((4, rows, columns), np.float32)
+
+        def close(top: int, bottom: int) -> None:
+            planes = np.zeros((2, bottom - top + 4 * reach + 2, columns + 2 * reach), np.float32)
+            _close(amplitude, top, bottom, reach, planes, maps)
+
+        in_strips(close, amplitude.shape)
         known, beside, peaks, envelope = maps
+        _join_edges(peaks.ravel(), columns, 1, rows, columns, reach)
+        _join_edges(peaks.ravel(), rows, columns, columns, 1, reach)
         sample = _sample(known)
-        for view in (peaks, peaks.T):  # to the transform, opposite edges are neighbours
-            first, last = view[0].copy(), view[-1].copy()
-            np.maximum(view[:reach], _ACROSS * last, out=view[:reach])
-            np.maximum(view[-reach:], _ACROSS * first, out=view[-reach:])
         bright = float(np.partition(sample, sample.size * 49 // 50)[sample.size * 49 // 50])
         return cls(known, beside, peaks, envelope, bright, optics)
 
@@ -84,8 +90,8 @@ class Light:
             return False
         # A pupil's hole or its vanes make one dip, and speckle many.
         lit = self.lit
-        labels, _ = ndimage.label(lit & (self.amplitude < self.envelope / 3))
-        sizes = np.bincount(labels.ravel())[1:]
+        runs = Runs.of(lit & (self.amplitude < self.envelope / 3))
+        sizes = np.bincount(runs.labels, runs.ends - runs.starts)
         return bool(2 * sizes.max(initial=0) < sizes.sum()) and self._varies_beyond_noise(lit)
 
     def _lit(self, envelope: Float, peaks: Float) -> Mask:
@@ -106,22 +112,25 @@ class Light:
         _spread(planes, margin // 2, 3 * margin // 2, False)
         return planes[0, margin:-margin, margin:-margin].copy()
 
-    def darkness(self, other: Float | None = None) -> Float:
+    def darkness(self, other: Float | None = None, rows: slice = slice(None)) -> Float:
         """Return the power that is no light of each pixel's own, over the power that is.
 
-        `other` is the darkness of a field whose phase is subtracted, which adds to it.
+        `other` is the darkness of a field whose phase is subtracted, which adds to it. Only these
+        `rows` are returned.
         """
-        out = np.zeros_like(self.envelope) if other is None else other.copy()
-        _add_darkness(out.ravel(), self.envelope.ravel(), self.peaks.ravel(), _F(self.floor))
+        out = np.empty_like(envelope := self.envelope[rows])
+        _darkness(envelope.ravel(), self.peaks[rows].ravel(), _F(self.floor), out.ravel())
+        if other is not None:
+            out += other[rows]
         return out
 
 
 @inner_loop
-def _add_darkness(out: Float, envelope: Float, peaks: Float, floor: np.float32) -> None:
+def _darkness(envelope: Float, peaks: Float, floor: np.float32, out: Float) -> None:
     for i in range(out.size):
         far, near = floor / envelope[i], _F(_LEAK_NEAR) * peaks[i] / envelope[i]
         share = far * far + near * near
-        out[i] += share if share < _F(100) else _F(100)
+        out[i] = share if share < _F(100) else _F(100)
 
 
 def _reach(optics: Optics) -> int:
@@ -133,37 +142,47 @@ def _sample(image: Float) -> Float:
     return image[::every, ::every].ravel()
 
 
-@kernel
-def _close(amplitude: Float, reach: int, out: Float) -> None:
-    """Fill `out` with the four maps of `Light`, in their order.
+@inner_loop
+def _close(amplitude: Float, top: int, bottom: int, reach: int, planes: Float, out: Float) -> None:
+    """Fill these rows of `out` with the four maps of `Light`, in their order.
 
-    The work is done in a dark margin, or the gap between a pupil and the frame's edge would be
-    filled in too.
+    The work is done in `planes` of zeros, whose dark margin keeps the gap between a pupil and the
+    frame's edge from being filled in too.
     """
-    (rows, columns), margin = amplitude.shape, 2 * reach
-    planes = np.zeros((2, rows + 2 * margin, columns + margin), np.float32)
-    for y in range(rows):
-        source, target = amplitude[y], planes[0, y + margin, reach:]
+    (rows, columns), margin = amplitude.shape, 2 * reach + 1
+    for y in range(max(top - margin, 0), min(bottom + margin, rows)):
+        source, target = amplitude[y], planes[0, y - top + margin, reach:]
         for x in range(columns):
             target[x] = source[x] if source[x] > 0 else _F(0)
-    for k, (radius, wanted) in enumerate(
-        ((0, 0), (0, reach // 2), (reach // 2, reach), (0, reach))
-    ):
-        _spread(planes, radius, wanted, k == 3)
-        for y in range(rows):
-            source, target = planes[0, y + margin, reach:], out[k, y]
+    radii, wanted = (0, 0, reach // 2, 0), (0, reach // 2, reach, reach)
+    for k in range(4):
+        _spread(planes, radii[k], wanted[k], k == 3)
+        for y in range(top, bottom):
+            source, target = planes[0, y - top + margin, reach:], out[k, y]
             for x in range(columns):
                 target[x] = source[x]
 
 
-@kernel
+@inner_loop
+def _join_edges(peaks: Float, lines: int, apart: int, length: int, step: int, reach: int) -> None:
+    """Let each line's ends see each other: to the transform, opposite edges are neighbours."""
+    for line in range(lines):
+        start, end = line * apart, line * apart + (length - 1) * step
+        first, last = _ACROSS * peaks[start], _ACROSS * peaks[end]
+        for k in range(min(reach, length)):
+            peaks[start + k * step] = max(peaks[start + k * step], last)
+            peaks[end - k * step] = max(peaks[end - k * step], first)
+
+
+@inner_loop
 def _spread(planes: Float, radius: int, wanted: int, least: bool) -> None:
     """Widen the squares whose largest or least value each pixel of the first plane holds."""
     one, other = planes[0].reshape(-1), planes[1].reshape(-1)
     while radius < wanted:
         step = min(wanted - radius, 2 * radius + 1)
-        _of_three(one, step, least, other)
-        _of_three(other, step * planes.shape[2], least, one)
+        for stride in (1, planes.shape[2]):
+            _of_three(one, step * stride, least, other)
+            one, other = other, one
         radius += step
 
 

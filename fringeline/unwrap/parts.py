@@ -1,15 +1,19 @@
 """Find the pixels that are securely joined to a frame's main part."""
 
 import numpy as np
-from scipy import ndimage
+from numpy.typing import NDArray
 
 from fringeline.common.arrays import Float, Index, Mask
-from fringeline.common.compiled import inner_loop, kernel
+from fringeline.common.compiled import inner_loop
+from fringeline.unwrap.runs import Runs, root
+from fringeline.unwrap.strips import in_strips, with_margin
 
-RIM, CLEAR, PLAIN = range(3)  # ground at weak joins, at strong ones, and all other
+Ground = NDArray[np.uint8]  # each pixel's bits
+RIM, CLEAR = 1, 2  # at a weak join, and among strong ones
+_PASSABLE, _HOPELESS, _MISSING = 4, 8, 16
 _CELL = 3  # px; a part's core is made of such cells, all without doubt
-_PASSABLE = 0.4  # confidence
-_HOPELESS = 0.1  # confidence along a cut
+_LEAST_PASSABLE = 0.4  # confidence
+_MOST_HOPELESS = 0.1  # confidence along a cut
 _SHARP_BEND = 0.8  # rad, as a second difference over one cell
 _GAP = 2  # cells on each side of a cut
 _STEPS = 16  # px that a part reaches from its core
@@ -19,183 +23,289 @@ _CONTACT, _CONTACT_SIDES = 16, 1.2
 _CLEAR_STEPS, _CLEAR_CONTACT = 20, 2  # the reach and the contact on clear ground, in px
 _RIM_STEPS = 4  # px that it reaches into a rim
 CUT_OFF = np.float32(0.3)  # the confidence of what may be whole turns out
-
-
-def doubt_cut_off_parts(
-    confidence: Float, unwrapped: Float, kinds: np.ndarray | None = None
-) -> None:
-    """Cap, in place, the confidence of parts that are reached only across doubtful ground.
-
-    Such a part may be whole turns out, however smooth it is. `kinds` has each pixel's ground.
-    """
-    kinds = np.full(confidence.shape, PLAIN, np.uint8) if kinds is None else kinds
-    rims = kinds == RIM
-    core, cuts = _cells(confidence, unwrapped, rims)
-    if np.count_nonzero(~core) < 2:
-        return
-    _close_bent_gaps(core, cuts, unwrapped)
-    cores, count = ndimage.label(core)
-    # Labels by pixel, in a margin of one. The last label is for ground that no core reaches.
-    parts = np.zeros(np.add(confidence.shape, 2), np.int32)
-    areas, main = np.zeros(count + 2, np.int64), np.ones(count + 2, bool)
-    ground, rim = _lay_out(cores, confidence, unwrapped, rims, parts, areas)
-    clear = ground[np.pad(kinds == CLEAR, 1).ravel()[ground]]
-    _grow(parts, clear, _CLEAR_STEPS, main)
-    certain = _contacts(parts, clear).repeat(_CONTACT // _CLEAR_CONTACT, 0)
-    _grow(parts, ground, _STEPS, main)
-    main = _main(np.concatenate([certain, _contacts(parts, ground)]), areas)
-    _cap(confidence, cores, parts, main, ground, rim)
-
-
-@kernel
-def _cells(confidence: Float, unwrapped: Float, rims: Mask) -> tuple[Mask, Mask]:
-    """Return the cells without doubt, and those on a cut. Their middles speak for them."""
-    high, wide = (confidence.shape[0] + 1) // _CELL, (confidence.shape[1] + 1) // _CELL
-    core, cuts = np.empty((high, wide), np.bool_), np.empty((high, wide), np.bool_)
-    for i in range(high):
-        y = _CELL * i + 1
-        above, beside, below = rims[y - 1], rims[y], rims[min(y + 1, len(rims) - 1)]
-        for j in range(wide):
-            x = _CELL * j + 1
-            trust = np.float32(1) if np.isnan(unwrapped[y, x]) else confidence[y, x]
-            weak = False
-            for k in range(x - 1, min(x + 2, beside.size)):
-                weak |= above[k] | beside[k] | below[k]
-            core[i, j], cuts[i, j] = trust > _PASSABLE and not weak, trust < _HOPELESS
-    return core, cuts
+# Who owns a pixel. No part may take a `_BARRED` one, and those in `_OPEN` or a rim are yet to be.
+_BARRED, _OPEN_RIM, _OPEN_CLEAR, _OPEN, _MAIN, _OTHER = 0, 1, 2, 4, 8, 16
+_U, _B = np.uint64, np.uint8
 
 
 @inner_loop
-def _close_bent_gaps(core: Mask, cuts: Mask, unwrapped: Float) -> None:
+def mark_ground(confidence: Float, unwrapped: Float, ground: Ground) -> None:
+    """Add to flat `ground` what `doubt_cut_off_parts` needs to know of the confidence so far."""
+    for i in range(ground.size):
+        passable = _PASSABLE if confidence[i] > np.float32(_LEAST_PASSABLE) else 0
+        hopeless = _HOPELESS if confidence[i] < np.float32(_MOST_HOPELESS) else 0
+        ground[i] |= _B(_MISSING if np.isnan(unwrapped[i]) else passable | hopeless)
+
+
+def doubt_cut_off_parts(confidence: Float, unwrapped: Float, ground: Ground) -> None:
+    """Cap, in place, the confidence of parts that are reached only across doubtful ground.
+
+    Such a part may be whole turns out, however smooth it is. `ground` has been through
+    `mark_ground`.
+    """
+    rows, columns = ground.shape
+    high, wide = (rows + 1) // _CELL, (columns + 1) // _CELL
+    core, cuts = np.empty((high, wide), bool), np.zeros((high + 2 * _GAP, wide + 2 * _GAP), bool)
+    if _cells(ground, np.zeros(columns + 1, _B), core, cuts) < 2:
+        return
+    _close_bent_gaps(core, cuts, unwrapped, np.empty(cuts.shape[1], bool))
+    runs = Runs.of(core)
+    cores = runs.painted(runs.labels, core.shape)
+    # By pixel, in a margin of one.
+    parts, owners = (np.empty((rows + 2, columns + 2), kind) for kind in (np.int32, _B))
+    parts[0] = parts[-1] = owners[0] = owners[-1] = 0
+
+    def lay_out(top: int, bottom: int) -> None:
+        _lay_out(cores, ground, top, bottom, parts, owners)
+
+    in_strips(lay_out, ground.shape)
+    between = (owners.ravel() & (_OPEN | _OPEN_CLEAR) != 0).nonzero()[0]
+    contacts = _spread_labels(parts, owners, between)
+    main = _main(contacts, runs, ground) if runs.parts > 1 else np.arange(2) == (runs.parts or -1)
+    _assign(runs.starts, runs.ends, runs.labels, main, between, parts.ravel(), owners)
+
+    def cap(top: int, bottom: int) -> None:
+        near, inner = with_margin(top + 1, bottom + 1, 2 * _RIM_STEPS + 1)
+        _cap(confidence[top:bottom], owners[near].copy(), owners[near].copy(), inner.start)
+
+    in_strips(cap, ground.shape)
+
+
+@inner_loop
+def _cells(ground: Ground, line: Ground, core: Mask, cuts: Mask) -> int:
+    """Mark the cells without doubt, and those on a cut, and count those with doubt.
+
+    Their middles speak for them. `cuts` has a margin of `_GAP`.
+    """
+    doubted = 0
+    for i in range(len(core)):
+        y = _CELL * i + 1
+        above, middle, below = ground[y - 1], ground[y], ground[min(y + 1, len(ground) - 1)]
+        for x in range(middle.size):
+            line[x] = (above[x] | middle[x] | below[x]) & _B(RIM)
+        sound, cut = core[i], cuts[i + _GAP, _GAP:]
+        for j in range(sound.size):
+            x = _CELL * j
+            weak, kind = line[x] | line[x + 1] | line[x + 2], middle[x + 1]
+            good = (weak == 0) & (kind & (_PASSABLE | _MISSING) != 0)
+            sound[j], cut[j] = good, kind & _HOPELESS != 0
+            doubted += not good
+    return doubted
+
+
+@inner_loop
+def _close_bent_gaps(core: Mask, cuts: Mask, unwrapped: Float, line: Mask) -> None:
     """Where the phase bends sharply in a narrow gap between cuts, a turn is often lost."""
     high, wide = core.shape
     for i in range(high):
-        for j in range(wide):
-            y, x, down, across = _CELL * i + 1, _CELL * j + 1, 0.0, 0.0
-            if 0 < i < high - 1:
-                down = unwrapped[y - _CELL, x] + unwrapped[y + _CELL, x] - 2 * unwrapped[y, x]
-            if 0 < j < wide - 1:
-                across = unwrapped[y, x - _CELL] + unwrapped[y, x + _CELL] - 2 * unwrapped[y, x]
-            if core[i, j] and (abs(down) > _SHARP_BEND or abs(across) > _SHARP_BEND):
-                for v in range(max(i - _GAP, 0), min(i + _GAP + 1, high)):
-                    for u in range(max(j - _GAP, 0), min(j + _GAP + 1, wide)):
-                        core[i, j] &= not cuts[v, u]
+        found = False
+        for j in range(line.size):
+            near = False
+            for k in range(2 * _GAP + 1):
+                near |= cuts[i + k, j]
+            line[j] = near
+            found |= near
+        for j in range(wide if found else 0):
+            near = False
+            for k in range(2 * _GAP + 1):
+                near |= line[j + k]
+            if near & core[i, j]:
+                y, x, down, across = _CELL * i + 1, _CELL * j + 1, 0.0, 0.0
+                twice = 2 * unwrapped[y, x]
+                if 0 < i < high - 1:
+                    down = unwrapped[y - _CELL, x] + unwrapped[y + _CELL, x] - twice
+                if 0 < j < wide - 1:
+                    across = unwrapped[y, x - _CELL] + unwrapped[y, x + _CELL] - twice
+                core[i, j] = not (abs(down) > _SHARP_BEND or abs(across) > _SHARP_BEND)
 
 
 @inner_loop
-def _span(cell: int, cells: int, length: int) -> range:
-    return range(_CELL * cell, length if cell == cells - 1 else _CELL * (cell + 1))
-
-
-@kernel
 def _lay_out(
-    cores: Index, confidence: Float, unwrapped: Float, rims: Mask, parts: Index, areas: np.ndarray
-) -> tuple[Index, Index]:
-    """Label the cores' pixels, and list the others that are passable ground, and rims."""
-    (rows, columns), (high, wide) = confidence.shape, cores.shape
-    listed, ground, rim = np.empty(rows * columns, np.int32), 0, rows * columns
-    for i in range(high):
-        for j in range(wide):
-            label = cores[i, j]
-            if label and not np.isnan(unwrapped[_CELL * i + 1, _CELL * j + 1]):
-                areas[label] += _CELL * _CELL
-            for y in _span(i, high, rows):
-                for x in _span(j, wide, columns):
-                    if label:
-                        parts[y + 1, x + 1] = label
-                    elif rims[y, x]:
-                        rim -= 1
-                        listed[rim] = (y + 1) * (columns + 2) + x + 1
-                    elif confidence[y, x] > _PASSABLE:
-                        listed[ground] = (y + 1) * (columns + 2) + x + 1
-                        ground += 1
-    return listed[:ground], listed[rim:]
+    cores: Index, ground: Ground, top: int, bottom: int, parts: Index, owners: Ground
+) -> None:
+    """Label the cores' pixels in these rows, and open the others that are passable, or rims."""
+    (high, wide), columns = cores.shape, ground.shape[1]
+    for y in range(top, bottom):
+        labels, kinds, owner = parts[y + 1, 1:], ground[y], owners[y + 1, 1:]
+        if y == top or y % _CELL == 0:
+            cells = cores[min(y // _CELL, high - 1)]
+            for j in range(wide):
+                labels[_CELL * j] = labels[_CELL * j + 1] = labels[_CELL * j + 2] = cells[j]
+            labels[columns - 1] = cells[wide - 1]
+        else:
+            above = parts[y, 1:]
+            for x in range(columns):
+                labels[x] = above[x]
+        for x in range(columns):
+            free = _OPEN_CLEAR if kinds[x] & CLEAR else _OPEN
+            free = _OPEN_RIM if kinds[x] & RIM else free if kinds[x] & _PASSABLE else _BARRED
+            owner[x] = _MAIN if labels[x] else free
+        parts[y + 1, 0] = labels[columns] = owners[y + 1, 0] = owner[columns] = 0
 
 
-@kernel
-def _grow(parts: Index, pixels: Index, steps: int, spreads: Mask) -> None:
-    """Spread the chosen labels over those of these pixels that have none."""
-    flat, stride = parts.reshape(-1), parts.shape[1]
-    waiting, labels = pixels[flat[pixels] == 0], np.empty_like(pixels)
-    count = waiting.size
-    for _ in range(steps):
-        for k in range(count):
-            found = 0
-            for offset in (-stride, -1, 1, stride):
-                label = flat[np.uint64(waiting[k] + offset)]
-                found = max(found, label * spreads[np.uint64(label)])
-            labels[k] = found
-        left = 0
-        for k in range(count):
-            flat[np.uint64(waiting[k])], waiting[np.uint64(left)] = labels[k], waiting[k]
-            left += labels[k] == 0
-        if left == count:
-            break
-        count = left
+def _spread_labels(parts: Index, owners: Ground, between: np.ndarray) -> np.ndarray:
+    """Grow the cores over the pixels `between` them, clear ground first. Return the contacts."""
+    flat, kinds, stride = parts.ravel(), owners.ravel(), parts.shape[1]
+    clear = between[kinds[between] == _OPEN_CLEAR]
+    queue, contacts = np.empty((2, between.size + 1), np.int32), []
+    for pixels, over, steps, length in (
+        (clear, _OPEN_CLEAR, _CLEAR_STEPS, _CONTACT // _CLEAR_CONTACT),
+        (between, _OPEN_CLEAR | _OPEN, _STEPS, 1),
+    ):
+        _grow(flat, kinds, stride, pixels, over, steps, queue[0], queue[1])
+        found = np.empty(4 * pixels.size + 1, np.int64)
+        contacts.append(found[: _contacts(flat, stride, pixels, length, found)])
+    return np.concatenate(contacts)
 
 
-@kernel
-def _contacts(parts: Index, pixels: Index) -> Index:
-    """Return the two labels of each join at these pixels that lies between two parts."""
-    flat, stride = parts.reshape(-1), parts.shape[1]
-    pairs, found = np.empty((4 * pixels.size, 2), np.int32), 0
+@inner_loop
+def _grow(
+    parts: Index,
+    owners: Ground,
+    stride: int,
+    pixels: np.ndarray,
+    over: int,
+    steps: int,
+    queue: Index,
+    labels: Index,
+) -> None:
+    """Spread the labels by some steps over these pixels, which are those open in this way."""
+    first, last = 0, 0
     for pixel in pixels:
-        own = flat[np.uint64(pixel)]
+        reached = (_highest_beside(parts, stride, pixel) > 0) & (owners[_U(pixel)] & over != 0)
+        queue[_U(last)] = pixel
+        owners[_U(pixel)] &= 0 if reached else 255
+        last += reached
+    for step in range(steps):
+        for k in range(first, last):
+            labels[_U(k)] = _highest_beside(parts, stride, np.int64(queue[_U(k)]))
+        ring = range(first, last)
+        first = last
+        for k in ring:
+            pixel = queue[_U(k)]
+            parts[_U(pixel)] = labels[_U(k)]
+            if step < steps - 1:
+                for offset in (-stride, -1, 1, stride):  # a branch would be missed half the time
+                    owner = owners[_U(pixel + offset)]
+                    queue[_U(last)] = pixel + offset
+                    owners[_U(pixel + offset)] = owner & ~over
+                    last += owner & over != 0
+
+
+@inner_loop
+def _highest_beside(parts: Index, stride: int, pixel: int) -> int:
+    across = max(parts[_U(pixel - 1)], parts[_U(pixel + 1)])
+    return int(max(across, parts[_U(pixel - stride)], parts[_U(pixel + stride)]))
+
+
+# A contact is one number: its lower label, its higher one, and the px that it counts for.
+_LOWER, _HIGHER, _LABEL_BITS, _LENGTH_BITS = 34, 5, 2**29 - 1, 2**5 - 1
+
+
+@inner_loop
+def _contacts(parts: Index, stride: int, pixels: np.ndarray, length: int, out: np.ndarray) -> int:
+    """List the joins at these pixels that lie between two parts, and return their number."""
+    found = 0
+    for pixel in pixels:
+        own = parts[_U(pixel)]
         for offset in (-stride, -1, 1, stride):
-            other = flat[np.uint64(pixel + offset)]
-            pairs[np.uint64(found), 0], pairs[np.uint64(found), 1] = other, own
-            found += (other > 0) & (other < own)  # a branch here would be missed half the time
-    return pairs[:found]
+            other = parts[_U(pixel + offset)]
+            out[_U(found)] = other << _LOWER | own << _HIGHER | length
+            found += (other > 0) & (other < own)
+    return found
 
 
-def _main(contacts: Index, areas: np.ndarray) -> Mask:
+def _main(contacts: np.ndarray, runs: Runs, ground: Ground) -> Mask:
     """Return which labels belong to the largest part, once parts that touch enough are one."""
-    count = areas.size
-    group = np.arange(count)
-    while (contacts := contacts[group[contacts[:, 0]] != group[contacts[:, 1]]]).size:
-        ends = np.sort(group[contacts], 1)
-        keys, lengths = np.unique(ends[:, 0] * count + ends[:, 1], return_counts=True)
-        if not _merge(group, areas, keys // count, keys % count, lengths):
-            break
+    areas, group = np.zeros(runs.parts + 1, np.int64), np.arange(runs.parts + 1, dtype=np.int32)
+    _measure(runs.starts, runs.ends, runs.labels, ground, areas)
+    while contacts.size:
+        contacts.sort()
+        contacts = contacts[: _merge(group, areas, contacts)]
     return (group == areas.argmax()) & (group > 0)
 
 
-@kernel
-def _merge(
-    group: np.ndarray, areas: np.ndarray, ones: np.ndarray, others: np.ndarray, lengths: np.ndarray
-) -> bool:
-    merged = False
-    for k in range(lengths.size):
-        one, other = _root(group, ones[k]), _root(group, others[k])
-        side = np.sqrt(min(areas[one], areas[other]))
-        if one != other and lengths[k] >= min(_CONTACT, _CONTACT_SIDES * side):
-            group[other], merged = one, True
-            areas[one], areas[other] = areas[one] + areas[other], 0
-    for label in range(group.size):
-        group[label] = _root(group, label)
-    return merged
-
-
-@kernel
-def _root(group: np.ndarray, label: int) -> int:
-    while group[label] != label:
-        label = group[label]
-    return label
-
-
-@kernel
-def _cap(
-    confidence: Float, cores: Index, parts: Index, main: Mask, ground: Index, rim: Index
+@inner_loop
+def _measure(
+    starts: np.ndarray, ends: np.ndarray, labels: Index, ground: Ground, areas: np.ndarray
 ) -> None:
-    (rows, columns), (high, wide), flat = confidence.shape, cores.shape, parts.reshape(-1)
-    for pixel in ground:
-        flat[pixel] = flat[pixel] or main.size - 1
-    _grow(parts, rim, _RIM_STEPS, ~main)  # a part that is cut off takes its rim with it
-    _grow(parts, rim, _RIM_STEPS, main)
-    for i in range(high):
-        for j in range(wide):
-            if not main[cores[i, j]]:
-                for y in _span(i, high, rows):
-                    for x in _span(j, wide, columns):
-                        most = np.float32(1) if main[parts[y + 1, x + 1]] else CUT_OFF
-                        confidence[y, x] = min(confidence[y, x], most)
+    wide = (ground.shape[1] + 1) // _CELL
+    for run in range(starts.size):
+        i, j = divmod(starts[run], wide)
+        middles, known = ground[_CELL * i + 1, _CELL * j + 1 :], 0
+        for k in range(ends[run] - starts[run]):
+            known += middles[_CELL * k] & _MISSING == 0
+        areas[labels[run]] += known * _CELL * _CELL
+
+
+@inner_loop
+def _merge(group: Index, areas: np.ndarray, contacts: np.ndarray) -> int:
+    """Merge by sorted contacts. Return how many are left, at their front, to be tried again."""
+    merged, length = False, 0
+    for k in range(contacts.size):
+        pair = contacts[k] >> _HIGHER
+        length += contacts[k] & _LENGTH_BITS
+        if k + 1 == contacts.size or contacts[k + 1] >> _HIGHER != pair:
+            one, other = root(group, contacts[k] >> _LOWER), root(group, pair & _LABEL_BITS)
+            side = np.sqrt(min(areas[one], areas[other]))
+            if one != other and length >= min(_CONTACT, _CONTACT_SIDES * side):
+                group[other], merged = one, True
+                areas[one], areas[other] = areas[one] + areas[other], 0
+            length = 0
+    for label in range(group.size):
+        group[label] = root(group, label)
+    left = 0
+    for k in range(contacts.size if merged else 0):
+        one, other = group[contacts[k] >> _LOWER], group[contacts[k] >> _HIGHER & _LABEL_BITS]
+        length = contacts[k] & _LENGTH_BITS
+        contacts[left] = min(one, other) << _LOWER | max(one, other) << _HIGHER | length
+        left += one != other
+    return left
+
+
+@inner_loop
+def _assign(
+    starts: np.ndarray,
+    ends: np.ndarray,
+    labels: Index,
+    main: Mask,
+    between: np.ndarray,
+    parts: Index,
+    owners: Ground,
+) -> None:
+    """Say who owns the cores and the pixels between them. What no core reaches is cut off too."""
+    rows, columns = owners.shape[0] - 2, owners.shape[1] - 2
+    high, wide = (rows + 1) // _CELL, (columns + 1) // _CELL
+    for run in range(starts.size):
+        if not main[labels[run]]:
+            i, j = divmod(starts[run], wide)
+            end = j + ends[run] - starts[run]
+            for y in range(_CELL * i, rows if i == high - 1 else _CELL * (i + 1)):
+                for x in range(_CELL * j, columns if end == wide else _CELL * end):
+                    owners[_U(y + 1), _U(x + 1)] = _OTHER
+    flat = owners.reshape(-1)
+    for pixel in between:
+        flat[_U(pixel)] = _MAIN if main[_U(parts[_U(pixel)])] else _OTHER
+
+
+@inner_loop
+def _cap(confidence: Float, owners: Ground, spare: Ground, above: int) -> None:
+    """Share out the rims, and cap all but the main part. `owners` has more rows `above`."""
+    one, other, stride = owners.reshape(-1), spare.reshape(-1), owners.shape[1]
+    for taker in (_OTHER, _MAIN):  # a part that is cut off takes its rim with it
+        for _ in range(_RIM_STEPS):
+            north, west, here = one, one[stride - 1 :], one[stride:]
+            east, south, out = one[stride + 1 :], one[2 * stride :], other[stride:]
+            changed = _B(0)
+            for i in range(south.size):
+                near = _B((north[i] | west[i] | east[i] | south[i]) & _B(taker))
+                taken = near if here[i] == _B(_OPEN_RIM) else _B(0)
+                out[i] = taken if taken else here[i]
+                changed = _B(changed | taken)
+            if not changed:
+                break
+            one, other = other, one
+    for y in range(len(confidence)):
+        row, owner = confidence[y], one[(above + y) * stride + 1 :]
+        for x in range(row.size):
+            row[x] = CUT_OFF if (owner[x] != _MAIN) & (row[x] > CUT_OFF) else row[x]
