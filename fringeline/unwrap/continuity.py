@@ -8,14 +8,15 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import ndimage
 
 from fringeline.common.angles import TURN
 from fringeline.common.arrays import Float, Index, Mask
-from fringeline.common.compiled import kernel
+from fringeline.common.compiled import inner_loop, kernel
 from fringeline.common.layout import TRUSTED
 from fringeline.unwrap import motion
 from fringeline.unwrap.pace import Pace
+from fringeline.unwrap.runs import Runs
+from fringeline.unwrap.strips import in_strips
 
 _TURN = 2 * math.pi
 _LEAST_WEIGHT = 1e-3  # added to the confidence, so that an island without any has a level too
@@ -24,7 +25,7 @@ _GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples spread evenly, and beat with n
 _MOST_TRACKS = 256  # bounds the time and memory; smaller islands go by their last frame alone
 _STALE_POWER = 4  # a past that is twice as old needs 16 times the pixels to be preferred
 _BACKGROUND_RAD = 0.3  # after flattening, the background lies this near a whole turn
-_NONE = np.empty(0, np.int32)
+_NONE, _ONE, _FIRST = np.empty(0, np.int32), np.ones(1, np.int32), np.zeros(1, np.int64)
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,8 @@ _NO_PAST = History(
 
 @dataclass(frozen=True)
 class _Islands:
-    labels: np.ndarray | None  # from 1, and 0 where there is NaN; None if there is none
+    runs: Runs
+    whole: bool  # there is no NaN, so that the frame is one island and one run
     members: np.ndarray  # flat indices, island by island; empty if the frame is one island
     bounds: np.ndarray  # where each island's members begin, and where the last one's end
     tracks: np.ndarray  # each island's track from now on, or -1
@@ -73,16 +75,13 @@ class _Islands:
     @classmethod
     def of(cls, phase: Float) -> "_Islands":
         if not np.isnan(phase.max()):
-            return cls(None, _NONE, np.array([0, phase.size]), np.zeros(1, np.int64))
-        labels, count = ndimage.label(~np.isnan(phase))
-        members, bounds = _group(labels.ravel(), count)
-        return cls(labels, members, bounds, _number_largest(np.diff(bounds), _MOST_TRACKS))
-
-    def shift(self, phase: Float, turns: Float) -> None:
-        if self.labels is not None:
-            phase += (TURN * np.concatenate([np.zeros(1, np.float32), turns]))[self.labels]
-        elif turns[0]:
-            phase += TURN * turns[0]
+            bounds = np.array([0, phase.size])
+            return cls(Runs(bounds[:1], bounds[1:], _ONE, 1), True, _NONE, bounds, _FIRST)
+        runs = Runs.of(phase == phase)
+        sizes = np.bincount(runs.labels, runs.ends - runs.starts, 1).astype(np.int64)
+        members, bounds = np.empty(sizes.sum(), np.int32), sizes.cumsum()
+        _group(runs.starts, runs.ends, runs.labels, bounds.copy(), members)
+        return cls(runs, False, members, bounds, _number_largest(sizes[1:], _MOST_TRACKS))
 
 
 def anchor(
@@ -107,31 +106,42 @@ def anchor(
         Whether the turns of an island with trusted pixels are in doubt.
     """
     islands, past = _Islands.of(unwrapped), history and history.on_grid(unwrapped.shape)
-    banks, moves, uncertain = _place(unwrapped, confidence, islands, past or _NO_PAST, pace, False)
-    if not confidence.max() > TRUSTED:
+    turns, moves, banks, uncertain = _place(
+        unwrapped, confidence, islands, past or _NO_PAST, pace, False
+    )
+    phase = np.empty_like(unwrapped) if islands.whole else np.full_like(unwrapped, np.nan)
+    fresh, columns = (np.empty if islands.whole else np.zeros)(phase.shape, bool), phase.shape[1]
+    maps = unwrapped, confidence, past.phase if past else unwrapped, phase, fresh
+    given = *islands.runs[:3], turns, moves, past is not None, *(each.ravel() for each in maps)
+    in_strips(lambda top, bottom: _remember(top * columns, bottom * columns, *given), phase.shape)
+    if not fresh.any():
         return history, False
     seen = np.full((len(banks), 2), (pace.by_count, pace.by_time))
-    phase, fresh = unwrapped.copy(), confidence > TRUSTED
-    if past:
-        labels = _NONE if islands.labels is None else islands.labels.ravel()
-        _keep_trusted(phase.ravel(), fresh.ravel(), past.phase.ravel(), labels, moves)
-    if islands.labels is None:
+    if islands.whole:
         return History(phase, fresh, None, banks, seen), uncertain
-    tracks = np.concatenate([[-1], islands.tracks]).astype(np.int16)[islands.labels]
+    numbers = islands.tracks.astype(np.int32)[islands.runs.labels - 1]
+    tracks = islands.runs.painted(numbers, phase.shape, -1).astype(np.int16)
     now = History(phase, fresh, tracks, banks, seen)
     return _with_hidden(now, past) if past else now, uncertain
 
 
 def level_background(unwrapped: Float, confidence: Float) -> None:
     """Shift each island of a flattened phase, in place, so that its background is at turn 0."""
-    _place(unwrapped, confidence, _Islands.of(unwrapped), _NO_PAST, Pace(), True)
+    islands = _Islands.of(unwrapped)
+    turns = _place(unwrapped, confidence, islands, _NO_PAST, Pace(), True)[0]
+    if not islands.whole:
+        runs = islands.runs
+        whole = runs.painted(turns.astype(np.int32)[runs.labels - 1], unwrapped.shape)
+        unwrapped += TURN * whole.astype(np.float32)
+    elif turns[0]:
+        unwrapped += TURN * turns[0]
 
 
 def _place(
     phase: Float, confidence: Float, islands: _Islands, past: History, pace: Pace, flattened: bool
-) -> tuple[np.ndarray, Float, bool]:
-    """Shift the islands. Return their new filters, their moves in rad, and whether in doubt."""
-    turns, moves, banks, uncertain = _follow_islands(
+) -> tuple[Float, Float, np.ndarray, bool]:
+    """Return the islands' turns to add, their moves in rad, their filters, and whether in doubt."""
+    return _follow_islands(
         phase.ravel(),
         confidence.ravel(),
         islands.members,
@@ -144,16 +154,38 @@ def _place(
         (pace.by_count, pace.by_time) - past.seen,
         flattened,
     )
-    islands.shift(phase, turns)
-    return banks, moves, uncertain
 
 
-@kernel
-def _keep_trusted(phase: Float, fresh: Mask, before: Float, labels: Index, moves: Float) -> None:
-    """Replace what is not trusted by its past. A part behind a shadow has turns of no meaning."""
-    for i in range(phase.size):
-        if not (fresh[i] or np.isnan(phase[i] + before[i])):
-            phase[i] = before[i] + moves[labels[i] - 1 if labels.size else 0]
+@inner_loop
+def _remember(
+    first: int,
+    last: int,
+    starts: np.ndarray,
+    ends: np.ndarray,
+    labels: Index,
+    turns: Float,
+    moves: Float,
+    has_past: bool,
+    unwrapped: Float,
+    confidence: Float,
+    before: Float,
+    phase: Float,
+    fresh: Mask,
+) -> None:
+    """Shift the pixels `first` to `last` of each island, and fill in their `phase` and `fresh`.
+
+    What is not trusted is replaced by its past. A part behind a shadow has turns of no meaning.
+    """
+    for run in range(starts.size):
+        own = slice(max(starts[run], first), min(ends[run], last))
+        now, trust, then = unwrapped[own], confidence[own], before[own]
+        shift, kept, sure = TURN * turns[labels[run] - 1], phase[own], fresh[own]
+        move = moves[labels[run] - 1] if has_past else np.float32(np.nan)
+        for i in range(now.size if shift else 0):
+            now[i] += shift
+        for i in range(now.size):
+            trusted, value, moved = trust[i] > np.float32(TRUSTED), now[i], then[i] + move
+            sure[i], kept[i] = trusted, value if trusted | np.isnan(moved) else moved
 
 
 def _with_hidden(now: History, past: History) -> History:
@@ -183,20 +215,17 @@ def _number_largest(sizes: np.ndarray, most: int) -> np.ndarray:
     return numbers
 
 
-@kernel
-def _group(labels: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the labelled pixels' indices in the order of their labels, and each label's start."""
-    bounds = np.zeros(count + 1, np.int64)
-    for label in labels:
-        bounds[label] += label > 0
-    for label in range(count):
-        bounds[label + 1] += bounds[label]
-    members, free = np.empty(bounds[count], np.int32), bounds.copy()
-    for index, label in enumerate(labels):
-        if label:
-            members[free[label - 1]] = index
-            free[label - 1] += 1
-    return members, bounds
+@inner_loop
+def _group(
+    starts: np.ndarray, ends: np.ndarray, labels: Index, free: np.ndarray, members: Index
+) -> None:
+    """List the runs' pixels island by island. `free` is where each island's begin."""
+    for run in range(starts.size):
+        island, start = labels[run] - 1, starts[run]
+        own = members[free[island] : free[island] + ends[run] - start]
+        free[island] += own.size
+        for i in range(own.size):
+            own[i] = start + i
 
 
 @kernel
@@ -271,7 +300,10 @@ def _sample(
     if trusted:
         return pixels, True
     found = 0
-    for place in range(start, end):
+    if not len(members):  # a quick look, which spares a frame without trust the slow one
+        for i in range(confidence.size):
+            trusted |= confidence[i] > np.float32(TRUSTED)
+    for place in range(start, end if trusted or len(members) else start):
         pixel = members[place] if len(members) else place
         if confidence[pixel] > TRUSTED and found < len(pixels):
             pixels[found] = pixel

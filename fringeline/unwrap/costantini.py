@@ -1,14 +1,21 @@
 """Costantini unwrapping: the cheapest cuts that cancel all residues (IEEE TGRS 36, 813, 1998)."""
 
+from functools import partial
+
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from fringeline.common.angles import wrap
-from fringeline.common.arrays import Float
+from fringeline.common.angles import PI, wrap_scalar
+from fringeline.common.arrays import Float, Mask
+from fringeline.common.compiled import inner_loop
 from fringeline.common.errors import FringelineError
-from fringeline.unwrap.jumps import Jumps, checked_phase, find_jumps, find_residues, integrate
-from fringeline.unwrap.quality import join_weights, roughness
+from fringeline.unwrap.flow import Costs, cut_cheapest
+from fringeline.unwrap.jumps import Loops, checked_phase, integrate
+from fringeline.unwrap.quality import join_weight, price_edges
 
+_PER_RAD = 1000  # a cut's cost on smooth ground; a whole turn's must fit the flow's `BUCKETS`
+_HALVING = 40  # rad^2 of roughness at an edge's two ends, at which its cut costs half
+_F = np.float32
 MOST_PIXELS = 2048 * 2048  # the network takes about 0.6 kB a pixel
 
 
@@ -62,61 +69,36 @@ def unwrap_costantini(
         raise FringelineError(
             f"Costantini takes up to {MOST_PIXELS:,} pixels, not {phase.shape}. Use herraez."
         )
-    jumps = find_jumps(phase)
-    charge = find_residues(jumps)
-    if charge.any():
-        jumps += cheapest_cuts(charge, *cut_costs(phase, joins))
-    return integrate(phase, jumps)
+    loops = Loops.of(phase)
+    cut_costantini(phase, loops, joins, 2**62)
+    return integrate(phase, loops.jumps)
 
 
-def cut_costs(
-    phase: Float, joins: Float | None = None
-) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Return the costs of one turn more and of one turn less on each edge, laid out like jumps.
+def cut_costantini(phase: Float, loops: Loops, joins: Float | None, budget: int) -> bool:
+    """Cancel every residue by changing the jumps; return False if `budget` steps are too few."""
+    if not loops.residues:
+        return True
+    costs = np.empty((2, *loops.jumps.shape), np.int16)
+    return cut_cheapest(loops, costs, partial(price_edges, cost_edges, phase, joins, costs), budget)
+
+
+@inner_loop
+def cost_edges(phase: Float, rough: Float, joins: Float, wanted: Mask, top: int, out: Costs) -> None:
+    """For `price_edges`: the costs of one turn more and of one turn less on each edge.
 
     A cut is cheap where the phase is rough, and in the direction in which the step was already
-    close to half a turn the other way. Beside a missing pixel or at a weak join it is all but free.
+    close to half a turn the other way. At a weak join it is all but free, and beside a missing
+    pixel it is free, so that a search crosses a mask in one straight run.
     """
-    rough = roughness(phase)
-    steps = np.stack([wrap(np.roll(phase, -1, axis) - phase) for axis in (1, 0)])
-    weight = 1000 / (1 + np.stack([np.roll(rough, -1, axis) + rough for axis in (1, 0)]) / 40)
-    if joins is not None:
-        weight *= join_weights(joins)
-    more, less = (
-        1 + np.nan_to_num(weight * (np.pi + sign * steps)).clip(min=0) for sign in (1, -1)
-    )
-    return more.astype(np.int64), less.astype(np.int64)
-
-
-def cheapest_cuts(charge: Jumps, more: NDArray[np.int64], less: NDArray[np.int64]) -> Jumps:
-    """Return the cheapest changes to the jumps that cancel every residue.
-
-    In the flow network, each 2x2 loop is a node that supplies its charge, and one more node
-    stands for all that lies outside.
-    """
-    from ortools.graph.python import min_cost_flow  # slow to load, and seldom needed
-
-    rows, columns = charge.shape
-    outside = (rows - 1) * (columns - 1)
-    nodes = np.pad(
-        np.arange(outside, dtype=np.int32).reshape(rows - 1, -1), 1, constant_values=outside
-    )
-    inside = np.ones(more.shape, bool)
-    inside[0, :, -1] = inside[1, -1] = False
-    # One turn more moves a charge down across a row's edge, and left across a column's.
-    tails = np.concatenate([nodes[:-1, 1:-1].ravel(), nodes[1:-1, 1:].ravel()])
-    heads = np.concatenate([nodes[1:, 1:-1].ravel(), nodes[1:-1, :-1].ravel()])
-    supplies = np.append(charge[:-1, :-1], -charge.sum()).astype(np.int64)
-    network = min_cost_flow.SimpleMinCostFlow()
-    arcs = network.add_arcs_with_capacity_and_unit_cost(
-        np.concatenate([tails, heads]),
-        np.concatenate([heads, tails]),
-        np.full(2 * tails.size, min(np.abs(supplies).sum(), 10_000)),
-        np.concatenate([more[inside], less[inside]]),
-    )
-    network.set_nodes_supplies(np.arange(outside + 1, dtype=np.int32), supplies)
-    if (status := network.solve()) != network.OPTIMAL:
-        raise FringelineError(f"The minimum-cost flow ended as {status.name}. Use herraez.")
-    cuts = np.zeros(more.shape, np.int16)
-    cuts[inside] = np.subtract(*np.split(network.flows(arcs), 2))
-    return cuts
+    for y in range(top, top + len(rough) - 1):
+        for axis in range(min(2, len(phase) - y) if wanted[y] else 0):
+            starts, ends = phase[y], phase[y + axis, 1 - axis :]
+            near, far = rough[y - top], rough[y - top + axis, 1 - axis :]
+            join, more, less = joins[axis, y % joins.shape[1]], out[0, axis, y], out[1, axis, y]
+            for x in range(ends.size):
+                step = -wrap_scalar(starts[x] - ends[x])  # as the jumps round it
+                weight = _F(_PER_RAD) * join_weight(join[x])
+                weight /= _F(1) + (near[x] + far[x]) / _F(_HALVING)
+                up, down = weight * (PI + step), weight * (PI - step)
+                more[x] = np.int32(_F(1) + up if up > -1 else _F(0))
+                less[x] = np.int32(_F(1) + down if down > -1 else _F(0))

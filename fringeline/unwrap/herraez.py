@@ -5,16 +5,30 @@ are two ways to the same cuts: build the tree, or follow the roughest edges from
 second touches few pixels when residues are few or close together, so it is tried first.
 """
 
+from functools import partial
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fringeline.common.angles import TURN
 from fringeline.common.arrays import Float, Index
-from fringeline.common.compiled import kernel
-from fringeline.unwrap.jumps import Jumps, checked_phase, find_jumps, find_residues, integrate
-from fringeline.unwrap.quality import Ranks, edge_ranks
+from fringeline.common.compiled import inner_loop
+from fringeline.unwrap.jumps import Jumps, Loops, checked_phase, integrate
+from fringeline.unwrap.quality import Ranks, price_edges, rank_edges
+from fringeline.unwrap.residues import (
+    DONE,
+    NEEDS_PRICES,
+    OUTSIDE,
+    TOO_LONG,
+    UNPRICED,
+    cancel_residues,
+    sides_of_a_loop,
+)
+from fringeline.unwrap.tree import join_smoothest
 
+_STEP_PIXELS = 8  # the tree takes as long for this many pixels as the walk for a step
+_RESIDUE_STEPS = 4  # the fewest that a residue takes on average, where they are many
 Heap = NDArray[np.int64]
+_U = np.uint64
 
 
 def unwrap_herraez(
@@ -61,150 +75,109 @@ def unwrap_herraez(
     True
     """
     phase = checked_phase(wrapped, mask, joins)
-    jumps = find_jumps(phase)
-    charge = find_residues(jumps)
-    residues = np.count_nonzero(charge)
+    return cut_roughest(phase, Loops.of(phase), joins)
+
+
+def cut_roughest(phase: Float, loops: Loops, joins: Float | None) -> Float:
+    """Return `unwrap_herraez` of a checked phase. Its `loops` are used up."""
+    residues, budget = loops.residues, phase.size // _STEP_PIXELS
     if not residues:
-        return integrate(phase, jumps)
-    ranks = edge_ranks(phase, joins)
-    if residues < phase.size / 16 and _cut_from_residues(jumps, charge, ranks, phase.size // 4):
-        return integrate(phase, jumps)
-    return _join_pixels(phase, find_jumps(phase), ranks)
+        return integrate(phase, loops.jumps)
+    if residues * _RESIDUE_STEPS < budget:
+        if _cut_from_residues(phase, loops, joins, budget):
+            return integrate(phase, loops.jumps)
+        loops = Loops.of(phase)
+    return build_tree(phase, loops, joins)
 
 
-def _cut_from_residues(jumps: Jumps, charges: Jumps, ranks: Ranks, budget: int) -> bool:
-    """Cancel every residue by changing `jumps`; return False if `budget` steps are too few.
+def build_tree(phase: Float, loops: Loops, joins: Float | None) -> Float:
+    """Return the same as `cut_roughest`, in a time that goes by the size alone."""
+    ranks = np.empty(loops.jumps.shape, np.uint8)
+    price_edges(rank_edges, phase, joins, ranks, np.ones(len(phase), bool))
+    return join_smoothest(phase, loops.jumps, ranks)
+
+
+def _cut_from_residues(phase: Float, loops: Loops, joins: Float | None, budget: int) -> bool:
+    """Cancel every residue by changing the jumps; return False if `budget` steps are too few.
 
     From a residue, always cross the roughest edge that leads to a new loop (Prim's algorithm on
     the dual graph), until an opposite residue or the border takes the charge.
     """
-    marks = np.zeros(charges.size, np.int32), np.empty(charges.size, np.uint8)
-    return _walk(jumps, charges, ranks, budget, *marks, np.empty(4 * budget + 8, np.int64))
+    ranks, steps = np.empty(loops.jumps.shape, np.uint8), min(budget, phase.size) + 1
+    room = np.zeros(phase.size, np.uint8), np.empty(steps, np.int32), np.empty(4 * steps, np.int64)
+    walk = partial(_walk, loops.jumps.ravel(), loops.charges, ranks.ravel(), budget, *room)
+    return cancel_residues(loops, partial(price_edges, rank_edges, phase, joins, ranks), walk)
 
 
-@kernel
+@inner_loop
 def _walk(
-    jumps: Jumps, charges: Jumps, ranks: Ranks, budget: int, seen: Index, entered: Ranks, heap: Heap
-) -> bool:
-    rows, columns = charges.shape
-    size, whole = rows * columns, budget
-    jump, charge, rank = jumps.reshape(-1), charges.reshape(-1), ranks.reshape(-1)
-    # For a loop's top, right, bottom and left side: its edge, the loop beyond, and its sign.
-    edge, beyond, sign = (0, size + 1, columns, size), (-columns, 1, columns, -1), (1, 1, -1, -1)
-    search = 0
-    for start in range(size):
+    jumps: Jumps,
+    charges: Jumps,
+    ranks: Ranks,
+    budget: int,
+    entered: Ranks,
+    seen: Index,
+    heap: Heap,
+    starts: np.ndarray,
+) -> int:
+    """`entered` is 0 at loops that the search has not seen, and else 1 more than the way in."""
+    charge, whole = charges.reshape(-1), budget
+    edge, beyond, sign = sides_of_a_loop(charges.shape[0], charges.shape[1])
+    for done, start in enumerate(starts):
         while charge[start]:
-            if budget < whole * (0.9 - start / size):  # at this rate it will not last
-                return False
-            search += 1
+            if budget < whole * (0.8 - done / starts.size):  # at this rate it will not last
+                return TOO_LONG
             carried = 1 if charge[start] > 0 else -1
-            loop, count, side, outside = start, 0, 0, False
-            while not outside and charge[loop] * carried >= 0:
-                budget -= 1
-                if budget < 0:
-                    return False
-                seen[loop], entered[loop] = search, side
+            loop, count, side, steps = start, 0, 0, 0
+            while charge[loop] * carried >= 0 and charge[loop] < OUTSIDE:
+                if steps == budget:
+                    return TOO_LONG
+                seen[steps], entered[loop] = loop, side + 1
+                steps += 1
                 for side in range(4):
-                    index = loop + edge[side]
-                    count = _push(heap, count, int(rank[index]) << 40 | index << 2 | side)
-                while True:
+                    if not entered[loop + beyond[side]]:
+                        index = loop + edge[side]
+                        count = _push(heap, count, int(ranks[index]) << 40 | index << 2 | side)
+                while entered[loop]:
                     top, count = heap[0], _pop(heap, count)
                     side = top & 3
                     loop = (top >> 2 & (1 << 38) - 1) - edge[side] + beyond[side]
-                    outside = loop < 0 or loop >= size - columns or loop % columns == columns - 1
-                    if outside or seen[loop] != search:
-                        break
-            charge[start] -= carried
-            if not outside:
-                charge[loop] += carried
-            while loop != start:
-                loop -= beyond[side]
-                jump[loop + edge[side]] -= carried * sign[side]
-                side = entered[loop]
-    return True
+            budget -= steps
+            priced = charge[loop] != UNPRICED
+            if priced:
+                charge[start] -= carried
+                charge[loop] += 0 if charge[loop] == OUTSIDE else carried
+                while loop != start:
+                    loop -= beyond[side]
+                    jumps[loop + edge[side]] -= carried * sign[side]
+                    side = np.int64(entered[loop]) - 1
+            for step in range(steps):
+                entered[seen[step]] = 0
+            if not priced:
+                return NEEDS_PRICES
+    return DONE
 
 
-@kernel
+@inner_loop
 def _push(heap: Heap, count: int, value: int) -> int:
     at = count
-    while at and heap[(at - 1) >> 1] < value:
-        heap[at] = heap[(at - 1) >> 1]
+    while at and heap[_U((at - 1) >> 1)] < value:
+        heap[_U(at)] = heap[_U((at - 1) >> 1)]
         at = (at - 1) >> 1
-    heap[at] = value
+    heap[_U(at)] = value
     return count + 1
 
 
-@kernel
+@inner_loop
 def _pop(heap: Heap, count: int) -> int:
     count -= 1
-    value, at = heap[count], 0
+    value, at = heap[_U(count)], 0
     while 2 * at + 1 < count:
         child = 2 * at + 1
-        child += heap[child + 1] > heap[child]
-        if heap[child] <= value:
+        child += heap[_U(child + 1)] > heap[_U(child)]
+        if heap[_U(child)] <= value:
             break
-        heap[at] = heap[child]
+        heap[_U(at)] = heap[_U(child)]
         at = child
-    heap[at] = value
+    heap[_U(at)] = value
     return count
-
-
-@kernel
-def _smoothest_first(ranks: Ranks, room: Index) -> Index:
-    """Return the edges inside the frame, smoothest first, by a stable counting sort."""
-    rows, columns = ranks.shape[1:]
-    starts = np.zeros(257, np.int64)
-    for axis in range(2):
-        for y in range(rows - axis):
-            for x in range(columns - 1 + axis):
-                starts[np.int64(ranks[axis, y, x]) + 1] += 1
-    starts = np.cumsum(starts)
-    order = room[: starts[-1]]
-    for axis in range(2):
-        for y in range(rows - axis):
-            for x in range(columns - 1 + axis):
-                order[starts[ranks[axis, y, x]]] = (axis * rows + y) * columns + x
-                starts[ranks[axis, y, x]] += 1
-    return order
-
-
-def _join_pixels(phase: Float, jumps: Jumps, ranks: Ranks) -> Float:
-    """Unwrap by Kruskal's algorithm, over a union-find forest in which each pixel counts turns."""
-    order = _smoothest_first(ranks, np.empty(ranks.size, np.int32))
-    return _join(
-        phase, jumps.ravel(), order, np.zeros((phase.size, 2), np.int32), np.empty_like(phase)
-    )
-
-
-@kernel
-def _join(phase: Float, jump: Jumps, order: Index, forest: Index, out: Float) -> Float:
-    size, columns = phase.size, phase.shape[1]
-    # For each pixel: its parent (for a root, minus the group's size), and turns above the parent.
-    forest[:, 0] = -1
-    for edge in order:
-        a = edge if edge < size else edge - size
-        root_a, turns_a = _root(forest, a)
-        root_b, turns_b = _root(forest, a + (1 if edge < size else columns))
-        if root_a != root_b:
-            between = turns_a + jump[edge] - turns_b
-            if forest[root_a, 0] > forest[root_b, 0]:
-                root_a, root_b, between = root_b, root_a, -between
-            forest[root_a, 0] += forest[root_b, 0]
-            forest[root_b, 0], forest[root_b, 1] = root_a, between
-    source, target, first = phase.reshape(-1), out.reshape(-1), _root(forest, 0)[1]
-    for pixel in range(size):
-        target[pixel] = source[pixel] + TURN * np.float32(_root(forest, pixel)[1] - first)
-    return out
-
-
-@kernel
-def _root(forest: Index, start: int) -> tuple[int, int]:
-    pixel, total = np.uint64(start), 0
-    while forest[pixel, 0] >= 0:
-        parent = np.uint64(forest[pixel, 0])
-        if forest[parent, 0] >= 0:  # halve the path on the way
-            forest[pixel, 0] = forest[parent, 0]
-            forest[pixel, 1] += forest[parent, 1]
-        total += forest[pixel, 1]
-        pixel = np.uint64(forest[pixel, 0])
-    return int(np.int64(pixel)), total

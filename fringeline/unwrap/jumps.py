@@ -6,13 +6,16 @@ and `jumps[1, y, x]` in going down. A residue is a 2x2 loop whose jumps do not a
 Large arrays are made by numpy, not in the kernels: its huge pages halve the time of a large frame.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fringeline.common.angles import TURN, turns
-from fringeline.common.arrays import Float
-from fringeline.common.compiled import inner_loop, kernel
+from fringeline.common.arrays import Float, Index
+from fringeline.common.compiled import inner_loop
 from fringeline.common.errors import FringelineError
+from fringeline.unwrap.strips import in_strips
 
 Jumps = NDArray[np.int16]
 
@@ -39,7 +42,7 @@ def checked_phase(wrapped: ArrayLike, mask: ArrayLike | None, joins: Float | Non
     return phase
 
 
-@kernel
+@inner_loop
 def _count_beyond(values: Float, limit: np.float32) -> int:
     count = 0
     for i in range(values.size):
@@ -47,58 +50,66 @@ def _count_beyond(values: Float, limit: np.float32) -> int:
     return count
 
 
-def find_jumps(phase: Float) -> Jumps:
-    """Return the jumps that make every step between neighbours smallest; 0 beside a NaN."""
-    return _jumps(phase, np.zeros((2, *phase.shape), np.int16))
+class Loops(NamedTuple):
+    """A phase's jumps, and the residues that they leave."""
 
+    jumps: Jumps  # those that make every step between neighbours smallest; 0 beside a NaN
+    charges: Jumps  # each 2x2 loop's, at its top left pixel; the last row and column are 0
+    by_row: Index  # the number of residues
 
-@kernel
-def _jumps(phase: Float, jumps: Jumps) -> Jumps:
-    rows = len(phase)
-    for y in range(rows):
-        _row_jumps(phase[y, :-1], phase[y, 1:], jumps[0, y])
-        if y + 1 < rows:
-            _row_jumps(phase[y], phase[y + 1], jumps[1, y])
-    return jumps
+    @classmethod
+    def of(cls, phase: Float) -> "Loops":
+        maps, by_row = np.empty((3, *phase.shape), np.int16), np.empty(len(phase), np.int32)
+        in_strips(lambda top, bottom: _loops(phase, top, bottom, maps, by_row), phase.shape)
+        return cls(maps[:2], maps[2], by_row)
+
+    @property
+    def residues(self) -> int:
+        return int(self.by_row.sum())
 
 
 @inner_loop
-def _row_jumps(start: Float, end: Float, out: Jumps) -> None:
-    for x in range(start.size):
-        step = start[x] - end[x]
-        out[x] = np.int32(turns(np.float32(0) if np.isnan(step) else step))
+def _jump(start: np.float32, end: np.float32) -> np.float32:
+    step = start - end
+    return turns(np.float32(0) if np.isnan(step) else step)
 
 
-def find_residues(jumps: Jumps) -> NDArray[np.int16]:
-    """Return each 2x2 loop's charge at its top left pixel; the last row and column are 0."""
-    return _residues(jumps, np.zeros(jumps.shape[1:], np.int16))
-
-
-@kernel
-def _residues(jumps: Jumps, charge: Jumps) -> Jumps:
-    rows, columns = charge.shape
-    for y in range(rows - 1):
-        top, bottom, left, right = jumps[0, y], jumps[0, y + 1], jumps[1, y], jumps[1, y, 1:]
-        out = charge[y]
-        for x in range(columns - 1):
-            out[x] = top[x] + right[x] - bottom[x] - left[x]
-    return charge
+@inner_loop
+def _loops(phase: Float, top: int, bottom: int, maps: Jumps, by_row: Index) -> None:
+    for y in range(top, bottom):
+        nw, sw = phase[y], phase[min(y + 1, len(phase) - 1)]
+        ne, se, across, down, charges = nw[1:], sw[1:], maps[0, y], maps[1, y], maps[2, y]
+        count = np.int32(0)
+        for x in range(ne.size):
+            north, west = _jump(nw[x], ne[x]), _jump(nw[x], sw[x])
+            charge = np.int32(north + _jump(ne[x], se[x]) - _jump(sw[x], se[x]) - west)
+            across[x], down[x], charges[x] = np.int32(north), np.int32(west), charge
+            count = np.int32(count + (charge != 0))
+        across[-1], down[-1], charges[-1], by_row[y] = 0, np.int32(_jump(nw[-1], sw[-1])), 0, count
 
 
 def integrate(phase: Float, jumps: Jumps) -> Float:
-    """Add up jumps that have no residues: along the first row, then down every column."""
-    return _integrate(phase, jumps, np.empty_like(phase))
+    """Add up jumps that have no residues. The first pixel keeps its value."""
+    out = np.empty_like(phase)
 
+    def add(top: int, bottom: int) -> None:
+        _integrate(phase, jumps, top, bottom, np.empty(phase.shape[1], np.float32), out)
 
-@kernel
-def _integrate(phase: Float, jumps: Jumps, out: Float) -> Float:
-    rows, columns = phase.shape
-    count = np.zeros(columns, np.float32)
-    for x in range(1, columns):
-        count[x] = count[x - 1] + jumps[0, 0, x - 1]
-    for y in range(rows):
-        source, target, down = phase[y], out[y], jumps[1, y]
-        for x in range(columns):
-            target[x] = source[x] + TURN * count[x]
-            count[x] += down[x]
+    in_strips(add, phase.shape)
     return out
+
+
+@inner_loop
+def _integrate(phase: Float, jumps: Jumps, top: int, bottom: int, count: Float, out: Float) -> None:
+    """Go down the first column to the row `top`, along that row, and then down every column."""
+    level = 0
+    for y in range(top):
+        level += jumps[1, y, 0]
+    for x in range(count.size):
+        count[x] = level
+        level += jumps[0, top, x]
+    for y in range(top, bottom):
+        source, target, down = phase[y], out[y], jumps[1, y]
+        for x in range(count.size):
+            target[x] = source[x] + TURN * count[x]
+            count[x] += np.float32(down[x])
