@@ -4,19 +4,24 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fringeline.common.arrays import Float
-from fringeline.unwrap.costantini import unwrap_costantini
-from fringeline.unwrap.herraez import unwrap_herraez
+from fringeline.unwrap.costantini import cut_costantini
+from fringeline.unwrap.herraez import cut_roughest
+from fringeline.unwrap.jumps import Jumps, Loops, checked_phase, integrate
 
-_COSTANTINI_PIXELS = 64 * 64  # about 5 ms
+# The steps that Costantini's searches may take, of about 40 ns each: a millisecond's worth, and
+# half of what Herraez's tree would take.
+_FREE_STEPS, _PIXELS_A_STEP = 30_000, 5
+_LONE_STEPS = 50  # what a residue with no partner beside it takes: 30 to 350, more among many
 
 
 def unwrap_auto(
     wrapped: ArrayLike, mask: ArrayLike | None = None, joins: Float | None = None
 ) -> Float:
-    """Unwrap a 2-D phase by Costantini's method up to 4,096 pixels, and by Herraez's above.
+    """Unwrap a 2-D phase by Costantini's method where that is quick, and else by Herraez's.
 
-    Both simply integrate a phase without residues. The choice goes by size alone, never by the
-    clock, so a replay gives the same result.
+    Both simply integrate a phase without residues. Costantini's searches may take 30,000 steps,
+    and one more for every five pixels. The choice goes by the phase alone, never by the clock, so
+    a replay gives the same result.
 
     Parameters
     ----------
@@ -54,5 +59,21 @@ def unwrap_auto(
     >>> np.allclose(unwrapped - unwrapped[0, 0], ramp, atol=1e-5)
     True
     """
-    small = np.size(wrapped) <= _COSTANTINI_PIXELS
-    return (unwrap_costantini if small else unwrap_herraez)(wrapped, mask, joins)
+    phase = checked_phase(wrapped, mask, joins)
+    loops, budget = Loops.of(phase), _FREE_STEPS + phase.size // _PIXELS_A_STEP
+    most_lone = budget // _LONE_STEPS
+    if loops.residues <= most_lone or _count_lone(loops.charges) <= most_lone:
+        if cut_costantini(phase, loops, joins, budget):
+            return integrate(phase, loops.jumps)
+        loops = Loops.of(phase)
+    return cut_roughest(phase, loops, joins)
+
+
+def _count_lone(charges: Jumps) -> int:
+    """Return about how many residues have no opposite one among their eight neighbours."""
+    near = charges.ravel() < 0
+    for step in (1, charges.shape[1]):
+        before = near.copy()
+        near[step:] |= before[:-step]
+        near[:-step] |= before[step:]
+    return 2 * int(np.count_nonzero((charges.ravel() > 0) > near))

@@ -3,103 +3,104 @@
 import numpy as np
 
 from fringeline.common.angles import TURN, atan2
-from fringeline.common.arrays import Complex, Float
-from fringeline.common.compiled import inner_loop
+from fringeline.common.arrays import Float
+from fringeline.common.compiled import inline
+from fringeline.common.lanes import WIDTH, Lanes, every, read, shuffler, store
 from fringeline.unwrap.strips import ROW_MULTIPLE
 
-_BLOCK = ROW_MULTIPLE  # px a side that share one slope
+BLOCK = ROW_MULTIPLE  # px a side that share one slope
 # How far towards the aperture's edge a slope is at half confidence: in full light, in light that
 # has faded, and in the frame's outermost pixels, which show the phase of those further in.
 _BRIGHT_EDGE, _FADED_EDGE, _OUTERMOST_EDGE = 0.88, 0.68, 0.35
 _FULL_LIGHT = 0.6  # of the frame's bright level
 _SPAN = 0.16  # from full confidence to none
 _F, _U = np.float32, np.uint64
+# Of 16 complex numbers, the real parts of every fourth and then their imaginary ones.
+_fourths = shuffler([0, 8, 16, 24, 1, 9, 17, 25] * 2)
+_paired = shuffler([0, 1, 2, 3, 16, 17, 18, 19, 4, 5, 6, 7, 20, 21, 22, 23])
+_reals, _imaginaries = (shuffler([*range(k, k + 8), *range(k + 16, k + 24)]) for k in (0, 8))
 
 
-def doubt_band_edge(
-    confidence: Float, field: Complex, steepest: Float, bright: float, top: int, bottom: int
-) -> None:
-    """Lower the confidence, in place, where the field is as steep as its aperture can pass.
+def room_for_ceilings(columns: int) -> Float:
+    """Return the `lines` for `find_ceilings`, which leaves the last one to its caller."""
+    return np.ones((6, columns + 2 * WIDTH), np.float32)
+
+
+@inline
+def find_ceilings(field: Float, steepest: Float, bright: float, top: int, lines: Float) -> None:
+    """Bound the confidence where the field is as steep as its aperture can pass.
 
     A steeper phase does not show as such. It fades, and what is left has the slope of the edge.
 
     Parameters
     ----------
+    field : (rows, 2 x columns) array
+        Real and imaginary parts in turn.
     steepest : (2 + directions,) array
         The two sides of a pixel, in any unit; then the aperture's radii at even angles from the
         columns' axis towards the rows', in radians per that unit.
     bright
         The amplitude of the frame's bright parts.
-    top, bottom
-        The strip of rows to work on.
+    top
+        The first of `BLOCK` rows, which share their bounds.
+    lines
+        The first gets those bounds, and the second those for the frame's first or last row.
     """
-    if min(field.shape) > _BLOCK:
-        blocks = np.empty((5, -(-field.shape[1] // _BLOCK)), np.float32)
-        parts = np.ascontiguousarray(field, np.complex64).view(np.float32)
-        _doubt(confidence, parts, steepest, _F(_FULL_LIGHT * bright + 1e-30), top, bottom, blocks)
-
-
-@inner_loop
-def _doubt(
-    confidence: Float,
-    field: Float,
-    steepest: Float,
-    full: np.float32,
-    first: int,
-    last: int,
-    blocks: Float,
-) -> None:
-    """`field` has real and imaginary parts in turn. `blocks` is room for one row of them."""
-    rows, columns = confidence.shape
-    radii = steepest[2:]
-    least = radii[0]
-    for radius in radii:
-        least = min(least, radius)
+    rows, columns, radii = field.shape[0], field.shape[1] // 2, steepest[2:]
+    if min(rows, columns) <= BLOCK:
+        return
+    blocks, least = (columns + BLOCK - 1) // BLOCK, radii[0]
+    for direction in range(radii.size):
+        least = min(least, radii[direction])
     least *= _F(_FADED_EDGE - _SPAN / 2)
-    slopes, directions, powers = blocks[0], blocks[1], blocks[4]
-    for top in range(first, last, _BLOCK):
-        _slopes(field, min(top, rows - 1 - _BLOCK), steepest[0], steepest[1], blocks)
-        bottom = min(top + _BLOCK, rows)
-        for block in range(slopes.size):
-            left, right = _BLOCK * block, min(_BLOCK * (block + 1), columns)
-            outermost = top == 0 or left == 0 or bottom == rows or right == columns
-            if not (slopes[block] > least or (outermost and slopes[block] >= 0)):  # or it is NaN
-                continue
-            direction = int(np.rint(directions[block] * _F(radii.size)))
-            depth = slopes[block] / radii[direction]  # from the end, if it is negative
-            light = min(np.sqrt(powers[block]) / full, _F(1))
-            inner = _trust(_F(_FADED_EDGE) + _F(_BRIGHT_EDGE - _FADED_EDGE) * light, depth)
-            outer = _trust(_F(_OUTERMOST_EDGE), depth) if outermost else inner
-            for i in range(top, bottom):
-                for j in range(left, right):
-                    most = inner if 0 < i < rows - 1 and 0 < j < columns - 1 else outer
-                    confidence[_U(i), _U(j)] = min(confidence[_U(i), _U(j)], most)
+    for group in range(0, blocks - 1 + WIDTH, WIDTH):
+        block = min(group, blocks - 1)  # the last is moved in from the frame's edge
+        y, x = min(top, rows - 1 - BLOCK), min(BLOCK * block, columns - 1 - BLOCK)
+        v, u, power = _slopes(field, y, x)
+        v, u = v / steepest[0], u / steepest[1]
+        store(lines, (2, block), np.sqrt(v * v + u * u))
+        store(lines, (3, block), atan2(v, u) * (radii.size / TURN))
+        store(lines, (4, block), min(np.sqrt(power) / (_FULL_LIGHT * bright + 1e-30), 1))
+    for x in range(0, columns, WIDTH):
+        store(lines, (0, x), every(1))
+    outermost = top == 0 or top + BLOCK >= rows
+    for block in range(blocks):
+        slope = lines[2, block]
+        if slope > least or ((outermost or block == 0 or block == blocks - 1) and slope >= 0):
+            depth = slope / radii[int(np.rint(lines[3, block]))]  # from the end, if negative
+            edge = _F(_FADED_EDGE) + _F(_BRIGHT_EDGE - _FADED_EDGE) * lines[4, block]
+            inner, outer = _ceiling(edge, depth), _ceiling(_F(_OUTERMOST_EDGE), depth)
+            for x in range(BLOCK * block, BLOCK * block + BLOCK):
+                lines[0, _U(x)] = outer if x == 0 or x == columns - 1 else inner
+                lines[1, _U(x)] = outer
+        elif outermost:
+            for x in range(BLOCK * block, BLOCK * block + BLOCK):
+                lines[1, _U(x)] = 1
 
 
-@inner_loop
-def _trust(edge: np.float32, depth: np.float32) -> np.float32:
+@inline
+def _ceiling(edge: np.float32, depth: np.float32) -> np.float32:
     return max(_F(0.5) + (edge - depth) / _F(_SPAN), _F(0))
 
 
-@inner_loop
-def _slopes(field: Float, y: int, high: np.float32, wide: np.float32, out: Float) -> None:
-    """Put each block's slope in `out[0]`, its direction in turns in `[1]`, its power in `[4]`."""
-    middle, last = field[y + 2], field.shape[1] // 2 - 1 - _BLOCK
-    down_real, down_imag, real, imag, power = out[0], out[1], out[2], out[3], out[4]
-    for block in range(power.size):
-        x = 2 * min(_BLOCK * block, last)
-        a = b = c = d = _F(0)
-        for k in range(_BLOCK):
-            p, q = field[_U(y + k), _U(x + 4)], field[_U(y + k), _U(x + 5)]
-            r, s = field[_U(y + k + 1), _U(x + 4)], field[_U(y + k + 1), _U(x + 5)]
-            a, b = a + r * p + s * q, b + s * p - r * q
-            p, q = middle[_U(x + 2 * k)], middle[_U(x + 2 * k + 1)]
-            r, s = middle[_U(x + 2 * k + 2)], middle[_U(x + 2 * k + 3)]
-            c, d = c + r * p + s * q, d + s * p - r * q
-        down_real[block], down_imag[block], real[block], imag[block] = a, b, c, d
-        p, q = middle[_U(x + 4)], middle[_U(x + 5)]
-        power[block] = p * p + q * q
-    for block in range(power.size):
-        v = atan2(down_imag[block], down_real[block]) / high
-        u = atan2(imag[block], real[block]) / wide
-        down_real[block], down_imag[block] = np.sqrt(v * v + u * u), atan2(v, u) / TURN
+@inline
+def _slopes(field: Float, y: int, x: int) -> tuple[Lanes, Lanes, Lanes]:
+    """Return the slopes down and across 16 blocks from this corner on, and their middles' power."""
+    down = across = power = every(0)
+    for axis in range(2):
+        real = imag = p = q = every(0)
+        for k in range(BLOCK + 1):
+            row, at = y + (2 if axis else k), 2 * (x + (k if axis else 2))
+            left = _paired(_four_blocks(field, row, at), _four_blocks(field, row, at + 2 * WIDTH))
+            at += 4 * WIDTH
+            right = _paired(_four_blocks(field, row, at), _four_blocks(field, row, at + 2 * WIDTH))
+            r, s = _reals(left, right), _imaginaries(left, right)
+            real, imag, p, q = real + r * p + s * q, imag + s * p - r * q, r, s
+            power = r * r + s * s if k == 2 else power
+        down, across = across, atan2(imag, real)
+    return down, across, power
+
+
+@inline
+def _four_blocks(field: Float, row: int, at: int) -> Lanes:
+    return _fourths(read(field, (row, at), 0), read(field, (row, at + WIDTH), 0))

@@ -2,23 +2,26 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from fringeline.common.angles import PI, wrap_scalar
 from fringeline.common.arrays import Complex, Float
-from fringeline.common.compiled import inner_loop, kernel
-from fringeline.common.smoothing import known_mean, local_mean
-from fringeline.unwrap.band_edge import doubt_band_edge
-from fringeline.unwrap.light import Light
-from fringeline.unwrap.parts import CLEAR, RIM, Ground, doubt_cut_off_parts, mark_ground
-from fringeline.unwrap.strips import in_strips, with_margin
+from fringeline.common.compiled import inline, inner_loop
+from fringeline.common.lanes import WIDTH, Lanes, every, load, read, shuffler, store, where, write
+from fringeline.common.smoothing import advance_means, known_mean, local_mean, recent_rows
+from fringeline.unwrap.band_edge import BLOCK, find_ceilings, room_for_ceilings
+from fringeline.unwrap.light import DARKEST, foreign_power, Light
+from fringeline.unwrap.parts import CLEAR, RIM, Ground, doubt_cut_off_parts, ground_of
+from fringeline.unwrap.strips import HEAVY_WORK, in_strips, with_margin
 
 _MOST_REMOVED = 1.5  # rad^2 of noise at half confidence; a phase of noise alone has 3.3
 _GRAIN = 2.5  # resolution cells, beyond which two pixels of speckle have their own noise
 _LEAST_COHERENCE = 0.22  # at half confidence; noise has 0.1, and speckle that correlates 0.8, 0.45
 _MOST_UNSURE = 0.6  # rad of uncertainty at half confidence: one such pixel in ten is 1 rad out
-_STEEP = 0.6  # doubt per rad^2 by which a step passes 1.6 rad; a cut's is 12
+_STEEP, _STEEP_FROM = 0.6, 1.6  # doubt per rad^2 by which a step passes that many rad
+_CUT = 12.0  # a cut's doubt
 _MOST_LEFT = 0.7  # rad between a pixel of speckle and those round it
 _LIT = 2.2  # the envelope over the floor at half confidence; that of noise alone is about 1.7
 _SPILL = 0.46  # of the amplitude nearby; a sharp shadow begins at a half
@@ -30,7 +33,11 @@ _BROKEN_JOIN = 0.45  # the pixels beside it are wrong themselves
 _NOISE_SPAN = 1.5  # times its RMS: how far noise alone lowers an amplitude
 _WINDOW = 1, 2  # the spacings of the mean over which doubt spreads: 7 x 7 px
 _COHERENT = 1, 2, 4  # the same for the steps in speckle: 15 x 15 px
+_SPACINGS, _WINDOW_REACH = np.array(_WINDOW), sum(_WINDOW)
+_SPECKLE_WORK = 10.0  # as `in_strips` counts it
 _F = np.float32
+_one_on = shuffler([0, *range(WIDTH - 1)])
+_NO_MAP = np.empty((0, 0), _F)
 
 
 @dataclass(frozen=True)
@@ -46,13 +53,28 @@ class Evidence:
     reference_dark
         The `Light.darkness` of the field whose phase was subtracted, if any.
     band
-        The field before any subtraction, and its aperture as for `doubt_band_edge`.
+        The field before any subtraction, and its aperture as for `find_ceilings`.
     """
 
     light: Light
     joins: Float | None
     reference_dark: Float | None = None
     band: tuple[Complex, Float] | None = None
+
+
+class _Maps(NamedTuple):
+    """`Evidence` as a kernel takes it. What is not known is empty."""
+
+    amplitude: Float = _NO_MAP
+    beside: Float = _NO_MAP
+    peaks: Float = _NO_MAP
+    envelope: Float = _NO_MAP
+    reference_dark: Float = _NO_MAP
+    across: Float = _NO_MAP  # the joins, in a beam
+    down: Float = _NO_MAP
+    field: Float = _NO_MAP
+    incoherence: Float = _NO_MAP  # in speckle
+    far_peaks: Float = _NO_MAP
 
 
 def confidence_map(
@@ -65,63 +87,54 @@ def confidence_map(
     at rims that are steeper than the aperture passes, and in parts that such ground cuts off from
     the largest one.
     """
-    speckle = evidence is not None and evidence.joins is None
-    steep = _STEEP if evidence is None or speckle else 0  # in a beam, the joins judge steep steps
-    per_removed = 0 if speckle else 0.5 / _MOST_REMOVED
-    out, ground = np.empty(unwrapped.shape, _F), np.zeros(unwrapped.shape, np.uint8)
-    far_peaks = evidence.light.far_peaks() if evidence and speckle else None
+    wrapped, unwrapped, uncertainty = map(_plain, (wrapped, unwrapped, uncertainty))
+    out, ground = np.empty_like(unwrapped), np.empty(unwrapped.shape, np.uint8)
+    maps, steepest, levels = _Maps(), _NO_MAP.ravel(), (0.0, 0.0, 0.0)
+    if evidence:
+        light, maps = evidence.light, _maps(evidence, wrapped)
+        steepest = _plain(evidence.band[1]) if evidence.band else steepest
+        levels = light.floor, _NOISE_SPAN * float(light.optics.noise), light.bright
+    given, columns = (wrapped, unwrapped, uncertainty, tuple(maps), steepest, *levels), out.shape[1]
 
     def judge(top: int, bottom: int) -> None:
-        rows = slice(top, bottom)
-        own, phase = out[rows].ravel(), unwrapped[rows].ravel()
-        doubt = _local_doubt(wrapped, unwrapped, top, bottom, per_removed, steep)
-        _trust(doubt.ravel(), phase, uncertainty[rows].ravel(), own)
-        if evidence:
-            darkness = evidence.light.darkness(evidence.reference_dark, rows)
-            _weigh(own, darkness.ravel(), _F(_LIT**-2))
-            if evidence.joins is not None:
-                return _in_a_beam(out, unwrapped, evidence, evidence.joins, rows, ground)
-            assert far_peaks is not None
-            _in_speckle(own, wrapped, evidence.light, far_peaks, rows)
-        return mark_ground(own, phase, ground[rows].ravel())
+        near, _ = with_margin(top, bottom, _WINDOW_REACH)
+        room = np.empty_like(out[near]), recent_rows(_WINDOW, columns), room_for_ceilings(columns)
+        _judge(*given, top, bottom, *room, out, ground)
 
-    in_strips(judge, out.shape)
+    in_strips(judge, out.shape, HEAVY_WORK if evidence else 1)
     doubt_cut_off_parts(out, unwrapped, ground)
-    if speckle:
-        in_strips(partial(_doubt_detail, out, unwrapped), out.shape)
+    if maps.incoherence.size:
+        in_strips(partial(_doubt_detail, out, unwrapped), out.shape, HEAVY_WORK)
     return out
 
 
-def _in_a_beam(
-    out: Float, unwrapped: Float, evidence: Evidence, joins: Float, rows: slice, ground: Ground
-) -> None:
-    light, noise = evidence.light, _F(evidence.light.optics.noise)
-    own, kinds, amplitude = out[rows].ravel(), ground[rows].ravel(), light.amplitude[rows].ravel()
-    if evidence.band:
-        doubt_band_edge(out, *evidence.band, light.bright, rows.start, rows.stop)
-    _weakest(joins, rows.start, weakest := np.empty_like(out[rows]))
-    _doubt_rims(own, weakest.ravel(), kinds)
-    mark_ground(own, unwrapped[rows].ravel(), kinds)
-    # This does not mark the ground, since the way to a dim part leads over the foot of its edge.
-    _doubt_spill(own, amplitude, light.beside[rows].ravel(), noise, _F(_SPILL))
-    _doubt_spill(own, amplitude, light.peaks[rows].ravel(), noise, _F(_RINGING))
+def _plain(image: Float) -> Float:
+    return np.ascontiguousarray(image, _F)
 
 
-def _in_speckle(own: Float, wrapped: Float, light: Light, far_peaks: Float, rows: slice) -> None:
-    """The noise is judged in the raw phase, since a denoiser can make fringes of anything."""
-    noise, envelope = _F(light.optics.noise), light.envelope[rows].ravel()
-    lag = round(_GRAIN * max(light.optics.resolution, 1))
-    near, inner = with_margin(rows.start, rows.stop, lag + sum(_COHERENT))
-    _weigh(own, _incoherence(wrapped[near], lag)[inner].ravel(), _F(1 / _LEAST_COHERENCE))
-    _doubt_spill(own, envelope, light.peaks[rows].ravel(), noise, _F(_SPECKLE_SPILL))
-    _doubt_spill(own, envelope, far_peaks[rows].ravel(), noise, _F(_SPECKLE_SPILL**2))
+def _maps(evidence: Evidence, wrapped: Float) -> _Maps:
+    light, dark = evidence.light, evidence.reference_dark
+    lit = light.amplitude, light.beside, light.peaks, light.envelope
+    lit_maps = *lit, _NO_MAP if dark is None else _plain(dark)
+    if evidence.joins is not None:
+        field = np.ascontiguousarray(evidence.band[0], np.complex64) if evidence.band else _NO_MAP
+        return _Maps(*lit_maps, evidence.joins[0], evidence.joins[1], field.view(_F))
+    # In speckle the noise is judged in the raw phase, since a denoiser can make fringes of anything.
+    lag, incoherence = round(_GRAIN * max(light.optics.resolution, 1)), np.empty_like(wrapped)
+
+    def measure(top: int, bottom: int) -> None:
+        near, inner = with_margin(top, bottom, lag + sum(_COHERENT))
+        incoherence[top:bottom] = _incoherence(wrapped[near], lag)[inner]
+
+    in_strips(measure, wrapped.shape, _SPECKLE_WORK)
+    return _Maps(*lit_maps, incoherence=incoherence, far_peaks=light.far_peaks())
 
 
 def _doubt_detail(out: Float, unwrapped: Float, top: int, bottom: int) -> None:
     """A rough object shows no detail finer than its grains, so any that is left is noise."""
-    near, inner = with_margin(top, bottom, sum(_WINDOW))
+    near, inner = with_margin(top, bottom, _WINDOW_REACH)
     left = np.square(unwrapped[top:bottom] - known_mean(unwrapped[near], *_WINDOW)[inner])
-    _weigh(out[top:bottom].ravel(), np.fmax(left, 0, out=left).ravel(), _F(_MOST_LEFT**2))
+    out[top:bottom] /= _divisor(np.fmax(left, 0, out=left), _MOST_LEFT**2)
 
 
 def _incoherence(wrapped: Float, lag: int) -> Float:
@@ -140,97 +153,120 @@ def _incoherence(wrapped: Float, lag: int) -> Float:
 
 def _alike(steps: Float) -> Float:
     """Return the length of the known steps' mean phasor round each one."""
-    real, imag, missing = np.cos(steps), np.sin(steps), np.isnan(steps)
+    parts, missing = np.empty((2, *steps.shape), _F), np.isnan(steps)
+    np.cos(steps, out=parts[0])
+    np.sin(steps, out=parts[1])
     if gaps := missing.any():
-        real[missing] = imag[missing] = 0
-    real, imag = local_mean(real, *_COHERENT), local_mean(imag, *_COHERENT)
+        parts[:, missing] = 0
+    real, imag = local_mean(parts, *_COHERENT)
     length = np.sqrt(real * real + imag * imag)
     return length / np.maximum(local_mean(~missing, *_COHERENT), _F(0.01)) if gaps else length
 
 
-@kernel
-def _step_doubt(step: np.float32, per_steep: np.float32) -> np.float32:
-    size = abs(step)
-    steep = max(size - _F(1.6), _F(0))
-    doubt = _F(12) if size > PI else per_steep * steep * steep
-    return _F(0) if np.isnan(size) else doubt
-
-
-def _local_doubt(
-    wrapped: Float, unwrapped: Float, top: int, bottom: int, per_removed: float, per_steep: float
-) -> Float:
-    """Return these rows' doubt from noise, steep steps and cuts, as a local mean."""
-    near, inner = with_margin(top, bottom, sum(_WINDOW) + 1)
-    doubt = np.empty_like(wrapped[near])
-    _doubt(wrapped[near], unwrapped[near], _F(per_removed), _F(per_steep), doubt)
-    return local_mean(doubt, *_WINDOW)[inner]
-
-
 @inner_loop
-def _doubt(
-    wrapped: Float, unwrapped: Float, per_removed: np.float32, per_steep: np.float32, out: Float
+def _judge(
+    wrapped: Float,
+    unwrapped: Float,
+    uncertainty: Float,
+    maps: tuple[Float, ...],
+    steepest: Float,
+    floor: float,
+    noise: float,
+    bright: float,
+    top: int,
+    bottom: int,
+    doubts: Float,
+    recent: Float,
+    lines: Float,
+    out: Float,
+    ground: Ground,
 ) -> None:
-    rows, columns = wrapped.shape
-    for y in range(rows):
-        doubt, noisy, here = out[y], wrapped[y], unwrapped[y]
-        below, right = unwrapped[min(y + 1, rows - 1)], here[1:]
+    """Fill in a strip's confidence and its ground, a row at a time. `maps` is `_Maps`."""
+    amplitude, beside, peaks, envelope, dark, across, down, field, incoherence, far_peaks = maps
+    (rows, columns), first, kinds = out.shape, max(top - _WINDOW_REACH, 0), lines[-1]
+    beam, speckle = len(across) > 0, len(incoherence) > 0
+    # In speckle the raw phase shows the noise, and in a beam the joins judge steep steps.
+    per_removed, per_steep = 0.0 if speckle else 0.5 / _MOST_REMOVED, 0.0 if beam else _STEEP
+    for y in range(top - 2 * _WINDOW_REACH, bottom):
+        newest = y + _WINDOW_REACH
+        if 0 <= newest < rows:
+            _doubt(wrapped, unwrapped, newest, per_removed, per_steep, doubts[newest - first])
+        advance_means(doubts, _SPACINGS, newest - first, top - first - _WINDOW_REACH, recent)
+        if y < top:
+            continue
+        if y % BLOCK == 0:
+            find_ceilings(field, steepest, bright, y, lines)
+        doubt = recent[len(_SPACINGS) - 1, (y - first) % recent.shape[1]]
+        ceilings = lines[0 if 0 < y < rows - 1 else 1]
+        for x in range(0, columns, WIDTH):
+            at, kind, most = (y, x), every(0), every(1)
+            phase, sigma = read(unwrapped, at, 0), min(PI, read(uncertainty, at, 0))
+            divisor = _divisor(sigma * sigma, _MOST_UNSURE**2)
+            trust = where(phase == phase, max(1 - load(doubt, x), 0), 0)
+            if beam or speckle:
+                level, peak = read(envelope, at, 1), read(peaks, at, 1)
+                darkness = min(DARKEST, foreign_power(level, peak, _F(floor)))
+                divisor *= _divisor(darkness + read(dark, at, 0) if len(dark) else darkness, _LIT**-2)
+                if beam:
+                    trust = min(trust / divisor, load(ceilings, x))
+                    trust, kind = _at_rims(trust, across, down, y, x)
+                    # This marks no ground: the way to a dim part leads over the foot of its edge.
+                    level = read(amplitude, at, 1) + noise
+                    most = _unspilt(most, level, read(beside, at, 1) * _SPILL)
+                    most = _unspilt(most, level, peak * _RINGING)
+                else:
+                    trust /= divisor * _divisor(read(incoherence, at, 0), 1 / _LEAST_COHERENCE)
+                    trust = _unspilt(trust, level + noise, peak * _SPECKLE_SPILL)
+                    trust = _unspilt(trust, level + noise, read(far_peaks, at, 1) * _SPECKLE_SPILL**2)
+            else:
+                trust /= divisor
+            store(kinds, x, kind + ground_of(trust, phase))
+            write(out, at, min(trust, most))
+        marks = ground[y]
         for x in range(columns):
-            removed = wrap_scalar(noisy[x] - here[x])
-            noise = _F(0) if np.isnan(removed) else per_removed * removed * removed
-            doubt[x] = noise + _step_doubt(below[x] - here[x], per_steep)
-        for x in range(columns - 1):
-            doubt[x] += _step_doubt(right[x] - here[x], per_steep)
+            marks[x] = np.int32(kinds[x])
 
 
-@inner_loop
-def _trust(doubt: Float, unwrapped: Float, uncertainty: Float, out: Float) -> None:
-    for i in range(doubt.size):
-        sigma = uncertainty[i] if uncertainty[i] < PI else PI
-        trust = _weighed(max(_F(1) - doubt[i], _F(0)), sigma * sigma, _F(_MOST_UNSURE**2))
-        out[i] = _F(0) if np.isnan(unwrapped[i]) else trust
-
-
-@inner_loop
-def _weighed(confidence: np.float32, doubt: np.float32, half_at: np.float32) -> np.float32:
-    share = doubt / half_at
-    return confidence / (_F(1) + share * share * share * share)
-
-
-@inner_loop
-def _weigh(confidence: Float, doubt: Float, half_at: np.float32) -> None:
-    for i in range(confidence.size):
-        confidence[i] = _weighed(confidence[i], doubt[i], half_at)
-
-
-@inner_loop
-def _doubt_spill(
-    confidence: Float, own: Float, peaks: Float, noise: np.float32, spill: np.float32
+@inline
+def _doubt(
+    wrapped: Float, unwrapped: Float, y: int, per_removed: float, per_steep: float, out: Float
 ) -> None:
+    """Fill in a row's doubt from noise, steep steps and cuts."""
+    below = min(y + 1, len(unwrapped) - 1)
+    for x in range(0, out.size, WIDTH):
+        here = read(unwrapped, (y, x), 0)
+        removed = wrap_scalar(read(wrapped, (y, x), 0) - here)
+        doubt = max(0, per_removed * removed * removed)
+        doubt += _step_doubt(read(unwrapped, (below, x), 0) - here, per_steep)
+        write(out, x, doubt + _step_doubt(read(unwrapped, (y, x + 1), np.nan) - here, per_steep))
+
+
+@inline
+def _step_doubt(step: Lanes, per_steep: float) -> Lanes:
+    steep = max(0, abs(step) - _STEEP_FROM)  # and 0 for NaN
+    return where(abs(step) > PI, _CUT, per_steep * steep * steep)
+
+
+@inline
+def _divisor(doubt: Lanes, half_at: float) -> Lanes:
+    """Return what the confidence is divided by for this doubt."""
+    share = doubt * (1 / half_at)
+    share *= share
+    return 1 + share * share
+
+
+@inline
+def _unspilt(trust: Lanes, own: Lanes, spill: Lanes) -> Lanes:
     """Lower the confidence at the foot of a shadow's edge, whose light is its neighbours'."""
-    for i in range(confidence.size):
-        share = (own[i] + _F(_NOISE_SPAN) * noise) / (peaks[i] * spill)
-        trust = share * share / _F(2)
-        confidence[i] = trust if trust < confidence[i] else confidence[i]
+    share = own / spill
+    return min(trust, share * share * 0.5)
 
 
-@inner_loop
-def _weakest(joins: Float, top: int, out: Float) -> None:
-    """Fill `out` with the weakest of each pixel's four joins, from the row `top` on."""
-    for k in range(len(out)):
-        y, row = top + k, out[k, 1:]
-        left, right = joins[0, y], joins[0, y, 1:]
-        below, above = joins[1, y, 1:], joins[1, max(y - 1, 0), 1:]
-        out[k, 0] = min(left[0], joins[1, y, 0], joins[1, max(y - 1, 0), 0])
-        for x in range(row.size):
-            row[x] = min(left[x], right[x], below[x], above[x])
-
-
-@inner_loop
-def _doubt_rims(confidence: Float, weakest: Float, ground: Ground) -> None:
-    """Lower the confidence on both sides of each weak join, and mark the kinds of ground."""
-    for i in range(confidence.size):
-        join, before = weakest[i], confidence[i]
-        clear = (join > _F(_CLEAR_JOIN)) & (before > _F(_CLEAR_JOIN))
-        ground[i] = RIM if join < _F(_WEAK_JOIN) else CLEAR if clear else 0
-        trust = join * _F(0.5 / _BROKEN_JOIN)
-        confidence[i] = max(trust, _F(0)) if trust < before else before
+@inline
+def _at_rims(trust: Lanes, across: Float, down: Float, y: int, x: int) -> tuple[Lanes, Lanes]:
+    """Lower the confidence on both sides of each weak join, and tell the kinds of ground."""
+    right = read(across, (y, x), 1)
+    left = read(across, (y, x - 1), 1) if x else _one_on(right, right)
+    weakest = min(min(left, right), min(read(down, (y, x), 1), read(down, (max(y - 1, 0), x), 1)))
+    kind = where(weakest < _WEAK_JOIN, RIM, where(min(weakest, trust) > _CLEAR_JOIN, CLEAR, 0))
+    return min(trust, max(weakest * (0.5 / _BROKEN_JOIN), 0)), kind

@@ -16,7 +16,7 @@ from fringeline.common.layout import TRUSTED
 from fringeline.unwrap import motion
 from fringeline.unwrap.pace import Pace
 from fringeline.unwrap.runs import Runs
-from fringeline.unwrap.strips import in_strips
+from fringeline.unwrap.strips import LIGHT_WORK, in_strips
 
 _TURN = 2 * math.pi
 _LEAST_WEIGHT = 1e-3  # added to the confidence, so that an island without any has a level too
@@ -113,7 +113,7 @@ def anchor(
     fresh, columns = (np.empty if islands.whole else np.zeros)(phase.shape, bool), phase.shape[1]
     maps = unwrapped, confidence, past.phase if past else unwrapped, phase, fresh
     given = *islands.runs[:3], turns, moves, past is not None, *(each.ravel() for each in maps)
-    in_strips(lambda top, bottom: _remember(top * columns, bottom * columns, *given), phase.shape)
+    in_strips(lambda top, bottom: _remember(top * columns, bottom * columns, *given), phase.shape, LIGHT_WORK)
     if not fresh.any():
         return history, False
     seen = np.full((len(banks), 2), (pace.by_count, pace.by_time))

@@ -12,7 +12,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from fringeline.common.arrays import Index, Mask
-from fringeline.common.compiled import inner_loop
+from fringeline.common.compiled import inline, inner_loop
 from fringeline.unwrap.jumps import Jumps, Loops
 from fringeline.unwrap.residues import (
     DONE,
@@ -26,6 +26,9 @@ from fringeline.unwrap.residues import (
 
 Costs = NDArray[np.int16]  # of one turn more and of one turn less, each laid out like jumps
 BUCKETS = 8192  # of the queue, one for each distance; over the sum of any edge's two costs
+# Steps at which a search is put off to the next round. If long ones ran first, they would take the
+# partners of close pairs and leave those a long way to go: pure noise would take 5 times the steps.
+_REACHES = 8, 64, 512, 4096, 2**62
 _FAR = 2**31 - 1
 _POTENTIAL, _DISTANCE = range(2)  # a loop's columns. Distances count from 1, and 0 is unseen.
 _LOOP, _NEXT = range(2)  # an entry's columns in the queue
@@ -44,17 +47,15 @@ def cut_cheapest(loops: Loops, costs: Costs, price: Callable[[Mask], None], budg
     left, grid = np.array([budget]), (loops.jumps.ravel(), loops.charges, costs.reshape(2, -1))
 
     def search(starts: np.ndarray) -> int:
-        for reach in REACH:
-            if (ended := _cancel(*grid, starts, reach, left, *room)) != DONE:
-                return ended
+        for reach in _REACHES:
+            ended = _cancel(*grid, starts, reach, left, *room)
             starts = starts[loops.charges.ravel()[starts] != 0]
-            if SHUFFLE: starts = np.random.default_rng(0).permutation(starts)
-            LOG.append((len(starts), budget-int(left[0])))
-        return DONE
+            if ended != DONE or not starts.size:
+                break
+        return ended
 
     return cancel_residues(loops, price, search)
 
-REACH=[2**40]; SHUFFLE=False; LOG=[]
 
 @inner_loop
 def _cancel(
@@ -128,7 +129,7 @@ def _cancel(
     return DONE
 
 
-@inner_loop
+@inline
 def _push(
     entries: Index, heads: Index, filled: np.ndarray, count: int, loop: int, distance: int
 ) -> int:
@@ -142,7 +143,7 @@ def _push(
     return count + 1
 
 
-@inner_loop
+@inline
 def _pop(
     entries: Index, heads: Index, filled: np.ndarray, distance: int, limit: int
 ) -> tuple[int, int]:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fringeline.common.arrays import Float, Index
-from fringeline.common.compiled import inner_loop
+from fringeline.common.compiled import inline, inner_loop
 from fringeline.unwrap.jumps import Jumps, Loops, checked_phase, integrate
 from fringeline.unwrap.quality import Ranks, price_edges, rank_edges
 from fringeline.unwrap.residues import (
@@ -158,7 +158,7 @@ def _walk(
     return DONE
 
 
-@inner_loop
+@inline
 def _push(heap: Heap, count: int, value: int) -> int:
     at = count
     while at and heap[_U((at - 1) >> 1)] < value:
@@ -168,7 +168,7 @@ def _push(heap: Heap, count: int, value: int) -> int:
     return count + 1
 
 
-@inner_loop
+@inline
 def _pop(heap: Heap, count: int) -> int:
     count -= 1
     value, at = heap[_U(count)], 0

@@ -13,9 +13,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from fringeline.common.angles import TURN, turns
 from fringeline.common.arrays import Float, Index
-from fringeline.common.compiled import inner_loop
+from fringeline.common.compiled import inline, inner_loop
 from fringeline.common.errors import FringelineError
-from fringeline.unwrap.strips import in_strips
+from fringeline.unwrap.strips import LIGHT_WORK, in_strips
 
 Jumps = NDArray[np.int16]
 
@@ -60,7 +60,7 @@ class Loops(NamedTuple):
     @classmethod
     def of(cls, phase: Float) -> "Loops":
         maps, by_row = np.empty((3, *phase.shape), np.int16), np.empty(len(phase), np.int32)
-        in_strips(lambda top, bottom: _loops(phase, top, bottom, maps, by_row), phase.shape)
+        in_strips(lambda top, bottom: _loops(phase, top, bottom, maps, by_row), phase.shape, LIGHT_WORK)
         return cls(maps[:2], maps[2], by_row)
 
     @property
@@ -68,7 +68,7 @@ class Loops(NamedTuple):
         return int(self.by_row.sum())
 
 
-@inner_loop
+@inline
 def _jump(start: np.float32, end: np.float32) -> np.float32:
     step = start - end
     return turns(np.float32(0) if np.isnan(step) else step)
@@ -95,7 +95,7 @@ def integrate(phase: Float, jumps: Jumps) -> Float:
     def add(top: int, bottom: int) -> None:
         _integrate(phase, jumps, top, bottom, np.empty(phase.shape[1], np.float32), out)
 
-    in_strips(add, phase.shape)
+    in_strips(add, phase.shape, LIGHT_WORK)
     return out
 
 

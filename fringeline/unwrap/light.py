@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fringeline.common.arrays import Float, Mask
-from fringeline.common.compiled import inner_loop
+from fringeline.common.compiled import inline, inner_loop
+from fringeline.common.lanes import WIDTH, Lanes, every, load, read, store, total, where, write
 from fringeline.common.smoothing import local_mean
 from fringeline.unwrap.runs import Runs
 from fringeline.unwrap.strips import in_strips
@@ -18,6 +19,7 @@ _ACROSS = np.float32(0.5)  # of the opposite edge's amplitude, across the gap be
 _LEAK_FAR = 0.015  # of the frame's bright level
 _SPECKLE = 0.18  # of the lit pixels lie under half the envelope: 0.25 in speckle, few in a beam
 _CONTRAST = 0.5  # of the power, beyond the noise's own: 1 in speckle, and 0 in a noisy beam
+DARKEST = 100.0  # the most that `darkness` gives
 _F = np.float32
 
 
@@ -57,14 +59,14 @@ class Light:
     def of(cls, amplitude: Float, optics: Optics) -> "Light":
         amplitude, reach = np.ascontiguousarray(amplitude, np.float32), _reach(optics)
         rows, columns = amplitude.shape
-        maps = np.empty((4, rows, columns), np.float32)
+        maps, unknown = np.empty((3, rows, columns), np.float32), []
 
         def close(top: int, bottom: int) -> None:
-            planes = np.zeros((2, bottom - top + 4 * reach + 2, columns + 2 * reach), np.float32)
-            _close(amplitude, top, bottom, reach, planes, maps)
+            lines = np.zeros((2 * reach + 4, columns + 4 * reach + 2 * WIDTH), np.float32)
+            unknown.append(_close(amplitude, top, bottom, reach, lines, maps))
 
         in_strips(close, amplitude.shape)
-        known, beside, peaks, envelope = maps
+        known, (beside, peaks, envelope) = np.fmax(amplitude, 0) if any(unknown) else amplitude, maps
         _join_edges(peaks.ravel(), columns, 1, rows, columns, reach)
         _join_edges(peaks.ravel(), rows, columns, columns, 1, reach)
         sample = _sample(known)
@@ -107,30 +109,25 @@ class Light:
 
     def far_peaks(self) -> Float:
         """Return the largest amplitude within three times the reach of `peaks`."""
-        margin = 2 * _reach(self.optics)
-        planes = np.stack([np.pad(self.peaks, margin)] * 2)
-        _spread(planes, margin // 2, 3 * margin // 2, False)
-        return planes[0, margin:-margin, margin:-margin].copy()
-
-    def darkness(self, other: Float | None = None, rows: slice = slice(None)) -> Float:
-        """Return the power that is no light of each pixel's own, over the power that is.
-
-        `other` is the darkness of a field whose phase is subtracted, which adds to it. Only these
-        `rows` are returned.
-        """
-        out = np.empty_like(envelope := self.envelope[rows])
-        _darkness(envelope.ravel(), self.peaks[rows].ravel(), _F(self.floor), out.ravel())
-        if other is not None:
-            out += other[rows]
+        step, out = 2 * _reach(self.optics), self.peaks.copy()
+        for view in (out, out.T):
+            before = view.copy("K")
+            np.maximum(view[step:], before[:-step], out=view[step:])
+            np.maximum(view[:-step], before[step:], out=view[:-step])
         return out
 
+    def darkness(self) -> Float:
+        """Return the power that is no light of each pixel's own, over the power that is."""
+        with np.errstate(all="ignore"):
+            return np.fmin(foreign_power(self.envelope, self.peaks, _F(self.floor)), _F(DARKEST))
 
-@inner_loop
-def _darkness(envelope: Float, peaks: Float, floor: np.float32, out: Float) -> None:
-    for i in range(out.size):
-        far, near = floor / envelope[i], _F(_LEAK_NEAR) * peaks[i] / envelope[i]
-        share = far * far + near * near
-        out[i] = share if share < _F(100) else _F(100)
+
+@inline
+def foreign_power(envelope: Lanes, peaks: Lanes, floor: np.float32) -> Lanes:
+    """Return `Light.darkness` without its bound."""
+    inverse = _F(1) / envelope
+    far, near = floor * inverse, _F(_LEAK_NEAR) * peaks * inverse
+    return far * far + near * near
 
 
 def _reach(optics: Optics) -> int:
@@ -143,24 +140,49 @@ def _sample(image: Float) -> Float:
 
 
 @inner_loop
-def _close(amplitude: Float, top: int, bottom: int, reach: int, planes: Float, out: Float) -> None:
-    """Fill these rows of `out` with the four maps of `Light`, in their order.
+def _close(amplitude: Float, top: int, bottom: int, reach: int, lines: Float, out: Float) -> bool:
+    """Fill these rows of `beside`, `peaks` and `envelope`. Return whether any pixel is unknown.
 
-    The work is done in `planes` of zeros, whose dark margin keeps the gap between a pupil and the
-    frame's edge from being filled in too.
+    The frame has a dark margin, or the gap between a pupil and its edge would be filled in too.
+    `lines` is zeros: the peaks of the latest rows with that margin, and three lines to work in.
     """
-    (rows, columns), margin = amplitude.shape, 2 * reach + 1
-    for y in range(max(top - margin, 0), min(bottom + margin, rows)):
-        source, target = amplitude[y], planes[0, y - top + margin, reach:]
-        for x in range(columns):
-            target[x] = source[x] if source[x] > 0 else _F(0)
-    radii, wanted = (0, 0, reach // 2, 0), (0, reach // 2, reach, reach)
-    for k in range(4):
-        _spread(planes, radii[k], wanted[k], k == 3)
-        for y in range(top, bottom):
-            source, target = planes[0, y - top + margin, reach:], out[k, y]
-            for x in range(columns):
-                target[x] = source[x]
+    (rows, columns), kept, half, unknown = amplitude.shape, 2 * reach + 1, reach // 2, every(0)
+    near, far, least = lines[kept], lines[kept + 1], lines[kept + 2]
+    for y in range(top - reach, bottom + reach):
+        own, peaks = top <= y < bottom, lines[(y + reach) % kept]
+        for x in range(0, columns, WIDTH):
+            most = every(0)
+            for row in range(max(y - half, 0), min(y + half + 1, rows)):
+                most = max(most, read(amplitude, (row, x), 0))
+            store(near, half + x, most)
+            for row in range(max(y - reach, 0), min(y + reach + 1, rows)):
+                most = max(most, read(amplitude, (row, x), 0))
+            store(far, 2 * reach + x, most)
+        for x in range(0, columns + 2 * reach, WIDTH):
+            store(peaks, x, _largest(far, x, kept))
+        for x in range(0, columns if own else 0, WIDTH):
+            write(out, (0, y, x), _largest(near, x, 2 * half + 1))
+            write(out, (1, y, x), load(peaks, reach + x))
+            value = read(amplitude, (y, x), 0)
+            unknown = where(abs(value) == value, unknown, 1)
+        if y >= top + reach:
+            for x in range(0, columns + 2 * reach, WIDTH):
+                lowest = load(lines, (0, x))
+                for row in range(1, kept):
+                    lowest = min(lowest, load(lines, (row, x)))
+                store(least, x, -lowest)
+            for x in range(0, columns, WIDTH):
+                write(out, (2, y - reach, x), -_largest(least, x, kept))
+    return bool(total(unknown) > 0)
+
+
+@inline
+def _largest(line: Float, x: int, count: int) -> Lanes:
+    """Return the largest of an odd count of values from each lane's on."""
+    most = load(line, x)
+    for k in range(x + 1, x + count, 2):
+        most = max(most, max(load(line, k), load(line, k + 1)))
+    return most
 
 
 @inner_loop
@@ -172,24 +194,3 @@ def _join_edges(peaks: Float, lines: int, apart: int, length: int, step: int, re
         for k in range(min(reach, length)):
             peaks[start + k * step] = max(peaks[start + k * step], last)
             peaks[end - k * step] = max(peaks[end - k * step], first)
-
-
-@inner_loop
-def _spread(planes: Float, radius: int, wanted: int, least: bool) -> None:
-    """Widen the squares whose largest or least value each pixel of the first plane holds."""
-    one, other = planes[0].reshape(-1), planes[1].reshape(-1)
-    while radius < wanted:
-        step = min(wanted - radius, 2 * radius + 1)
-        for stride in (1, planes.shape[2]):
-            _of_three(one, step * stride, least, other)
-            one, other = other, one
-        radius += step
-
-
-@inner_loop
-def _of_three(values: Float, step: int, least: bool, out: Float) -> None:
-    middle, last, target = values[step:], values[2 * step :], out[step:]
-    for i in range(last.size):
-        a, b, c = values[i], middle[i], last[i]
-        low, high = (a if a < b else b), (a if a > b else b)
-        target[i] = (low if low < c else c) if least else (high if high > c else c)

@@ -4,9 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fringeline.common.arrays import Float, Index, Mask
-from fringeline.common.compiled import inner_loop
+from fringeline.common.compiled import inline, inner_loop
+from fringeline.common.lanes import Lanes, where
 from fringeline.unwrap.runs import Runs, root
-from fringeline.unwrap.strips import in_strips, with_margin
+from fringeline.unwrap.strips import LIGHT_WORK, in_strips, with_margin
 
 Ground = NDArray[np.uint8]  # each pixel's bits
 RIM, CLEAR = 1, 2  # at a weak join, and among strong ones
@@ -28,20 +29,18 @@ _BARRED, _OPEN_RIM, _OPEN_CLEAR, _OPEN, _MAIN, _OTHER = 0, 1, 2, 4, 8, 16
 _U, _B = np.uint64, np.uint8
 
 
-@inner_loop
-def mark_ground(confidence: Float, unwrapped: Float, ground: Ground) -> None:
-    """Add to flat `ground` what `doubt_cut_off_parts` needs to know of the confidence so far."""
-    for i in range(ground.size):
-        passable = _PASSABLE if confidence[i] > np.float32(_LEAST_PASSABLE) else 0
-        hopeless = _HOPELESS if confidence[i] < np.float32(_MOST_HOPELESS) else 0
-        ground[i] |= _B(_MISSING if np.isnan(unwrapped[i]) else passable | hopeless)
+@inline
+def ground_of(confidence: Lanes, unwrapped: Lanes) -> Lanes:
+    """Return the bits of `Ground` that follow from the confidence so far."""
+    hopeless = where(confidence < _MOST_HOPELESS, _HOPELESS, 0)
+    known = where(confidence > _LEAST_PASSABLE, _PASSABLE, hopeless)
+    return where(unwrapped == unwrapped, known, _MISSING)
 
 
 def doubt_cut_off_parts(confidence: Float, unwrapped: Float, ground: Ground) -> None:
     """Cap, in place, the confidence of parts that are reached only across doubtful ground.
 
-    Such a part may be whole turns out, however smooth it is. `ground` has been through
-    `mark_ground`.
+    Such a part may be whole turns out, however smooth it is.
     """
     rows, columns = ground.shape
     high, wide = (rows + 1) // _CELL, (columns + 1) // _CELL
@@ -50,15 +49,18 @@ def doubt_cut_off_parts(confidence: Float, unwrapped: Float, ground: Ground) -> 
         return
     _close_bent_gaps(core, cuts, unwrapped, np.empty(cuts.shape[1], bool))
     runs = Runs.of(core)
-    cores = runs.painted(runs.labels, core.shape)
+    cores, busy = runs.painted(runs.labels, core.shape), ~core.all(1)
+    busy[1:] |= busy[:-1]  # labels are needed only beside doubt
+    busy[:-1] |= busy[1:]
+    effort = LIGHT_WORK * np.count_nonzero(busy) / high
     # By pixel, in a margin of one.
     parts, owners = (np.empty((rows + 2, columns + 2), kind) for kind in (np.int32, _B))
     parts[0] = parts[-1] = owners[0] = owners[-1] = 0
 
     def lay_out(top: int, bottom: int) -> None:
-        _lay_out(cores, ground, top, bottom, parts, owners)
+        _lay_out(cores, busy, ground, top, bottom, parts, owners)
 
-    in_strips(lay_out, ground.shape)
+    in_strips(lay_out, ground.shape, effort)
     between = (owners.ravel() & (_OPEN | _OPEN_CLEAR) != 0).nonzero()[0]
     contacts = _spread_labels(parts, owners, between)
     main = _main(contacts, runs, ground) if runs.parts > 1 else np.arange(2) == (runs.parts or -1)
@@ -68,7 +70,7 @@ def doubt_cut_off_parts(confidence: Float, unwrapped: Float, ground: Ground) -> 
         near, inner = with_margin(top + 1, bottom + 1, 2 * _RIM_STEPS + 1)
         _cap(confidence[top:bottom], owners[near].copy(), owners[near].copy(), inner.start)
 
-    in_strips(cap, ground.shape)
+    in_strips(cap, ground.shape, effort)
 
 
 @inner_loop
@@ -121,14 +123,20 @@ def _close_bent_gaps(core: Mask, cuts: Mask, unwrapped: Float, line: Mask) -> No
 
 @inner_loop
 def _lay_out(
-    cores: Index, ground: Ground, top: int, bottom: int, parts: Index, owners: Ground
+    cores: Index, busy: Mask, ground: Ground, top: int, bottom: int, parts: Index, owners: Ground
 ) -> None:
     """Label the cores' pixels in these rows, and open the others that are passable, or rims."""
     (high, wide), columns = cores.shape, ground.shape[1]
     for y in range(top, bottom):
         labels, kinds, owner = parts[y + 1, 1:], ground[y], owners[y + 1, 1:]
-        if y == top or y % _CELL == 0:
-            cells = cores[min(y // _CELL, high - 1)]
+        i = min(y // _CELL, high - 1)
+        parts[y + 1, 0] = labels[columns] = owners[y + 1, 0] = owner[columns] = 0
+        if not busy[i]:
+            for x in range(columns):
+                owner[x] = _MAIN
+            continue
+        if y == top or y == _CELL * i:
+            cells = cores[i]
             for j in range(wide):
                 labels[_CELL * j] = labels[_CELL * j + 1] = labels[_CELL * j + 2] = cells[j]
             labels[columns - 1] = cells[wide - 1]
@@ -140,7 +148,6 @@ def _lay_out(
             free = _OPEN_CLEAR if kinds[x] & CLEAR else _OPEN
             free = _OPEN_RIM if kinds[x] & RIM else free if kinds[x] & _PASSABLE else _BARRED
             owner[x] = _MAIN if labels[x] else free
-        parts[y + 1, 0] = labels[columns] = owners[y + 1, 0] = owner[columns] = 0
 
 
 def _spread_labels(parts: Index, owners: Ground, between: np.ndarray) -> np.ndarray:
@@ -192,7 +199,7 @@ def _grow(
                     last += owner & over != 0
 
 
-@inner_loop
+@inline
 def _highest_beside(parts: Index, stride: int, pixel: int) -> int:
     across = max(parts[_U(pixel - 1)], parts[_U(pixel + 1)])
     return int(max(across, parts[_U(pixel - stride)], parts[_U(pixel + stride)]))
@@ -307,5 +314,8 @@ def _cap(confidence: Float, owners: Ground, spare: Ground, above: int) -> None:
             one, other = other, one
     for y in range(len(confidence)):
         row, owner = confidence[y], one[(above + y) * stride + 1 :]
+        lost = _B(0)
         for x in range(row.size):
+            lost = _B(lost | owner[x] ^ _B(_MAIN))
+        for x in range(row.size if lost else 0):
             row[x] = CUT_OFF if (owner[x] != _MAIN) & (row[x] > CUT_OFF) else row[x]

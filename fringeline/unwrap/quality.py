@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from fringeline.common.angles import wrap_scalar
 from fringeline.common.arrays import Float, Mask
-from fringeline.common.compiled import inner_loop
+from fringeline.common.compiled import inline, inner_loop
 from fringeline.unwrap.strips import in_strips
 
 Ranks = NDArray[np.uint8]
@@ -16,7 +16,7 @@ _BROKEN = 100.0  # what a join of no strength adds: twice the cost of a step of 
 _F = np.float32
 
 
-@inner_loop
+@inline
 def _bend(before: np.float32, here: np.float32, after: np.float32) -> np.float32:
     second = wrap_scalar(before - here) - wrap_scalar(here - after)
     return _F(4) if np.isnan(second) else second * second
@@ -74,7 +74,7 @@ def rank_edges(phase: Float, rough: Float, joins: Float, wanted: Mask, top: int,
             _rank(phase[y], ends, rough[y - top], far, joins[axis, y % joins.shape[1]], out[axis, y])
 
 
-@inner_loop
+@inline
 def _rank(a: Float, b: Float, rough_a: Float, rough_b: Float, join: Float, out: Ranks) -> None:
     for x in range(b.size):
         step = wrap_scalar(a[x] - b[x])
@@ -86,7 +86,7 @@ def _rank(a: Float, b: Float, rough_a: Float, rough_b: Float, join: Float, out: 
         out[x] = MISSING if np.isnan(cost) else min(max(rank, np.int32(0)), np.int32(MISSING - 1))
 
 
-@inner_loop
+@inline
 def join_weight(strength: np.float32) -> np.float32:
     """Return what a join counts for in a fit or a cut, from 0.01 to 1."""
     strength = min(strength, _F(1)) if strength > _F(0.1) else _F(0.1)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fringeline.common.arrays import Mask
-from fringeline.common.compiled import inner_loop
+from fringeline.common.compiled import inline
 from fringeline.unwrap.jumps import Loops
 
 OUTSIDE, UNPRICED = 100, 101  # in place of the charges of loops that no search may enter
@@ -17,7 +17,7 @@ DONE, TOO_LONG, NEEDS_PRICES = range(3)  # how searching ends
 _NEAR_ROWS = 12  # most residues have their partner well within this
 
 
-@inner_loop
+@inline
 def sides_of_a_loop(rows: int, columns: int) -> tuple[tuple[int, ...], ...]:
     """For its top, right, bottom and left: the edge, the loop beyond, and the jump's sign.
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fringeline.common.arrays import Index, Mask
-from fringeline.common.compiled import inner_loop
+from fringeline.common.compiled import inline, inner_loop
 
 
 class Runs(NamedTuple):
@@ -58,7 +58,7 @@ def _label(changes: np.ndarray, stride: int, labels: Index) -> int:
     return parts
 
 
-@inner_loop
+@inline
 def root(parents: Index, member: int) -> int:
     """Return the root of a member's tree, and halve the way there."""
     while parents[member] != member:

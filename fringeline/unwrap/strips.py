@@ -7,10 +7,14 @@ from fringeline.common.parallel import split_if_large
 _STRIP_PIXELS = 72_000  # a few float32 maps of this size fit a cache of 1 MB
 _LEAST_ROWS = 32  # or the rows that a strip reads beyond its own would cost more than it saves
 ROW_MULTIPLE = 4  # every strip begins at such a row
+LIGHT_WORK, HEAVY_WORK = 0.3, 2.0  # efforts: one pass through memory, and many maps or much arithmetic
 
 
-def in_strips(work: Callable[[int, int], None], shape: tuple[int, ...]) -> None:
-    """Call `work(top, bottom)` on strips that depend on the shape alone, on several cores."""
+def in_strips(work: Callable[[int, int], None], shape: tuple[int, ...], effort: float = 1) -> None:
+    """Call `work(top, bottom)` on strips that depend on the shape alone.
+
+    Several cores share them if that pays. `effort` is about the ns that a pixel takes.
+    """
     rows, pixels = shape[0], shape[0] * shape[1]
     if pixels <= _STRIP_PIXELS:
         return work(0, rows)
@@ -21,7 +25,7 @@ def in_strips(work: Callable[[int, int], None], shape: tuple[int, ...]) -> None:
         for top in range(first * height, last * height, height):
             work(top, min(top + height, rows))
 
-    return split_if_large(some, -(-rows // height), pixels)
+    return split_if_large(some, -(-rows // height), int(effort * pixels))
 
 
 def with_margin(top: int, bottom: int, margin: int) -> tuple[slice, slice]:

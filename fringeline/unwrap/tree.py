@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from fringeline.common.angles import TURN
 from fringeline.common.arrays import Float, Index
-from fringeline.common.compiled import inner_loop
+from fringeline.common.compiled import inline, inner_loop
 from fringeline.common.parallel import share, split
 from fringeline.unwrap.jumps import Jumps
 from fringeline.unwrap.quality import Ranks
@@ -144,7 +144,7 @@ def _collapse(forest: Links, start: int, end: int) -> int:
     return new
 
 
-@inner_loop
+@inline
 def _keep(edges: Index, count: int, one: int, other: int, label: int, start: int) -> int:
     """Put down an edge between the parents of two links, and count it unless they are the same."""
     edges[_U(count), 0], edges[_U(count), 1] = (one & _PARENT) - start, (other & _PARENT) - start
