@@ -5,19 +5,16 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy import fft, ndimage
+from scipy import ndimage
 
-from fringeline.common.arrays import Complex, Float, Index, Mask
-from fringeline.common.compiled import kernel
+from fringeline.common.arrays import Complex, Float, Mask
 from fringeline.common.errors import FringelineError
-from fringeline.common.parallel import split
 from fringeline.preprocess.oct.calibration import Calibration
 from fringeline.preprocess.oct.fixed_pattern import find_fixed_pattern
+from fringeline.preprocess.oct.profiles import LEAST_POWER as LEAST_POWER
+from fringeline.preprocess.oct.profiles import TAPS, Correction, Rows, corrected, depth_profiles
 
 MOST_BIT_SHIFT = 15
-LEAST_POWER = 1e-20  # added to each pixel's, so that its logarithm is finite
-_TAPS = 8
-_BLOCK = 32  # A-scans transformed at a time, so that they stay in the cache
 _SAMPLED = 128  # A-scans, or up to twice as many, that stand for a frame
 FEWEST_FOR_PATTERN = 16  # A-scans
 WindowName = Literal["hann", "hamming", "blackman", "tukey", "none"]
@@ -109,9 +106,9 @@ class Reconstructor:
         self._has_source = background is not None or calibration.dark_ref is not None
         positions = calibration.positions(samples)
         # Lanczos taps: linear interpolation would dim deep reflectors by several dB.
-        taps = np.floor(positions)[:, None] + np.arange(1 - _TAPS // 2, 1 + _TAPS // 2)
+        taps = np.floor(positions)[:, None] + np.arange(1 - TAPS // 2, 1 + TAPS // 2)
         distance = taps - positions[:, None]
-        weights = np.sinc(distance) * np.sinc(distance / (_TAPS / 2))
+        weights = np.sinc(distance) * np.sinc(distance / (TAPS / 2))
         self._taps = taps.clip(0, samples - 1).astype(np.int32)
         self._weights = (weights / weights.sum(1, keepdims=True)).astype(np.float32)
         window = _WINDOWS[transform.window](samples)
@@ -127,7 +124,7 @@ class Reconstructor:
                 f" {self._depth} rows."
             )
         # With the spectrum's middle as its origin, a reflector's phase is level across its peak.
-        delay = np.pi * (samples - 1) / self._length * np.arange(self._depth)[self.rows, None]
+        delay = np.pi * (samples - 1) / self._length * np.arange(self._depth)
         self._centring = np.exp(1j * delay).astype(np.complex64)
         light = calibration.wavenumbers(samples)
         self._falling = bool(light and light.step < 0)
@@ -164,11 +161,10 @@ class Reconstructor:
             Its images are (rows, A-scans).
         """
         sample = some_spectra(spectra, _SAMPLED)
-        dark, rows = self._dark_for(sample), self.rows
-        fixed = np.zeros(self._depth, np.complex64)
+        dark, fixed = self._dark_for(sample), np.zeros(self._depth, np.complex64)
         if fixed_pattern and len(sample) >= FEWEST_FOR_PATTERN:
-            fixed[:] = find_fixed_pattern(self._depths(sample, dark, dispersion_sign), self._zoom)
-        fixed = self._centred(fixed[rows, None])[:, 0]
+            fixed[:] = find_fixed_pattern(self._whole(sample, dark, dispersion_sign), self._zoom)
+        fixed = fixed[self.rows]
         decibels, field = (dense or self.dense)(spectra, dark, fixed, dispersion_sign, with_field)
         return Scan(decibels, fixed != 0, field)
 
@@ -181,22 +177,10 @@ class Reconstructor:
         with_field: bool,
     ) -> tuple[Float, Complex | None]:
         """Do the work that `Dense` describes on the CPU."""
-        out = np.empty((len(fixed), len(spectra)), np.float32)
-        field = np.empty(out.shape, np.complex64) if with_field else None
-
-        def transform(first: int, last: int) -> None:
-            for start in range(first, last, _BLOCK):
-                block = slice(start, min(start + _BLOCK, last))
-                floats = np.asarray(spectra[block], np.float32)
-                depths = self._centred(self._depths(floats, dark, dispersion_sign)[self.rows])
-                _power(depths, fixed, out, start)
-                if field is not None:
-                    field[:, block] = depths - fixed[:, None]
-
-        split(transform, len(spectra), _BLOCK)
-        np.log10(out, out=out)
-        out *= np.float32(10)
-        return out, field
+        rows = Rows(self._length, self.rows.start, self._centring[self.rows], self._falling, fixed)
+        correction = self._correction(dark, dispersion_sign)
+        decibels, field = depth_profiles(spectra, correction, rows, True, with_field)
+        return decibels, field if with_field else None
 
     def matrix(self, dispersion_sign: int) -> Complex:
         """Return the (rows, samples) matrix that turns a spectrum less its dark into a field.
@@ -205,15 +189,18 @@ class Reconstructor:
         """
         samples = len(self._dark)
         units, none = np.eye(samples, dtype=np.float32), np.zeros(samples, np.float32)
-        return self._centred(self._depths(units, none, dispersion_sign)[self.rows])
-
-    def _centred(self, depths: Complex) -> Complex:
-        centred = depths * self._centring
-        return centred.conj() if self._falling else centred
+        return self._whole(units, none, dispersion_sign)[self.rows]
 
     def fringes(self, spectra: Float) -> Complex:
         """Return finite spectra as they enter the FFT, corrected and as (samples, A-scans)."""
-        return _resample(spectra, self._dark_for(spectra), self._taps, self._weights, self._factor)
+        return corrected(spectra, self._correction(self._dark_for(spectra), 1))
+
+    def field(self, spectra: Float, dispersion_sign: int) -> Complex:
+        """Return the complex scan of a few finite spectra, at all depths and without its pattern."""
+        field = self._whole(spectra, self._dark_for(spectra), dispersion_sign)
+        if len(spectra) >= FEWEST_FOR_PATTERN:
+            field -= find_fixed_pattern(field, self._zoom)[:, None]
+        return field
 
     def _dark_for(self, sample: Float) -> Float:
         if self._has_source:
@@ -222,16 +209,22 @@ class Reconstructor:
         rest = sample.sum(0) / max(len(sample), 1) - self._dark
         return self._dark + ndimage.gaussian_filter1d(rest, len(rest) / 24)
 
-    def _depths(self, spectra: Float, dark: Float, dispersion_sign: int) -> Complex:
+    def _correction(self, dark: Float, dispersion_sign: int) -> Correction:
         factor = self._factor if dispersion_sign > 0 else self._factor.conj()
-        fringes = _resample(spectra, dark, self._taps, self._weights, factor)
-        return fft.fft(fringes, self._length, axis=0, overwrite_x=True)[: self._depth]
+        return Correction(np.asarray(dark, np.float32), self._taps, self._weights, factor)
+
+    def _whole(self, spectra: Float, dark: Float, dispersion_sign: int) -> Complex:
+        """Return the complex scan at all depths."""
+        rows = Rows(self._length, 0, self._centring, self._falling, np.zeros_like(self._centring))
+        return depth_profiles(spectra, self._correction(dark, dispersion_sign), rows, False, True)[
+            1
+        ]
 
 
 def some_spectra(spectra: np.ndarray, count: int) -> Float:
     """Return the finite ones among `count` evenly spread spectra, or up to twice as many."""
     sample = np.asarray(spectra[:: max(1, len(spectra) // count)], np.float32)
-    return sample[np.isfinite(sample).all(1)]
+    return sample if (finite := np.isfinite(sample).all(1)).all() else sample[finite]
 
 
 def shifted(spectra: np.ndarray, bits: int) -> np.ndarray:
@@ -239,35 +232,3 @@ def shifted(spectra: np.ndarray, bits: int) -> np.ndarray:
     if not bits:
         return spectra
     return spectra >> bits if spectra.dtype.kind in "ui" else spectra / 2**bits
-
-
-@kernel
-def _power(field: Complex, fixed: Complex, out: Float, left: int) -> None:
-    for y in range(len(field)):
-        row, target = field[y], out[y, left:]
-        for x in range(row.size):
-            re, im = row[x].real - fixed[y].real, row[x].imag - fixed[y].imag
-            target[x] = re * re + im * im + np.float32(LEAST_POWER)
-
-
-@kernel
-def _resample(spectra: Float, dark: Float, taps: Index, weights: Float, factor: Complex) -> Complex:
-    """Return the spectra less `dark`, resampled and times `factor`, as (samples, A-scans).
-
-    With samples down the rows, each step is a sum of whole rows.
-    """
-    fringes = np.empty((spectra.shape[1], len(spectra)), np.float32)
-    for sample in range(len(fringes)):
-        for x in range(len(spectra)):
-            fringes[sample, x] = spectra[x, sample] - dark[sample]
-    out = np.empty(fringes.shape, np.complex64)
-    total = np.empty(fringes.shape[1], np.float32)
-    for sample in range(len(fringes)):
-        total[:] = 0
-        for tap in range(taps.shape[1]):
-            row, weight = fringes[taps[sample, tap]], weights[sample, tap]
-            for x in range(total.size):
-                total[x] += weight * row[x]
-        for x in range(total.size):
-            out[sample, x] = total[x] * factor[sample]
-    return out

@@ -7,10 +7,12 @@ from numpy.polynomial import legendre
 from scipy import fft
 
 from fringeline.common.arrays import Complex, Float
+from fringeline.common.compiled import inner_loop
 from fringeline.preprocess.oct.calibration import Calibration
 from fringeline.preprocess.oct.fixed_pattern import beneath_zero_delay, find_fixed_pattern
 from fringeline.preprocess.oct.reconstruct import (
     FEWEST_FOR_PATTERN,
+    LEAST_POWER,
     Reconstructor,
     Transform,
     some_spectra,
@@ -72,7 +74,7 @@ class Judge:
         some = some_spectra(spectra, _JUDGED)
 
         def measure(reconstruct: Reconstructor, sign: int) -> np.ndarray:
-            return _sharpness(10 ** (reconstruct(some, sign).decibels.astype(float) / 10))
+            return _sharpness(reconstruct.field(some, sign))
 
         if not len(some):
             return Verdict(None, False)
@@ -148,10 +150,22 @@ def _with(fringes: Complex, phase: np.ndarray) -> np.ndarray:
     return ((field.real**2 + field.imag**2).astype(float) ** 2).sum(1)
 
 
-def _sharpness(power: np.ndarray) -> np.ndarray:
+def _sharpness(field: Complex) -> np.ndarray:
     """Return each A-scan's sum of squared powers, for a scan whose own power sums to 1."""
-    power = power[beneath_zero_delay(len(power))]
-    return ((power / power.sum()) ** 2).sum(0)
+    powers, squares = np.zeros((2, field.shape[1]))
+    _sum_powers(field[beneath_zero_delay(len(field))].view(np.float32), powers, squares)
+    return np.asarray(squares / powers.sum() ** 2)
+
+
+@inner_loop
+def _sum_powers(field: Float, powers: np.ndarray, squares: np.ndarray) -> None:
+    for y in range(len(field)):
+        row = field[y]
+        for x in range(powers.size):
+            re, im = np.float64(row[2 * x]), np.float64(row[2 * x + 1])
+            power = re * re + im * im + LEAST_POWER
+            powers[x] += power
+            squares[x] += power * power
 
 
 def _is_sharper(one: np.ndarray, other: np.ndarray, ratio: float) -> bool:
