@@ -15,6 +15,7 @@ from fringeline.preprocess.oct.air import SMALLEST_SIDE, Survey
 from fringeline.preprocess.oct.blocks import subtract_blocks
 from fringeline.preprocess.oct.form import ScanForm
 from fringeline.preprocess.oct.notch import find_patterns, notch, remove_patterns
+from fringeline.preprocess.oct.running import edges_of_runs, row_sums
 from fringeline.preprocess.oct.streaks import find_streaks
 from fringeline.preprocess.oct.stripes import BlockHistory, find_stripes, known_stripes
 
@@ -23,8 +24,7 @@ SEARCH_EVERY = 128  # frames: under 1% of them pay for the search
 
 def as_ranges(chosen: Mask) -> tuple[list[int], ...]:
     """Return the first and the last index of each run of true values."""
-    edges = np.flatnonzero(np.diff(chosen, prepend=False, append=False)).reshape(-1, 2)
-    return tuple((edges - (0, 1)).tolist())
+    return tuple([first, end - 1] for first, end in edges_of_runs(chosen).tolist())
 
 
 def _replace_level(work: Work, level: Float) -> None:
@@ -107,7 +107,7 @@ class Stripes(OrderedStage[RecentScans]):
             survey = Survey.of(level, form)
             lines = self._lines(survey, form, state)
             columns, added = find_streaks(level, form, survey)
-            rows[:], streaked[columns] = lines.any(1), True
+            rows[:], streaked[columns] = row_sums(np.abs(lines)) != 0, True
             if rows.any() or columns.size:
                 level = subtract_blocks(level, lines * form.level_per_db)
                 level[:, columns] -= added

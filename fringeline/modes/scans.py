@@ -4,6 +4,7 @@ Between them, the scan's level and its form travel in the frame's scratch, which
 """
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -19,6 +20,7 @@ from fringeline.pipeline.stage import OrderedStage, Stage, State, Work
 from fringeline.preprocess.oct.blank import filled, find_absent, missing
 from fringeline.preprocess.oct.form import ScanForm, Stated, measure_form
 from fringeline.preprocess.oct.glance import Glance
+from fringeline.preprocess.oct.levels import moved_to
 
 _DENOISERS = "fen2n-fast", "fen2n", "none"
 _MEASURE_EVERY = 128  # frames, if they do not change before
@@ -27,6 +29,8 @@ LEVEL, CHANGED, ABSENT, _FORM = "level", "changed", "absent", "form"
 FIELD = "field"  # there too, in a set of frames from spectra: the complex scan that `bscan` shows
 _SINGLE, _SINGLE_HOLDS = "single form", "single form holds"
 _AS_JSON = TypeAdapter(ScanForm)
+# A form holds for many frames, and several stages read it.
+_dumped, _parsed = lru_cache(16)(_AS_JSON.dump_json), lru_cache(16)(_AS_JSON.validate_json)
 
 
 def scan_outputs(unit: str) -> tuple[Output, ...]:
@@ -100,7 +104,7 @@ class KnownForm(State):
 def form_of(work: Work, single: bool = False) -> ScanForm:
     """Return the frame's form or, with `single`, that of one of the repeats whose mean it is."""
     key = _SINGLE if single and _SINGLE in work.scratch else _FORM
-    return _AS_JSON.validate_json(work.scratch[key].tobytes())
+    return _parsed(work.scratch[key].tobytes())
 
 
 def leave_single_form(work: Work, form: ScanForm, holds: bool) -> None:
@@ -108,7 +112,7 @@ def leave_single_form(work: Work, form: ScanForm, holds: bool) -> None:
 
     A still sample keeps its speckle. Only the air gets smoother, which would mislead `Examine`.
     """
-    work.scratch[_SINGLE] = np.frombuffer(_AS_JSON.dump_json(form), np.uint8)
+    work.scratch[_SINGLE] = np.frombuffer(_dumped(form), np.uint8)
     work.scratch[_SINGLE_HOLDS] = np.array(holds)
 
 
@@ -142,7 +146,7 @@ class Examine(OrderedStage[KnownForm]):
             state.glance, state.frames_to_measure = Glance.at(known, form), _MEASURE_EVERY
         state.frames_to_measure -= 1
         work.result.info.update(scan=dict(vars(form)), blank_fraction=blank / scan.size)
-        work.scratch[_FORM] = np.frombuffer(_AS_JSON.dump_json(form), np.uint8)
+        work.scratch[_FORM] = np.frombuffer(_dumped(form), np.uint8)
         work.scratch[LEVEL] = form.level(scan if absent is None else filled(known))
 
     def warm_up(self, shape: Shape) -> None:
@@ -209,8 +213,4 @@ def _cleaned(work: Work, form: ScanForm) -> Float:
     scan, level = work.result["bscan"], work.scratch[LEVEL]
     if CHANGED not in work.scratch:
         return scan.copy()
-    if form.zero is None:
-        return level
-    with np.errstate(invalid="ignore", over="ignore"):
-        change = np.expm1(level - form.level(scan))
-        return np.asarray(scan + (scan - np.float32(form.zero)) * change)
+    return level if form.zero is None else moved_to(scan, form.level(scan), level, form.zero)

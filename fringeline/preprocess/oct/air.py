@@ -3,13 +3,19 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 
 from fringeline.common.arrays import Float, Mask
 from fringeline.common.compiled import inner_loop
-from fringeline.preprocess.oct.blocks import block_means
+from fringeline.common.lanes import WIDTH, every, load, read, total, where
 from fringeline.preprocess.oct.form import ScanForm
-from fringeline.preprocess.oct.running import running_mean
+from fringeline.preprocess.oct.lane_logs import LANE
+from fringeline.preprocess.oct.running import (
+    quantile,
+    row_means,
+    row_sums,
+    running_least,
+    running_mean,
+)
 from fringeline.preprocess.oct.speckle import STEP, beyond_grain, step_at_height
 
 SMALLEST_SIDE = 32  # px; a smaller scan shows too little to remove anything
@@ -55,24 +61,28 @@ class Survey:
 
     @classmethod
     def of(cls, level: Float, form: ScanForm) -> "Survey":
-        means = block_means(level, min(_BLOCKS, level.shape[1] // 16))
-        lag = min(beyond_grain(form.grain_px[1]), level.shape[1] // means.shape[1] // 2)
-        _steps(level, lag, roughness := np.empty_like(means))
+        columns, count = level.shape[1], min(_BLOCKS, level.shape[1] // 16)
+        means, roughness = np.empty((2, len(level), count), np.float32)
+        lag = min(beyond_grain(form.grain_px[1]), columns // count // 2)
+        edges = np.arange(count + 1) * np.array([[columns], [columns - lag]]) // count
+        _sum_blocks(np.ascontiguousarray(level), edges, lag, means, roughness)
         black = form.black_level
         expected = STEP if black is None else step_at_height((means - black) / form.speckle)
         roughness /= np.asarray(expected * form.speckle, np.float32)
         db = means / _F(form.level_per_db)
         smooth = running_mean(db, 7)
-        floor = quantile(smooth.mean(1), 0.1)
+        floor = quantile(row_means(smooth), 0.1)
         # Neighbouring blocks see much the same structure; what differs between rows too is noise.
         apart = min(beyond_grain(form.grain_px[0]), len(db) // 2)
-        twists = np.abs(np.diff(db[apart:] - db[:-apart], axis=1))
+        rises = (db[apart:] - db[:-apart]).T.copy()
+        twists = np.abs(rises[1:] - rises[:-1])
         error = max(quantile(twists, 0.5) / 1.35, 0.01)
         sample = _sample(db, smooth, roughness, floor, error)
         lasts = running_mean(sample, 7) > 0.5  # even a thin surface does, in that smoothed picture
         lasts |= _mirrors(db, floor)
-        top = np.where(lasts.any(0), lasts.argmax(0), len(db) + _MARGIN)
-        air = np.arange(len(db))[:, None] < ndimage.minimum_filter1d(top, 3) - _MARGIN
+        first = lasts.argmax(0)
+        top = np.where(lasts[first, np.arange(count)], first, len(db) + _MARGIN)
+        air = np.arange(len(db), dtype=np.float32)[:, None] < running_least(top, 3) - _MARGIN
         return cls(db, roughness, floor, error, form.grain_px[0], ~sample, air)
 
 
@@ -81,47 +91,49 @@ def zero_delay_rows(rows: int) -> int:
     return rows // _ZERO_DELAY + 1
 
 
-def quantile(values: np.ndarray, share: float) -> float:
-    at = int(share * (values.size - 1))
-    return float(np.partition(values, at, axis=None)[at])
-
-
 def added_db(stray_db: np.ndarray, under_db: np.ndarray) -> np.ndarray:
     """Return what stray light adds to a signal so far over the noise, from what it adds to that."""
-    stray = np.expm1(np.clip(stray_db, -20, 200) * _NEPERS)
+    stray = np.expm1(np.minimum(np.maximum(stray_db, -20), 200) * _NEPERS)
     return np.asarray(np.log1p(stray * np.exp(-np.maximum(under_db, 0) * _NEPERS)) / _NEPERS)
 
 
 def _mirrors(db: Float, floor: float) -> Mask:
     """Return where a surface is too bright to be taken for stray light, however thin and level."""
     bright, top = db > floor + _MIRROR_DB, zero_delay_rows(len(db))
-    bright[: top + int(bright[top:].any(1).argmin())] = False
+    bright[: top + int((row_sums(bright[top:]) > 0).argmin())] = False
     return np.asarray(bright)
 
 
 def _sample(db: Float, smooth: Float, roughness: Float, floor: float, error: float) -> Mask:
     """A sample is thick and has speckle, or lies at other depths in other blocks."""
-    lasting = ndimage.minimum_filter1d(running_mean(db, 3), _THICK, axis=0) - _F(floor)
-    steady = running_mean(roughness.mean(1), 15) < _SMOOTH * quantile(roughness, 0.5)
+    lasting = running_least(running_mean(db, 3), _THICK) - _F(floor)
+    steady = running_mean(row_means(roughness), 15) < _SMOOTH * quantile(roughness, 0.5)
     # A dense band of lines is thick too. A sample that is not scanned looks just like one, so it
     # is stray only beside a brighter sample that is.
-    scanned = lasting[~steady].max(initial=0)
-    stray = steady[:, None] & (lasting[steady].max(initial=0) < scanned - _ALIKE_DB)
+    scanned, still = (lasting.compress(rows, 0).max(initial=0) for rows in (~steady, steady))
+    stray = steady[:, None] & (still < scanned - _ALIKE_DB)
     thick = running_mean((lasting > _RAISED_DB) & ~stray, _THICK) > 0.5
     # Streaks and vignetting lift a block at all depths.
-    lifted = np.partition(smooth, len(db) // 8, axis=0)[len(db) // 8] - _F(floor)
-    even = smooth - lifted.clip(0, 1.5 * _RAISED_DB)
-    uneven = even - even.min(1, keepdims=True) - _F(3 * error)
-    return np.asarray(thick | (uneven > np.where(stray, 2, 0.6) * _RAISED_DB))
+    columns = smooth.T.copy()
+    lifted = np.partition(columns, len(db) // 8)[:, len(db) // 8, None] - _F(floor)
+    columns -= np.minimum(np.maximum(lifted, 0), 1.5 * _RAISED_DB)
+    least = np.where(stray[:, 0], _F(2 * _RAISED_DB), _F(0.6 * _RAISED_DB))
+    thick |= (columns - columns.min(0) - _F(3 * error) > least).T
+    return thick
 
 
 @inner_loop
-def _steps(level: Float, lag: int, out: Float) -> None:
-    columns, blocks = level.shape[1] - lag, out.shape[1]
+def _sum_blocks(level: Float, edges: np.ndarray, lag: int, means: Float, steps: Float) -> None:
+    """Find the mean level between the first row of edges, and the mean step between the second."""
+    lane = load(LANE, 0)
     for y in range(len(level)):
-        for block in range(blocks):
-            first, last = block * columns // blocks, (block + 1) * columns // blocks
-            part, later, total = level[y, first:last], level[y, first + lag :], _F(0)
-            for x in range(part.size):
-                total += abs(later[x] - part[x])
-            out[y, block] = total / part.size
+        for block in range(means.shape[1]):
+            first, last, sums = edges[0, block], edges[0, block + 1], every(0)
+            for x in range(first, last, WIDTH):
+                sums += where(lane < last - x, read(level, (y, x), 0), 0)
+            means[y, block] = total(sums) / _F(last - first)
+            first, last, sums = edges[1, block], edges[1, block + 1], every(0)
+            for x in range(first, last, WIDTH):
+                step = abs(read(level, (y, x + lag), 0) - read(level, (y, x), 0))
+                sums += where(lane < last - x, step, 0)
+            steps[y, block] = total(sums) / _F(last - first)

@@ -1,12 +1,11 @@
 """Find the padding round a B-scan, and fill what is absent with something that looks alike."""
 
-from functools import cache, partial
-
 import numpy as np
 from scipy import ndimage
 
 from fringeline.common.arrays import LARGEST, Float, Mask
 from fringeline.common.compiled import inner_loop
+from fringeline.preprocess.oct.levels import largest_size
 
 _WIDE = 25  # px along the border, over which padding has one value
 _COMINGS = 5  # times in a row, on average, that black begins or ends; padding does so up to 4 times
@@ -21,7 +20,7 @@ def missing(scan: Float) -> Mask:
 def find_absent(scan: Float, blank_value: float | None = None) -> Mask | None:
     """Return the pixels that are `missing` or padding, or None if there are none."""
     absent = find_blank(scan) if blank_value is None else scan == np.float32(blank_value)
-    if -LARGEST < scan.min() <= scan.max() < LARGEST:
+    if largest_size(scan) < LARGEST:
         return absent
     return missing(scan) if absent is None else absent | missing(scan)
 
@@ -36,12 +35,14 @@ def find_blank(scan: Float) -> Mask | None:
     scan : (depth, A-scans) float32 array
         The B-scan on any scale.
     """
-    blank, is_clipped_to = None, cache(partial(_is_clipped_to, scan))
+    blank, clipped = None, dict[float, bool]()
     for turn, view in enumerate(_sides(scan)):
         # Most frames are passed on this alone.
         if len(view) < 2 or np.count_nonzero(view[0, 1:] == view[0, :-1]) < _WIDE - 1:
             continue
-        if is_clipped_to(float(view[0].min())):  # black air would pass for ragged padding
+        if (value := float(view[0].min())) not in clipped:
+            clipped[value] = _is_clipped_to(scan, value)
+        if clipped[value]:  # black air would pass for ragged padding
             view = view[: _whole_rows(view)]
             if not len(view):
                 continue
@@ -65,7 +66,8 @@ def _sides(image: np.ndarray) -> tuple[np.ndarray, ...]:
 def _is_clipped_to(scan: Float, value: float) -> bool:
     """Return whether this is the lowest value, and one that comes and goes within the scan."""
     some = scan[:: max(len(scan) // 32, 1)]
-    comings = np.count_nonzero(np.diff(some == value, axis=1))
+    black = some == value
+    comings = np.count_nonzero(black[:, 1:] != black[:, :-1])
     return bool(comings > _COMINGS * len(some) and not (some < value).any())
 
 

@@ -1,4 +1,4 @@
-"""Between a B-scan and the means of its blocks of A-scans."""
+"""Spread values that blocks of A-scans have over a B-scan."""
 
 from functools import lru_cache
 
@@ -6,26 +6,7 @@ import numpy as np
 
 from fringeline.common.arrays import Float
 from fringeline.common.compiled import inner_loop
-
-
-def block_means(scan: Float, count: int) -> Float:
-    """Average a B-scan over blocks of neighbouring A-scans.
-
-    Parameters
-    ----------
-    scan : (depth, A-scans) float32 array
-        The B-scan, in any unit.
-    count : int
-        The number of blocks, whose widths are as equal as they can be.
-
-    Returns
-    -------
-    (depth, count) float32 array
-        Each row's mean in each block.
-    """
-    means = np.empty((len(scan), count), np.float32)
-    _means(scan, np.arange(count + 1) * scan.shape[1] // count, means)
-    return means
+from fringeline.common.lanes import WIDTH, read, write
 
 
 def subtract_blocks(scan: Float, blocks: np.ndarray) -> Float:
@@ -43,7 +24,7 @@ def subtract_blocks(scan: Float, blocks: np.ndarray) -> Float:
     (depth, A-scans) float32 array
         The difference, as a new array.
     """
-    out = np.empty_like(scan)
+    scan, out = np.ascontiguousarray(scan), np.empty(scan.shape, np.float32)
     values = np.ascontiguousarray(blocks, np.float32)
     _subtract(scan, values, *_spread(scan.shape[1], blocks.shape[1]), out)
     return out
@@ -60,21 +41,10 @@ def _spread(columns: int, blocks: int) -> tuple[np.ndarray, Float]:
 
 
 @inner_loop
-def _means(scan: Float, edges: np.ndarray, means: Float) -> None:
-    for y in range(len(scan)):
-        for block in range(len(edges) - 1):
-            part, total = scan[y, edges[block] : edges[block + 1]], np.float32(0)
-            for x in range(part.size):
-                total += part[x]
-            means[y, block] = total / part.size
-
-
-@inner_loop
 def _subtract(scan: Float, blocks: Float, starts: np.ndarray, along: Float, out: Float) -> None:
     for y in range(len(scan)):
+        # What is written beyond a stretch's end, the next one overwrites.
         for block in range(len(starts) - 1):
-            first, last = starts[block], starts[block + 1]
             left, rise = blocks[y, block], blocks[y, block + 1] - blocks[y, block]
-            source, target, share = scan[y, first:], out[y, first:], along[first:]
-            for x in range(last - first):
-                target[x] = source[x] - left - rise * share[x]
+            for x in range(starts[block], starts[block + 1], WIDTH):
+                write(out, (y, x), read(scan, (y, x), 0) - (left + rise * read(along, x, 0)))

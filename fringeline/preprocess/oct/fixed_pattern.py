@@ -1,14 +1,25 @@
 """Find what a spectrometer adds to all A-scans alike, in their complex depth profiles."""
 
 import numpy as np
-from scipy import ndimage
 
 from fringeline.common.arrays import Complex, Float
+from fringeline.common.compiled import inline, inner_loop
+from fringeline.common.lanes import WIDTH, every, load, read, total, where
+from fringeline.preprocess.oct.running import (
+    exact_quantile,
+    row_means,
+    row_sums,
+    running_mean,
+    running_median,
+    running_most,
+)
 
 _STANDS_OUT = 10  # times the power of other depths
 _VESSEL = 30  # rows, from its middle to its wall at most
 _ZERO_DELAY = 0.02  # of the rows, at the top, where a peak is no surface
-_RUN = 8  # A-scans that share one estimate of their scatter
+_RUN = WIDTH // 2  # A-scans that share one estimate of their scatter
+_IS_REAL = np.tile(np.array([1, 0], np.float32), _RUN)
+_F = np.float32
 
 
 def beneath_zero_delay(rows: int) -> slice:
@@ -26,18 +37,22 @@ def find_fixed_pattern(field: Complex, zoom: int = 1) -> Complex:
     M-mode.
     Zero-padding has given `field` a number `zoom` of rows for each bin.
     """
-    varying = field[::zoom].var(1)
-    deep = beneath_zero_delay(len(varying))
-    moving = ndimage.uniform_filter1d(varying, 5)[deep]
-    scanned = moving.max() > _STANDS_OUT * np.median(varying)
-    shared, scatter = _quiet_mean(field)
-    power = np.abs(shared) ** 2
+    field = np.ascontiguousarray(field, np.complex64)
+    varying = np.empty(len(field), np.float32)
+    runs = np.empty((3, len(field), field.shape[1] // _RUN), np.float32)
+    _sum_runs(field.view(np.float32), runs, varying)
+    deep = beneath_zero_delay(len(varying := varying[::zoom]))
+    moving = running_mean(varying, 5, "symmetric")[deep]
+    if not moving.max() > _STANDS_OUT * exact_quantile(varying, 0.5):
+        return np.zeros(len(field), np.complex64)
+    shared, scatter = _quiet_mean(*runs)
+    power = shared.real**2 + shared.imag**2
     bins = power[::zoom]
-    scanned &= not _stands_still(ndimage.median_filter(bins, 15)[deep], moving)
-    peaks = bins > 30 * ndimage.median_filter(bins, 61)
+    scanned = not _stands_still(running_median(bins, 15, "symmetric")[deep], moving)
+    peaks = bins > 30 * running_median(bins, 61, "symmetric")
     # There lies what a dark spectrum missed of the source, which drifts from frame to frame.
     peaks[: int(_ZERO_DELAY * len(bins))] = False
-    lone = ndimage.maximum_filter1d(peaks, 7).repeat(zoom)
+    lone = running_most(peaks, 7).repeat(zoom) > 0
     return np.where(scanned & ~lone & (power > scatter / 4), shared, 0)
 
 
@@ -51,23 +66,47 @@ def _stands_still(broad: Float, moving: Float) -> bool:
     at = int(moving.argmax())
     # A vessel may have nothing still in it, so its walls count.
     walls = float(broad[max(at - _VESSEL, 0) : at + 1].max())
-    air = ndimage.maximum_filter1d(broad, 9)[: max(at - _VESSEL, 0) + 1].min()
-    absent = np.percentile(broad, 30) < np.percentile(moving, 30) / 2
+    air = running_most(broad, 9)[: max(at - _VESSEL, 0) + 1].min()
+    absent = exact_quantile(broad, 0.3) < exact_quantile(moving, 0.3) / 2
     inside = _STANDS_OUT * walls > moving[at] and walls > _STANDS_OUT**1.5 * air
     return bool(inside or (absent and (broad > _STANDS_OUT * moving).any()))
 
 
-def _quiet_mean(field: Complex) -> tuple[Complex, Float]:
+def _quiet_mean(re: Float, im: Float, spread: Float) -> tuple[Complex, Float]:
     """Return each depth's mean and variance, weighting A-scans by how quiet they are there.
 
     A plain mean keeps some of the tissue, and taking it out would draw that into the air beside.
+    The arguments are the mean and the variance of each run, as (depths, runs).
     """
-    runs = field[:, : field.shape[1] // _RUN * _RUN].reshape(len(field), -1, _RUN)
-    means = runs.mean(2)
-    spread = (np.abs(runs - means[..., None]) ** 2).mean(2)
-    shared = means.mean(1)
+    shared = np.empty(len(re), np.complex64)
+    shared.real, shared.imag = row_means(re), row_means(im)
     for _ in range(2):
-        scatter = spread + np.abs(means - shared[:, None]) ** 2
-        weights = 1 / (ndimage.correlate1d(scatter, [1 / 3] * 3, axis=0) + np.float32(1e-20))
-        shared = (means * weights).sum(1) / weights.sum(1)
-    return shared, 1 / weights.mean(1)
+        scatter = spread + (re - shared.real[:, None]) ** 2 + (im - shared.imag[:, None]) ** 2
+        weights = 1 / (running_mean(scatter, 3) + _F(1e-20))
+        whole = row_sums(weights)
+        shared.real, shared.imag = row_sums(re * weights) / whole, row_sums(im * weights) / whole
+    return shared, re.shape[1] / whole
+
+
+@inner_loop
+def _sum_runs(field: Float, runs: Float, varying: Float) -> None:
+    """Find each run's mean, as two parts, and its variance; and the variance of each whole row."""
+    count = field.shape[1] // 2
+    for y in range(len(field)):
+        for run in range(runs.shape[2]):
+            runs[0, y, run], runs[1, y, run], runs[2, y, run] = _moments(field, y, run * _RUN, _RUN)
+        varying[y] = _moments(field, y, 0, count)[2]
+
+
+@inline
+def _moments(field: Float, y: int, first: int, count: int) -> tuple[np.float32, ...]:
+    """Return the mean's two parts and the variance of some complex values in a row."""
+    sums = squares = every(0)
+    for x in range(first, first + count, _RUN):
+        sums += read(field, (y, 2 * x), 0)
+    real = load(_IS_REAL, 0) > 0
+    re, im = total(where(real, sums, 0)) / _F(count), total(where(real, 0, sums)) / _F(count)
+    for x in range(first, first + count, _RUN):
+        off = read(field, (y, 2 * x), np.nan) - where(real, re, im)
+        squares += where(off == off, off * off, 0)
+    return re, im, total(squares) / _F(count)

@@ -11,6 +11,7 @@ from typing import Literal
 import numpy as np
 
 from fringeline.common.arrays import Float
+from fringeline.preprocess.oct.levels import to_level
 from fringeline.preprocess.oct.speckle import SKEW, SPECKLE_DB, beyond_grain
 from fringeline.preprocess.oct.steps import MANY, SOME, Tiles
 from fringeline.preprocess.oct.zero import find_zero
@@ -73,14 +74,11 @@ class ScanForm:
 
     @property
     def black_level(self) -> float | None:
-        return None if self.black is None else float(self.level(np.full(1, self.black, _F))[0])
+        return None if self.black is None else float(self.level(np.array([self.black], _F))[0])
 
     def level(self, scan: Float) -> Float:
         """Return the level of each value. A scan in dB is its own level, and is not copied."""
-        if self.zero is None:
-            return scan
-        out = scan - _F(self.zero)
-        return np.log(np.maximum(out, _F(max(abs(self.zero) * 1e-3, 1e-30)), out=out), out=out)
+        return scan if self.zero is None else to_level(scan, self.zero)
 
     def value(self, level: Float) -> Float:
         """Undo `level`, in place."""

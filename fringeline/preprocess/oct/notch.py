@@ -8,10 +8,10 @@ import numpy as np
 from scipy import fft, ndimage
 
 from fringeline.common.arrays import Complex, Float
-from fringeline.preprocess.oct.air import SMALLEST_SIDE, Survey, quantile
+from fringeline.preprocess.oct.air import SMALLEST_SIDE, Survey
 from fringeline.preprocess.oct.blocks import subtract_blocks
 from fringeline.preprocess.oct.form import ScanForm
-from fringeline.preprocess.oct.running import running_mean
+from fringeline.preprocess.oct.running import quantile, running_mean
 
 Frequency = tuple[float, float]  # (row, column) in cycles per pixel
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
 from fringeline.common.arrays import Complex, Float, Mask
 from fringeline.common.errors import FringelineError
@@ -13,9 +12,11 @@ from fringeline.preprocess.oct.calibration import Calibration
 from fringeline.preprocess.oct.fixed_pattern import find_fixed_pattern
 from fringeline.preprocess.oct.profiles import LEAST_POWER as LEAST_POWER
 from fringeline.preprocess.oct.profiles import TAPS, Correction, Rows, corrected, depth_profiles
+from fringeline.preprocess.oct.running import extended
 
 MOST_BIT_SHIFT = 15
 _SAMPLED = 128  # A-scans, or up to twice as many, that stand for a frame
+_ENVELOPE = 1 / 24  # of a spectrum: the sigma of a blur that leaves the source and no fringes
 FEWEST_FOR_PATTERN = 16  # A-scans
 WindowName = Literal["hann", "hamming", "blackman", "tukey", "none"]
 
@@ -104,6 +105,9 @@ class Reconstructor:
         dark = calibration.dark(samples) if background is None else background.mean(0)
         self._dark = np.asarray(dark, np.float32)
         self._has_source = background is not None or calibration.dark_ref is not None
+        reach = int(4 * (sigma := _ENVELOPE * samples) + 0.5)
+        blur = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2)
+        self._blur = blur / blur.sum()
         positions = calibration.positions(samples)
         # Lanczos taps: linear interpolation would dim deep reflectors by several dB.
         taps = np.floor(positions)[:, None] + np.arange(1 - TAPS // 2, 1 + TAPS // 2)
@@ -196,7 +200,7 @@ class Reconstructor:
         return corrected(spectra, self._correction(self._dark_for(spectra), 1))
 
     def field(self, spectra: Float, dispersion_sign: int) -> Complex:
-        """Return the complex scan of a few finite spectra, at all depths and without its pattern."""
+        """Return the complex scan of a few finite spectra at all depths, less its pattern."""
         field = self._whole(spectra, self._dark_for(spectra), dispersion_sign)
         if len(spectra) >= FEWEST_FOR_PATTERN:
             field -= find_fixed_pattern(field, self._zoom)[:, None]
@@ -207,7 +211,8 @@ class Reconstructor:
             return self._dark
         # Only the source's envelope: the whole mean spectrum would take a mirror with it.
         rest = sample.sum(0) / max(len(sample), 1) - self._dark
-        return self._dark + ndimage.gaussian_filter1d(rest, len(rest) / 24)
+        wide = extended(rest, len(self._blur) // 2, "symmetric")
+        return self._dark + np.convolve(wide, self._blur, "valid").astype(np.float32)
 
     def _correction(self, dark: Float, dispersion_sign: int) -> Correction:
         factor = self._factor if dispersion_sign > 0 else self._factor.conj()
@@ -216,9 +221,8 @@ class Reconstructor:
     def _whole(self, spectra: Float, dark: Float, dispersion_sign: int) -> Complex:
         """Return the complex scan at all depths."""
         rows = Rows(self._length, 0, self._centring, self._falling, np.zeros_like(self._centring))
-        return depth_profiles(spectra, self._correction(dark, dispersion_sign), rows, False, True)[
-            1
-        ]
+        correction = self._correction(dark, dispersion_sign)
+        return depth_profiles(spectra, correction, rows, False, True)[1]
 
 
 def some_spectra(spectra: np.ndarray, count: int) -> Float:

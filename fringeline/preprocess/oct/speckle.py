@@ -4,7 +4,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from fringeline.common.compiled import kernel
+from fringeline.common.compiled import inline
+from fringeline.common.lanes import Lanes
 
 SPECKLE_DB = 5.57  # the standard deviation of fully developed speckle
 SKEW = -1.14  # and its skewness
@@ -21,6 +22,7 @@ _STEP_BY_HEIGHT = np.interp((np.arange(5 * _FINE) + 0.5) / _FINE, _HEIGHTS[::-1]
 STEP = float(_STEPS[0])  # the mean absolute difference of two values, in standard deviations
 
 
+@lru_cache(16)
 def settled_skew(measured: float) -> float:
     """Return a skewness, or `SKEW` if it differs from that by no more than its measurement may."""
     return float(np.interp(measured, (*_LOOKS_SKEW, 1), (SKEW, _LOOKS_SKEW[1], 1)))
@@ -38,16 +40,17 @@ def depth_when_clipped(share: float) -> float:
 
 def step_at_height(height: np.ndarray) -> np.ndarray:
     """Return `STEP` for speckle whose mean lies this many standard deviations over black."""
-    return _STEP_BY_HEIGHT.take((height * _FINE).clip(0, _STEP_BY_HEIGHT.size - 1).astype(np.intp))
+    at = np.minimum(np.maximum(height * _FINE, 0), _STEP_BY_HEIGHT.size - 1)
+    return _STEP_BY_HEIGHT.take(at.astype(np.intp))
 
 
-@kernel
-def blackness(height: np.float32) -> np.float32:
+@inline
+def blackness(height: Lanes) -> Lanes:
     """Return from 0 to 1 how black a ground is, whose mean is so many speckles over black."""
     return min(max(np.float32(1) - np.float32(4) * height, np.float32(0)), np.float32(1))
 
 
-@kernel
+@inline
 def ramp(size: float, limits: tuple[float, float]) -> np.float32:
     """Return how certain a finding is: 0 up to the first limit, and 1 from the second."""
     return np.float32(min(max((size - limits[0]) / (limits[1] - limits[0]), 0), 1))

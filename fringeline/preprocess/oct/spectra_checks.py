@@ -32,7 +32,7 @@ def looks_transposed(spectra: Float) -> bool:
     """Return whether the source's envelope, which all A-scans share, runs down the rows."""
     some = _some_rows(spectra)
     down, across = some.mean(1), some.mean(0)
-    if len(some) < 16 or down.var() < max(0.5 * some.var(), 10 * across.var()):
+    if len(some) < 16 or down.var() < 10 * across.var() or down.var() < 0.5 * some.var():
         return False
     # A balanced detector's offset may drift so too, but its fringes still have their envelope.
     fringes = some - down[:, None]
@@ -48,12 +48,12 @@ def _fades(fringes: np.ndarray) -> bool:
 def clipped_share(spectra: np.ndarray, saturation_level: float | None) -> float:
     """Return the share of the samples that lie at either end of the digitiser's range."""
     share = saturated_share(spectra, float(np.fmax.reduce(spectra, None)), saturation_level)
+    if spectra.dtype.kind not in "ui":
+        return share
     # A spectrum's dark ends may lie at a camera's zero, and do no harm there.
     middle = spectra[:, spectra.shape[1] // 4 : -spectra.shape[1] // 4]
-    lowest = float(np.fmin.reduce(middle, None))
-    if spectra.dtype.kind in "ui" and (
-        lowest == 0 if spectra.dtype.kind == "u" else _is_rail(lowest)
-    ):
+    lowest = float(middle.min())
+    if lowest == 0 if spectra.dtype.kind == "u" else _is_rail(lowest):
         at_rail = middle == lowest  # a line that was lost is all zero
         share += np.count_nonzero(at_rail[~at_rail.all(1)]) / spectra.size
     return share
@@ -76,7 +76,9 @@ def looks_like_spectra(frame: Float) -> bool:
 
 
 def _some_rows(frame: Float) -> np.ndarray:
-    return np.nan_to_num(frame[:: max(len(frame) // 64, 1)], posinf=0, neginf=0).astype(float)
+    some = frame[:: max(len(frame) // 64, 1)].astype(float)
+    some[~np.isfinite(some)] = 0
+    return some
 
 
 def _is_humped(profile: np.ndarray) -> bool:
