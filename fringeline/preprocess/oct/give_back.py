@@ -8,10 +8,13 @@ import numpy as np
 
 from fringeline.common.arrays import Float
 from fringeline.common.compiled import inner_loop
+from fringeline.common.lanes import WIDTH, every, read, total, where, write
 from fringeline.common.smoothing import local_mean
 from fringeline.preprocess.oct.bars import give_back_bars, removed_cells
 from fringeline.preprocess.oct.form import ScanForm
 from fringeline.preprocess.oct.grid import LARGEST, Grid
+from fringeline.preprocess.oct.lane_logs import exp
+from fringeline.preprocess.oct.levels import flat, largest_size
 from fringeline.preprocess.oct.lines import give_back_lines
 from fringeline.preprocess.oct.points import clear_lone, find_points, give_back_points
 from fringeline.preprocess.oct.pores import give_back_pores
@@ -22,7 +25,9 @@ _BRIGHTEST = 3.2  # the log of a pixel over its mean, beyond which it is a bead 
 _DOT = 0.35  # speckles: half of a bump so high is kept, on a floor that is all black
 _STEPS = 8  # in the table of lifts, for each unit
 _PRIOR = 50  # pixels' worth of the frame's own ratio, in that of each band of levels
-_F = np.float32
+_SUMMED = 1024  # pixels at a time in float32
+_FURTHEST = 40  # nepers over the denoised scan's top, up to which a pixel's sum stays finite
+_F, _U = np.float32, np.uint64
 
 
 def give_back(
@@ -52,7 +57,7 @@ def give_back(
     out = keep_brightness(level, form, grid, noisy, denoised, centre)
     give_back_pores(level, out, cells, form, grid, (rougher, rougher_down))
     give_back_points(level, out, points, form, grid)
-    if not -LARGEST < noisy.min() <= noisy.max() < LARGEST:  # the network has not seen how far
+    if not largest_size(noisy) < LARGEST:  # the network has not seen how far
         np.copyto(out, level, where=np.abs(level - _F(centre)) > LARGEST * grid.unit)
     return out
 
@@ -72,32 +77,75 @@ def _give_back_power(noisy: Float, denoised: Float, noise: float) -> None:
 @inner_loop
 def _calm_floor(denoised: Float, wide: Float, black: np.float32, speckle: np.float32) -> None:
     """Where few grains stand over black, each leaves a faint dot. Such dots go to the wide mean."""
-    for i in range(denoised.size):
-        detail = denoised[i] - wide[i]
-        doubt = _F(_DOT) * speckle * blackness((wide[i] - black) / speckle)
-        denoised[i] -= detail * doubt * doubt / (detail * detail + doubt * doubt + _F(1e-20))
+    for at in range(0, denoised.size, WIDTH):
+        value, mean = read(denoised, at, 0), read(wide, at, 0)
+        detail, doubt = value - mean, _DOT * speckle * blackness((mean - black) / speckle)
+        share = doubt * doubt / (detail * detail + doubt * doubt + 1e-20)
+        write(denoised, at, value - share * detail)
 
 
 def keep_brightness(
     level: Float, form: ScanForm, grid: Grid, noisy: Float, denoised: Float, centre: float
 ) -> Float:
     """Return the denoised level on the pixels, with the mean that the scan has on its own scale."""
-    before, after = (bins[: grid.shape[0], : grid.shape[1]] for bins in (noisy, denoised))
+    rows, columns = grid.shape
     if form.zero is None:
-        lost = before.sum(1).sum(dtype=float) - after.sum(1).sum(dtype=float)
-        return grid.expand(denoised, centre + grid.unit * lost / before.size)
+        lost = _removed(noisy, denoised, rows, columns) / (rows * columns)
+        return grid.expand(denoised, centre + grid.unit * lost)
     # The mean of the logarithm lies under the logarithm of the mean, the more so with more speckle.
-    rows = np.arange(0, len(level), max(len(level) // 256, 1))
-    smooth = after[rows // grid.bins[0]]
-    pixels = level[rows, :: grid.bins[1]]  # one in each bin
-    ratio = np.exp(np.minimum(pixels - (smooth * _F(grid.unit) + _F(centre)), _F(_BRIGHTEST)))
-    lowest, bands = denoised.min(), (smooth - smooth.min()).astype(np.intp).ravel()
-    counts, levels, total = (np.bincount(bands, w) for w in (None, smooth.ravel(), ratio.ravel()))
-    lifts = np.log((total + _PRIOR * ratio.mean()) / (counts + _PRIOR))[counts > 0] / grid.unit
-    steps = np.arange(lowest, denoised.max() + 1, 1 / _STEPS)
-    table = np.interp(steps, levels[counts > 0] / counts[counts > 0], lifts)
+    step = max(len(level) // 256, 1)
+    smooth = denoised[np.arange(0, len(level), step) // grid.bins[0], :columns]
+    lowest, highest = denoised.min(), denoised.max()
+    sums, line = np.zeros((int(highest - lowest) + 2, 3)), np.empty(columns, np.float32)
+    scale = _F(grid.unit), _F(centre), smooth.min()
+    _sum_bands(np.ascontiguousarray(level), step, smooth, grid.bins[1], scale, line, sums)
+    counts, levels, ratios = sums[sums[:, 0] > 0].T
+    usual = ratios.sum() / counts.sum()
+    lifts = np.log((ratios + _PRIOR * usual) / (counts + _PRIOR)) / grid.unit
+    table = np.interp(np.arange(lowest, highest + 1, 1 / _STEPS), levels / counts, lifts)
     _lift(denoised.ravel(), lowest, table.astype(np.float32))
     return grid.expand(denoised, centre)
+
+
+@inner_loop
+def _removed(noisy: Float, denoised: Float, rows: int, columns: int) -> float:
+    """Return the sum of what was removed from the first rows and columns."""
+    removed = 0.0
+    for y in range(rows):
+        before, after, sums = noisy[y, :columns], denoised[y, :columns], every(0)
+        for x in range(0, columns, WIDTH):
+            sums += read(before, x, 0) - read(after, x, 0)
+        removed += total(sums)
+    return removed
+
+
+@inner_loop
+def _sum_bands(
+    level: Float,
+    step: int,
+    smooth: Float,
+    across: int,
+    scale: tuple[np.float32, np.float32, np.float32],
+    line: Float,
+    sums: np.ndarray,
+) -> None:
+    """For each band of denoised levels, sum 1, that level, and one pixel's value over its own.
+
+    `smooth` has the bins of each `step`-th row, and `scale` their unit, centre and lowest.
+    """
+    unit, centre, lowest = scale
+    for y in range(len(smooth)):
+        pixels, bins = level[y * step], smooth[y]
+        for x in range(line.size):
+            line[x] = pixels[_U(x * across)]
+        for x in range(0, line.size, WIDTH):
+            over = read(line, x, 0) - (read(bins, x, 0) * unit + centre)
+            write(line, x, exp(min(over, _BRIGHTEST)))
+        for x in range(line.size):
+            band = _U(bins[x] - lowest)
+            sums[band, 0] += 1
+            sums[band, 1] += bins[x]
+            sums[band, 2] += line[x]
 
 
 @inner_loop
@@ -105,17 +153,35 @@ def _lift(levels: Float, first: np.float32, lifts: Float) -> None:
     """Add to each level its lift, from a table that starts at the first level."""
     for i in range(levels.size):
         at = (levels[i] - first) * _F(_STEPS)
-        band = int(at)
-        levels[i] += lifts[band] + (at - band) * (lifts[band + 1] - lifts[band])
+        band = np.uint32(at)
+        levels[i] += lifts[band] + (at - _F(band)) * (lifts[band + _U(1)] - lifts[band])
 
 
 def as_values(level: Float, denoised: Float, form: ScanForm) -> Float:
     """Turn a denoised level into values on the scan's own scale, in place, with the scan's mean."""
     if form.zero is not None:
-        top = denoised.max()  # which keeps the squares finite
-        after = np.exp(denoised - top)
-        lost = np.exp(np.minimum(level - top, _F(40))).sum(dtype=float) - after.sum(dtype=float)
-        # It is nearly all in the brightest parts, whose peaks any mean of logarithms lowers.
-        after *= denoised != level  # a pixel that stands as it was measured has lost nothing
-        denoised += after * _F(np.clip(lost / (np.vdot(after, after) + 1e-30), -0.5, 0.5))
-    return form.value(denoised)
+        _as_values(flat(level), denoised.reshape(-1), denoised.max(), _F(form.zero))
+    return denoised
+
+
+@inner_loop
+def _as_values(level: Float, denoised: Float, top: np.float32, zero: np.float32) -> None:
+    """What was lost is nearly all in the brightest parts, whose peaks any mean of logs lowers.
+
+    Heights are taken over the `top` one, which keeps their squares finite.
+    """
+    lost = squares = 0.0
+    for first in range(0, level.size, _SUMMED):
+        more = weights = every(0)
+        for at in range(first, min(first + _SUMMED, level.size), WIDTH):
+            before, after = read(level, at, 0), read(denoised, at, 0)
+            height = exp(after - top)
+            # A pixel that stands as it was measured has lost nothing.
+            more += where(before == after, 0, exp(min(before - top, _FURTHEST)) - height)
+            weights += where(before == after, 0, height * height)
+        lost, squares = lost + total(more), squares + total(weights)
+    gain = min(max(lost / (squares + 1e-30), -0.5), 0.5)
+    for at in range(0, level.size, WIDTH):
+        before, after = read(level, at, 0), read(denoised, at, 0)
+        after += where(before == after, 0, gain * exp(after - top))
+        write(denoised, at, exp(after) + zero)

@@ -6,7 +6,8 @@ from functools import lru_cache
 import numpy as np
 
 from fringeline.common.arrays import Float, Shape, round_up
-from fringeline.common.compiled import inner_loop, kernel
+from fringeline.common.compiled import inner_loop
+from fringeline.common.lanes import WIDTH, evens, every, odds, read, weave_high, weave_low, write
 from fringeline.common.parallel import split_if_large
 from fringeline.preprocess.oct.form import ScanForm
 from fringeline.preprocess.oct.speckle import variance_of_mean
@@ -15,7 +16,7 @@ _GRAIN_BINS = 2.4, 1.5  # the fewest that an axial and a lateral grain may span
 _WIDE = 192  # A-scans, from which a speckled scan's are paired whatever their grain
 WIDEST_RANGE = 30  # units; the network has learned no more, and half precision holds no more
 LARGEST = np.float32(60)  # units; a hot pixel would overflow half precision
-_F = np.float32
+_F, _U = np.float32, np.uint64
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Grid:
     grain: tuple[float, float]
 
     @classmethod
+    @lru_cache(16)
     def of(cls, form: ScanForm, frame: Shape, binned: bool = True) -> "Grid":
         """Layers run mostly sideways, so speckled A-scans are paired, which halves the work."""
         down, across = (
@@ -67,12 +69,13 @@ class Grid:
 
     def shrink(self, level: Float, multiple: int = 1) -> tuple[Float, float]:
         """Return the bins in units about a centre, mirrored up to a multiple, and that centre."""
-        rows, columns = self.shape
+        level, (rows, columns) = np.ascontiguousarray(level), self.shape
         centre = float(level[:: max(len(level) // 32, 1)].mean(dtype=float))
         out, gain = np.empty(round_up(self.shape, multiple), np.float32), _F(1 / self.unit)
 
         def work(first: int, last: int) -> None:
-            _shrink(level, *self.bins, _F(centre), gain, first, last, out)
+            line = np.empty(columns * self.bins[1], np.float32)
+            _shrink(level, *self.bins, _F(centre), gain, first, last, line, out)
 
         split_if_large(work, rows, level.size // 2)
         out[:rows, columns:] = out[:rows, _mirrored(columns, out.shape[1])]
@@ -85,7 +88,8 @@ class Grid:
         down, across = _parabola(self.bins[0]) * _F(self.unit), _parabola(self.bins[1])
 
         def work(first: int, last: int) -> None:
-            _expand(bins, rows, columns, down, across, _F(centre), first, last, out)
+            line = np.empty(columns + 2, np.float32)
+            _expand(bins, rows, down, across, _F(centre), first, last, line, out)
 
         split_if_large(work, len(out), out.size // 2)
         return out
@@ -113,7 +117,7 @@ def _parabola(count: int) -> Float:
     return np.stack([bend - at / 2, 1 - 2 * bend, bend + at / 2], 1).astype(np.float32)
 
 
-@kernel
+@inner_loop
 def _shrink(
     level: Float,
     down: int,
@@ -122,83 +126,66 @@ def _shrink(
     gain: np.float32,
     first: int,
     last: int,
+    line: Float,
     out: Float,
 ) -> None:
-    line = np.empty(-(-level.shape[1] // across) * across, np.float32)
+    columns, count = level.shape[1], line.size // across
     for row in range(first, last):
         top, bottom = row * down, min((row + 1) * down, len(level))
-        _sum_rows(level, top, bottom, centre, line)
-        _sum_columns(line, across, gain / _F((bottom - top) * across), out[row])
+        for x in range(0, columns, WIDTH):
+            sums = every(0)
+            for y in range(top, bottom):
+                sums += read(level, (y, x), 0) - centre
+            write(line, x, sums)
+        for x in range(columns, line.size):
+            line[x] = line[2 * columns - 1 - x]
+        for x in range(count if across > 2 else 0):
+            whole = _F(0)
+            for k in range(across):
+                whole += line[_U(across * x + k)]
+            line[x] = whole
+        scale, target = gain / _F((bottom - top) * across), out[row, :count]
+        for x in range(0, count, WIDTH):
+            if across == 2:
+                a, b = read(line, 2 * x, 0), read(line, 2 * x + WIDTH, 0)
+                sums = evens(a, b) + odds(a, b)
+            else:
+                sums = read(line, x, 0)
+            write(target, x, max(min(sums * scale, LARGEST), -LARGEST))
 
 
 @inner_loop
-def _sum_rows(level: Float, top: int, bottom: int, centre: np.float32, line: Float) -> None:
-    columns, row = level.shape[1], level[top]
-    for x in range(columns):
-        line[x] = row[x] - centre
-    for y in range(top + 1, bottom):
-        row = level[y]
-        for x in range(columns):
-            line[x] += row[x] - centre
-    for x in range(columns, line.size):
-        line[x] = line[2 * columns - 1 - x]
-
-
-@inner_loop
-def _sum_columns(line: Float, across: int, gain: np.float32, out: Float) -> None:
-    count = line.size // across
-    if across == 2:  # a fixed stride is vectorised
-        for x in range(count):
-            out[x] = line[2 * x] + line[2 * x + 1]
-    else:
-        for x in range(count):
-            out[x] = line[across * x]
-        for k in range(1, across):
-            for x in range(count):
-                out[x] += line[across * x + k]
-    for x in range(count):
-        out[x] = max(min(out[x] * gain, LARGEST), -LARGEST)
-
-
-@kernel
 def _expand(
     bins: Float,
     rows: int,
-    columns: int,
     down: Float,
     across: Float,
     centre: np.float32,
     first: int,
     last: int,
+    line: Float,
     out: Float,
 ) -> None:
-    line, wide = np.empty(columns + 2, np.float32), np.empty(columns * len(across), np.float32)
+    columns, count = line.size - 2, len(across)
     for y in range(first, last):
-        row = y // len(down)
-        above, below = bins[max(row - 1, 0)], bins[min(row + 1, rows - 1)]
-        _blend(above, bins[row], below, down[y % len(down)], line)
-        _widen(line, across, centre, wide, out[y])
-
-
-@inner_loop
-def _blend(above: Float, here: Float, below: Float, weights: Float, line: Float) -> None:
-    a, b, c, inner = weights[0], weights[1], weights[2], line[1:]
-    for x in range(line.size - 2):
-        inner[x] = a * above[x] + b * here[x] + c * below[x]
-    line[0], line[line.size - 1] = line[1], line[line.size - 2]
-
-
-@inner_loop
-def _widen(line: Float, weights: Float, centre: np.float32, wide: Float, out: Float) -> None:
-    here, after, count = line[1:], line[2:], len(weights)
-    if count == 2:
-        for x in range(line.size - 2):
-            rise = (after[x] - line[x]) * _F(1 / 8)
-            wide[2 * x], wide[2 * x + 1] = here[x] - rise, here[x] + rise
-    else:
-        for k in range(count):
-            a, b, c = weights[k, 0], weights[k, 1], weights[k, 2]
-            for x in range(line.size - 2):
-                wide[count * x + k] = a * line[x] + b * here[x] + c * after[x]
-    for x in range(out.size):
-        out[x] = wide[x] + centre
+        row, part = y // len(down), y % len(down)
+        above, below = max(row - 1, 0), min(row + 1, rows - 1)
+        a, b, c = down[part, 0], down[part, 1], down[part, 2]
+        for x in range(0, columns, WIDTH):
+            sides = a * read(bins, (above, x), 0) + c * read(bins, (below, x), 0)
+            write(line, x + 1, sides + b * read(bins, (row, x), 0))
+        line[0], line[columns + 1] = line[1], line[columns]
+        if count == 2:
+            for x in range(0, columns, WIDTH):
+                here, rise = read(line, x + 1, 0), (read(line, x + 2, 0) - read(line, x, 0)) / 8
+                write(out, (y, 2 * x), weave_low(here - rise, here + rise) + centre)
+                write(out, (y, 2 * x + WIDTH), weave_high(here - rise, here + rise) + centre)
+        elif count == 1:
+            for x in range(0, columns, WIDTH):
+                write(out, (y, x), read(line, x + 1, 0) + centre)
+        else:
+            for k in range(count):
+                a, b, c = across[k, 0], across[k, 1], across[k, 2]
+                for x in range((out.shape[1] - k + count - 1) // count):
+                    value = a * line[x] + b * line[x + 1] + c * line[x + 2]
+                    out[y, _U(count * x + k)] = value + centre

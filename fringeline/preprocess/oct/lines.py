@@ -1,30 +1,22 @@
 """Give back the lines that a denoiser removed: thin layers, and the sharpness of edges.
 
 Speckle averages to nothing along any line, so the mean of what was removed along one is the
-sample's. Straight lines are searched for, with sums of one length made from two of half that
-length, and must stand out far since there are so many. The edges that the denoised scan shows need
-no search and less proof, and are followed round their bends. Each line is measured on what is still
-missing, so nothing comes back twice.
+sample's. Straight lines are searched for, and must stand out far since there are so many. The edges
+that the denoised scan shows need no search and less proof, and are followed round their bends. Each
+line is measured on what is still missing, so nothing comes back twice.
 """
 
 import numpy as np
 
 from fringeline.common.arrays import Float, Index
-from fringeline.common.compiled import inner_loop, kernel
+from fringeline.common.compiled import inline, inner_loop
 from fringeline.common.parallel import split_if_large
+from fringeline.preprocess.oct.line_search import SIDE, STRAIGHT, Levels, find_lines
 from fringeline.preprocess.oct.speckle import ramp, variance_of_mean
 
-# A line of level n is 2**n columns long. The three levels are the one whose sums show the speckle's
-# strength, the first whose sums are free enough of speckle's dark spikes, and the last.
-Levels = tuple[int, int, int]
 _LAYERS: Levels = 3, 5, 7
-_NEAR = 20  # rows on each side, over which the speckle's strength is taken
-_RISE = 80  # rows over a line's length, at most, and no more than one in each column
-SIDE = 0.4  # the weight of the rows above and beneath a line
 _REACH = 3  # rows on each side of a line that may come back with it
-_MOST = 1024  # lines in each strip
-# In standard deviations: chance reaches the first now and then, and the second hardly ever.
-_STRAIGHT, _TRACED = (4.9, 5.6), (3.7, 4.8)
+_TRACED = 3.7, 4.8  # standard deviations, as `STRAIGHT`
 _ENDS = 0.5  # the log of the odds, from which a line is taken to end before its block does
 _TRIMS = 3  # each finds the ends anew, from the mean between the last
 _UNEVEN = 2.0  # standard errors of the variance along a line, beyond which it is not speckle's
@@ -35,6 +27,7 @@ _FAINT, _STRONG = 0.12, 0.4  # steps in speckles a row: one that is followed, an
 _PER_STEP = 7  # standard deviations of proof that an edge's own step stands for
 _WAVERS = 0.8  # rows RMS
 _F = np.float32
+_U = np.uint64  # such an index is not checked for being negative
 
 
 def give_back_lines(
@@ -58,7 +51,10 @@ def give_back_lines(
     """
     least = noise * line_spread(*grain)
     spreads = give_back_straight(noisy, denoised, least, _LAYERS)
-    _follow_edges(noisy, denoised, spreads, _F(noise))
+    middles = np.arange(min(_TRACE // 2, noisy.shape[1] // 2), noisy.shape[1], _TRACE)
+    guide, columns = denoised.copy(), denoised.take(middles, 1).T.copy()
+    path, means = np.empty(2 * _TRACE + 1, np.int32), np.empty(2 * _REACH + 1, np.float32)
+    _follow_edges(noisy, denoised, guide, middles, columns, spreads, _F(noise), path, means)
     return np.asarray(spreads / _F(least))
 
 
@@ -75,197 +71,140 @@ def give_back_straight(noisy: Float, denoised: Float, least: float, levels: Leve
     spreads = np.full((count, len(noisy)), least, np.float32)
 
     def work(first: int, last: int) -> None:
-        _search(noisy, denoised, cuts[first : last + 1], spreads[first:last], levels)
+        strips = noisy, denoised, cuts[first : last + 1], spreads[first:last]
+        path, spare = np.empty(1 << levels[2], np.int32), np.empty(1 << levels[2], np.float32)
+        means = np.empty(2 * _REACH + 1, np.float32)
+        _give_back_found(*strips, *find_lines(*strips, levels), path, means, spare)
 
     split_if_large(work, count, noisy.size)
     return spreads
 
 
-@kernel
-def _search(
-    noisy: Float, denoised: Float, cuts: np.ndarray, spreads: Float, levels: Levels
+@inner_loop
+def _give_back_found(
+    noisy: Float,
+    denoised: Float,
+    cuts: np.ndarray,
+    spreads: Float,
+    lines: Float,
+    counts: np.ndarray,
+    path: Index,
+    means: Float,
+    lacks: Float,
 ) -> None:
-    (gauge, searched, last), rows = levels, len(noisy)
-    longest = 1 << last
-    sums = np.empty((2, 2 * longest, rows + 2 * _RISE), np.float32)
-    sums[:, :, :_RISE] = sums[:, :, rows + _RISE :] = 0
-    found, best = np.empty((_MOST, 5), np.float32), np.zeros(rows + 2, np.float32)
-    path, means = np.empty(longest, np.int32), np.empty(2 * _REACH + 1, np.float32)
-    lacks = np.empty(longest, np.float32)
-    for k in range(cuts.size - 1):
-        left, width, count = cuts[k], cuts[k + 1] - cuts[k], 0
-        _pairs(noisy, denoised, left, width, sums[1], sums[0])
-        for level in range(2, last + 1):
-            out = sums[1 - level % 2]
-            for block in range(longest >> level):
-                _join(sums[level % 2], out, level, block, best[1:-1])
-                if level >= searched:
-                    count = _note(out, level, block, width, best, spreads[k], found, count)
-            if level == gauge:
-                _gauge(out, level, width, best[1:-1], spreads[k])
-        for at in np.argsort(-found[:count, 0], kind="mergesort"):
-            first, length, top, rise = found[at, 1], found[at, 2], found[at, 3], found[at, 4]
-            line = path[: min(int(length), width - int(first))]
+    """Give back what `find_lines` found, from the largest line to the smallest."""
+    for k in range(counts.size):
+        for _ in range(counts[k]):
+            at = 0
+            for other in range(counts[k]):
+                at = other if lines[k, other, 0] > lines[k, at, 0] else at
+            found, length = lines[k, at, 0], lines[k, at, 2]
+            top, rise = lines[k, at, 3], lines[k, at, 4]
+            first, lines[k, at, 0] = cuts[k] + int(lines[k, at, 1]), 0
+            line = path[: min(int(length), cuts[k + 1] - first)]
             for x in range(line.size):
                 line[x] = int(np.floor(top + _F(0.5) + rise * x / (length - 1)))
-            spread = spreads[k, min(max(line[line.size // 2], 0), rows - 1)]
-            size = _measure(noisy, denoised, left + int(first), line, False, means) / spread
+            spread = spreads[k, min(max(int(line[line.size // 2]), 0), len(noisy) - 1)]
+            size = _measure(noisy, denoised, first, line, False, means) / spread
             # The sums of halves only come near a straight line, and may have fitted it better.
-            size = max(size, min(found[at, 0], size + _F(0.5)))
-            if size > _STRAIGHT[0]:
-                start, end = _carrier(noisy, denoised, left + int(first), line, spread, lacks)
-                part, column = line[start:end], left + int(first) + start
-                _measure(noisy, denoised, column, part, False, means)
-                _paint(denoised, column, part, False, means, ramp(size, _STRAIGHT))
+            size = max(size, min(found, size + _F(0.5)))
+            if size > STRAIGHT[0]:
+                start, end = _carrier(noisy, denoised, first, line, spread, lacks)
+                _measure(noisy, denoised, first + start, line[start:end], False, means)
+                _paint(denoised, first + start, line[start:end], False, means, ramp(size, STRAIGHT))
 
 
 @inner_loop
-def _pairs(noisy: Float, denoised: Float, left: int, width: int, spare: Float, out: Float) -> None:
-    """Fill each row of `out` with what two columns lack, summed over three rows as well."""
-    rows = len(noisy)
-    for y in range(rows):
-        a, b = noisy[y, left:], denoised[y, left:]
-        for k in range(width // 2):
-            spare[k, _RISE + y] = a[2 * k] + a[2 * k + 1] - b[2 * k] - b[2 * k + 1]
-    for k in range(len(out) // 4):
-        above, here, below = spare[k, _RISE - 1 :], spare[k, _RISE:], spare[k, _RISE + 1 :]
-        target, within = out[k, _RISE:], k < width // 2
-        for y in range(rows):
-            target[y] = here[y] + _F(SIDE) * (above[y] + below[y]) if within else _F(0)
+def _follow_edges(
+    noisy: Float,
+    denoised: Float,
+    guide: Float,
+    middles: np.ndarray,
+    columns: Float,
+    spreads: Float,
+    noise: np.float32,
+    path: Index,
+    means: Float,
+) -> None:
+    """Each stretch overlaps the next by half, and fades towards its ends.
 
-
-@inner_loop
-def _rises(level: int) -> int:
-    return 0 if level == 1 else min((1 << level) - 1, _RISE)
-
-
-@inner_loop
-def _join(halves: Float, out: Float, level: int, block: int, best: Float) -> None:
-    """Sum a block's lines by their rise and their first row, and keep each row's largest size."""
-    most, most_half = _rises(level), _rises(level - 1)
-    for y in range(best.size):
-        best[y] = 0
-    for rise in range(-most, most + 1):
-        half = int(rise / 2)
-        at = 2 * block * (2 * most_half + 1) + most_half + max(min(half, most_half), -most_half)
-        a, b = halves[at, _RISE:], halves[at + 2 * most_half + 1, _RISE + rise - half :]
-        target = out[block * (2 * most + 1) + most + rise, _RISE:]
-        for y in range(best.size):
-            total = a[y] + b[y]
-            target[y] = total
-            best[y] = abs(total) if abs(total) > best[y] else best[y]
-
-
-@inner_loop
-def _gauge(sums: Float, level: int, width: int, sizes: Float, spread: Float) -> None:
-    """Raise each row's `spread` to what the short sums near it show."""
-    most, blocks, rows = _rises(level), width >> level, spread.size
-    for y in range(rows):
-        sizes[y] = 0
-    for block in range(blocks):
-        flat = sums[block * (2 * most + 1) + most, _RISE:]
-        for y in range(rows):
-            sizes[y] += abs(flat[y])
-    gain = _F(1.3 / np.sqrt(1 << level) / max(blocks, 1))  # 1.25 for a normal law
-    total = 0.0
-    for y in range(-_NEAR, rows):
-        total += sizes[y + _NEAR] if y + _NEAR < rows else 0
-        total -= sizes[y - _NEAR - 1] if y > _NEAR else 0
-        if y >= 0:
-            near = min(y + _NEAR + 1, rows) - max(y - _NEAR, 0)
-            spread[y] = max(spread[y], gain * _F(total) / _F(near))
-
-
-@inner_loop
-def _note(
-    sums: Float,
-    level: int,
-    block: int,
-    width: int,
-    best: Float,
-    spread: Float,
-    found: Float,
-    count: int,
-) -> int:
-    """Add a block's lines that stand out to `found`, and return its new count."""
-    length, most = 1 << level, _rises(level)
-    root = _F(np.sqrt(max(min(length, width - block * length), 0)))
-    for y in range(spread.size if root**2 > length / 2 else 0):
-        peak = best[y + 1]
-        if peak > _F(_STRAIGHT[0]) * root * spread[y] and best[y] < peak >= best[y + 2]:
-            rise, first = -most, block * (2 * most + 1) + most
-            while rise < most and abs(sums[first + rise, _RISE + y]) < peak:
-                rise += 1
-            line = found[min(count, _MOST - 1)]
-            line[0], line[1], line[2] = peak / (root * spread[y]), block * length, length
-            line[3], line[4], count = y, rise, min(count + 1, _MOST)
-    return count
-
-
-@kernel
-def _follow_edges(noisy: Float, denoised: Float, spreads: Float, noise: np.float32) -> None:
-    """Each stretch overlaps the next by half, and fades towards its ends."""
-    rows, columns = noisy.shape
-    path, means = np.empty(2 * _TRACE + 1, np.int32), np.empty(2 * _REACH + 1, np.float32)
-    guide, steps = denoised.copy(), np.zeros(rows, np.float32)
-    for middle in range(min(_TRACE // 2, columns // 2), columns, _TRACE):
-        first, last = max(middle - _TRACE, 0), min(middle + _TRACE + 1, columns)
-        for y in range(1, rows - 1):
-            steps[y] = abs(guide[y + 1, middle] - guide[y - 1, middle]) / (2 * noise)
-        for y in range(1, rows - 1):
-            if steps[y] > _FAINT and steps[y - 1] < steps[y] >= steps[y + 1]:
-                line = path[: last - first]
+    `guide` is the denoised scan as it was, and `columns` has its A-scan at each stretch's middle.
+    """
+    rows, width = noisy.shape
+    for k in range(middles.size):
+        middle, column, here, below = middles[k], columns[k], _F(0), _F(0)
+        first = max(middle - _TRACE, 0)
+        line = path[: min(middle + _TRACE + 1, width) - first]
+        for y in range(rows - 1):
+            above, here = here, below
+            below = abs(column[y + 2] - column[y]) / (2 * noise) if y + 2 < rows else _F(0)
+            if (here > _FAINT) & (above < here) & (here >= below):
                 step = _trace(guide, first, middle, y, line) / (2 * noise)
-                spread = spreads[middle * len(spreads) // columns, y]
+                spread = spreads[middle * len(spreads) // width, y]
                 size = _measure(noisy, denoised, first, line, True, means) / spread
-                strong = _F(1) - _F(1) / (_F(1) + (step / _F(_STRONG)) ** 4)
-                shown = max(strong, ramp(size + _PER_STEP * step, _TRACED))
-                near = guide[max(y - 2 * _REACH, 0) : y + 2 * _REACH + 1, middle]
-                wanted = max(ramp(size, _LACKING), ramp(float(np.ptp(near) / noise), _TALL))
+                square = step * step / _F(_STRONG**2)
+                strong = _F(1) - _F(1) / (_F(1) + square * square)
+                shown = max(strong, ramp(size + _F(_PER_STEP) * step, _TRACED))
+                low = high = column[y]
+                for near in range(max(y - 2 * _REACH, 0), min(y + 2 * _REACH + 1, rows)):
+                    low, high = min(low, column[near]), max(high, column[near])
+                wanted = max(ramp(size, _LACKING), ramp((high - low) / noise, _TALL))
                 _paint(denoised, first, line, True, means, shown * wanted)
 
 
-@inner_loop
+@inline
 def _trace(guide: Float, first: int, middle: int, row: int, path: Index) -> np.float32:
     """Fill `path` with the rows of the edge through a pixel, and return its usual height.
 
     It is taken as a mean of roots, which the rim of one bead or pore cannot carry alone.
     """
     sign = _F(1) if guide[row + 1, middle] > guide[row - 1, middle] else _F(-1)
-    path[middle - first], total = row, _F(0)
-    for way, end in ((1, first + path.size), (-1, first - 1)):
-        y = row
-        for x in range(middle + way, end, way):
-            steepest, at = _F(-1e30), y
-            for near in range(max(y - 1, 1), min(y + 2, len(guide) - 1)):
-                step = sign * (guide[near + 1, x] - guide[near - 1, x])
-                steepest, at = (step, near) if step > steepest else (steepest, at)
-            path[x - first] = y = at
-            total += np.sqrt(max(steepest, _F(0)))
+    path[middle - first], roots, before, after = row, _F(0), row, row
+    # Both ways at once, since each step has to wait for the last.
+    for apart in range(1, _TRACE + 1):
+        if middle - apart >= first:
+            before, root = _steepest(guide, before, middle - apart, sign)
+            path[_U(middle - apart - first)], roots = before, roots + root
+        if middle + apart < first + path.size:
+            after, root = _steepest(guide, after, middle + apart, sign)
+            path[_U(middle + apart - first)], roots = after, roots + root
     _straighten(path)
-    return (total / _F(max(path.size - 1, 1))) ** 2
+    usual = roots / _F(max(path.size - 1, 1))
+    return usual * usual
 
 
-@inner_loop
+@inline
+def _steepest(guide: Float, y: int, x: int, sign: np.float32) -> tuple[int, np.float32]:
+    """Return the row within one of `y` that has the largest step, and that step's root."""
+    up, down, at = max(y - 1, 1), min(y + 1, len(guide) - 2), _U(x)
+    a = sign * (guide[_U(up + 1), at] - guide[_U(up - 1), at])
+    b = sign * (guide[_U(y + 1), at] - guide[_U(y - 1), at])
+    c = sign * (guide[_U(down + 1), at] - guide[_U(down - 1), at])
+    row, most = up + (b > a) * (y - up), max(a, b)
+    return row + (c > most) * (down - row), np.sqrt(max(max(most, c), _F(0)))
+
+
+@inline
 def _straighten(path: Index) -> None:
     """Make a straight line of a path that only wavers about one, as on a broad edge."""
-    middle, mean, slope, moment = _F(path.size - 1) / 2, _F(0), _F(0), _F(1e-6)
+    middle, mean, slope, moment = (path.size - 1) / 2, 0.0, 0.0, 1e-6
     for x in range(path.size):
-        mean += _F(path[x]) / path.size
-        slope, moment = slope + (path[x] - path[0]) * (x - middle), moment + (x - middle) ** 2
-    squares = _F(0)
+        mean, slope = mean + path[x], slope + (path[x] - path[0]) * (x - middle)
+        moment += (x - middle) * (x - middle)
+    mean, slope, squares = mean / path.size, slope / moment, 0.0
     for x in range(path.size):
-        squares += (path[x] - mean - slope / moment * (x - middle)) ** 2
-    for x in range(path.size if squares < _WAVERS**2 * path.size else 0):
-        path[x] = int(np.floor(mean + slope / moment * (x - middle) + _F(0.5)))
+        off = path[x] - mean - slope * (x - middle)
+        squares += off * off
+    for x in range(path.size if squares < _WAVERS * _WAVERS * path.size else 0):
+        path[x] = int(np.floor(mean + slope * (x - middle) + 0.5))
 
 
-@inner_loop
+@inline
 def _fade(x: int, length: int, fading: bool) -> np.float32:
     return _F(1) - _F(fading) * _F(abs(2 * x + 1 - length)) / _F(length)
 
 
-@inner_loop
+@inline
 def _measure(
     noisy: Float, denoised: Float, first: int, path: Index, fading: bool, means: Float
 ) -> np.float32:
@@ -276,18 +215,20 @@ def _measure(
     for x in range(path.size):
         top, weight = path[x] - _REACH, _fade(x, path.size, fading)
         weights, squares = weights + weight, squares + weight * weight
-        for j in range(max(-top, 0), min(means.size, len(noisy) - top)):
-            means[j] += weight * (noisy[top + j, first + x] - denoised[top + j, first + x])
+        for j in range(2 * _REACH + 1):
+            y = _U(top + j)
+            if y < _U(len(noisy)):
+                means[j] += weight * (noisy[y, _U(first + x)] - denoised[y, _U(first + x)])
     largest = _F(0)
     for j in range(_REACH - fading, _REACH + fading + 1):  # an edge lacks something on its sides
         beside = _F(SIDE) * (means[j - 1] + means[j + 1])
-        largest = max(largest, abs(means[j] + beside), fading * abs(means[j] - beside))
+        largest = max(max(largest, abs(means[j] + beside)), _F(fading) * abs(means[j] - beside))
     for j in range(means.size):
         means[j] *= min(_F(_REACH + 0.3 - abs(j - _REACH)) / _F(1.3), _F(1)) / weights
     return largest / np.sqrt(squares)
 
 
-@inner_loop
+@inline
 def _carrier(
     noisy: Float, denoised: Float, first: int, path: Index, spread: np.float32, lacks: Float
 ) -> tuple[int, int]:
@@ -304,12 +245,12 @@ def _carrier(
     mean, count = _mean(lacks[start:end]), end - start
     excess = _F(-1)
     for x in range(start, end):
-        excess += (lacks[x] - mean) ** 2 / _F(count)
+        excess += (lacks[x] - mean) * (lacks[x] - mean) / _F(count)
     uneven = excess > max(_UNEVEN * np.sqrt(2 / count), mean * mean / 2)
     return start, start if uneven else end
 
 
-@inner_loop
+@inline
 def _likeliest(lacks: Float) -> tuple[int, int]:
     """Return the start and the length of the stretch that lies nearer the mean than 0."""
     mean = _mean(lacks)
@@ -323,19 +264,21 @@ def _likeliest(lacks: Float) -> tuple[int, int]:
     return found if best > lacks.size * mean * mean / 2 + _ENDS else (0, lacks.size)
 
 
-@inner_loop
+@inline
 def _mean(values: Float) -> np.float32:
-    total = _F(0)
+    sums = _F(0)
     for x in range(values.size):
-        total += values[x]
-    return total / _F(values.size)
+        sums += values[x]
+    return sums / _F(values.size)
 
 
-@inner_loop
+@inline
 def _paint(
     denoised: Float, first: int, path: Index, fading: bool, means: Float, share: np.float32
 ) -> None:
     for x in range(path.size if share > 0.02 else 0):
         top, weight = path[x] - _REACH, share * _fade(x, path.size, fading)
-        for j in range(max(-top, 0), min(means.size, len(denoised) - top)):
-            denoised[top + j, first + x] += weight * means[j]
+        for j in range(2 * _REACH + 1):
+            y = _U(top + j)
+            if y < _U(len(denoised)):
+                denoised[y, _U(first + x)] += weight * means[j]

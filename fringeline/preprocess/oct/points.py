@@ -3,13 +3,27 @@
 Each bin's brightest pixel is a candidate. It is judged in a cross of five, and by itself.
 """
 
+from functools import lru_cache
+
 import numpy as np
 
 from fringeline.common.arrays import Float, Shape
-from fringeline.common.compiled import inner_loop, kernel
+from fringeline.common.compiled import inline, inner_loop
+from fringeline.common.lanes import (
+    WIDTH,
+    Lanes,
+    evens,
+    load,
+    odds,
+    read,
+    total,
+    where,
+    write,
+)
 from fringeline.preprocess.oct.bars import CELL
 from fringeline.preprocess.oct.form import ScanForm
 from fringeline.preprocess.oct.grid import Grid
+from fringeline.preprocess.oct.lane_logs import LANE
 from fringeline.preprocess.oct.speckle import (
     blackness,
     correlation,
@@ -61,22 +75,17 @@ def find_points(
         Each point's row and A-scan, how certain its cross is from 0 to 1, the ground's level, the
         share of the usual height that it needed, and how certain it is to be a lone reflector.
     """
-    cross = _CROSS * grid.arms
-    apart = cross[:, None] - cross
-    alike = correlation(form.grain_px[0], apart[..., 0]) * correlation(
-        form.grain_px[1], apart[..., 1]
-    )
-    chance, alone = (_chance(form, share) for share in (float(alike.mean()) ** 0.5, 1))
+    level, (cross, ring, chance, alone, least) = np.ascontiguousarray(level), _laws(form, grid)
     black = _F(-np.inf if form.black_level is None else (form.black_level - centre) / grid.unit)
     speckle = _F(form.speckle / grid.unit)
     bar = _F(chance / grid.unit), speckle, black, speckle * _F(depth_when_clipped(form.black_share))
-    least = _F(min(1 + _BRIGHTEST * (1 - alike.mean()), alone / chance))
     bins = denoised[: grid.shape[0]]
-    points = _candidates(level, bins, grid.bins, _F(centre), _F(1 / grid.unit), bar, least)
+    points = np.empty((bins.size // 8 + bins.shape[1], 6), np.float32)
+    heights, scale = np.full(bins.shape[1], -np.inf, np.float32), (_F(centre), _F(1 / grid.unit))
+    points = points[: _candidates(level, bins, grid.bins, scale, bar, least, heights, points)]
     strips = points[:, 1].astype(int) * len(rougher) // denoised.shape[1]
     points[:, 4] *= np.maximum(rougher[strips, points[:, 0].astype(int)] / _ROUGH, 1)
     points[:, 3::2] = points[:, 3::2] * grid.unit + centre
-    ring = _RING * [max(round(_AROUND * grain), 2) for grain in form.grain_px]
     _judge(level, points, cross, ring, *grid.bins, _F(chance), _F(alone))
     return np.asarray(points[points[:, 2] + points[:, 5] > 0])
 
@@ -90,16 +99,34 @@ def give_back_points(
     average, and its pixels stay as they were measured.
     """
     speckle, (down, across) = _F(form.speckle), map(round, form.grain_px)
+    level = np.ascontiguousarray(level)
     _give_back(level, denoised, points, *grid.arms, speckle, False)
     _give_back(level, denoised, points, down, across, speckle, True)
 
 
 def clear_lone(cells: Float, points: Float, grid: Grid) -> None:
     """Take the lone reflectors out of the `removed_cells`, since a column of them is no bar."""
-    rows, columns = (points[points[:, 5] > 0, :2] // grid.bins).astype(int).T
-    for y, x in _RING if rows.size and cells.size else ():
-        at = (columns + x).clip(0, len(cells) - 1), ((rows + y) // CELL).clip(0, cells.shape[1] - 1)
-        cells[at] = 0
+    if cells.size and (lone := points[points[:, 5] > 0, :2]).size:
+        rows, columns = (lone.astype(int)[:, None] // grid.bins + _RING).T
+        at = np.ravel_multi_index((columns, rows // CELL), cells.shape, "clip")
+        cells.reshape(-1)[at] = 0
+
+
+@lru_cache(16)
+def _laws(form: ScanForm, grid: Grid) -> tuple[np.ndarray, np.ndarray, float, float, np.float32]:
+    """Return the offsets of a cross and a ring, and what a cross and a pixel reach by chance.
+
+    Last comes the share of a cross's height that its brightest pixel has at least.
+    """
+    cross = _CROSS * grid.arms
+    apart = cross[:, None] - cross
+    alike = correlation(form.grain_px[0], apart[..., 0]) * correlation(
+        form.grain_px[1], apart[..., 1]
+    )
+    chance, alone = (_chance(form, share) for share in (float(alike.mean()) ** 0.5, 1))
+    ring = _RING * [max(round(_AROUND * grain), 2) for grain in form.grain_px]
+    least = _F(min(1 + _BRIGHTEST * (1 - alike.mean()), alone / chance))
+    return cross, ring, chance, alone, least
 
 
 def _chance(form: ScanForm, share: float) -> float:
@@ -108,97 +135,81 @@ def _chance(form: ScanForm, share: float) -> float:
     return form.speckle * share * (_CHANCE + _PER_SKEW[skew > 0] * skew * share)
 
 
-@inner_loop
-def _needed(ground: np.float32, bar: _Bar) -> np.float32:
+@inline
+def _needed(ground: Lanes, bar: _Bar) -> Lanes:
     """Return the height that a point needs. Ground that is nearly black really lies deeper."""
     chance, speckle, black, depth = bar
     return max(chance - depth * blackness((ground - black) / speckle), _F(_LEAST) * speckle)
 
 
-@kernel
+@inner_loop
 def _candidates(
     level: Float,
     denoised: Float,
     bins: Shape,
-    centre: np.float32,
-    gain: np.float32,
-    bar: _Bar,
-    least: np.float32,
-) -> Float:
-    rows, columns = denoised.shape
-    found, count = np.empty((denoised.size // 8 + columns, 6), np.float32), 0
-    heights, high = np.full(columns, -np.inf, np.float32), np.empty(columns, np.bool_)
-    for y in range(rows):
-        row = y * bins[0] + bins[0] // 2
-        if count + columns <= len(found) and row < len(level):
-            _peaks(level[row], bins[1], centre, gain, heights)
-            if _mark(denoised[y], bar, least, heights, high):
-                count = _note(denoised, y, bar, least, heights, high, found, count)
-    return found[:count]
-
-
-@inner_loop
-def _peaks(row: Float, across: int, centre: np.float32, gain: np.float32, heights: Float) -> None:
-    """Fill `heights` with each bin's brightest pixel in a row, in the bins' unit."""
-    count = row.size // across
-    if across == 2:  # a fixed stride is vectorised
-        for x in range(count):
-            a, b = row[2 * x], row[2 * x + 1]
-            heights[x] = ((a if a > b else b) - centre) * gain
-    else:
-        for x in range(count):
-            peak = row[across * x]
-            for k in range(1, across):
-                peak = max(peak, row[across * x + k])
-            heights[x] = (peak - centre) * gain
-
-
-@inner_loop
-def _mark(left: Float, bar: _Bar, least: np.float32, heights: Float, high: np.ndarray) -> int:
-    """Mark and count the bins of a row whose peaks stand over the ground beside."""
-    middle, right, count = heights[_ACROSS:], left[2 * _ACROSS :], 0
-    for x in range(heights.size - 2 * _ACROSS):
-        ground = _F(0.5) * (left[x] + right[x])
-        high[x] = middle[x] - ground > least * _needed(ground, bar)
-        count += high[x]
-    return count
-
-
-@inner_loop
-def _note(
-    denoised: Float,
-    y: int,
+    scale: tuple[np.float32, np.float32],
     bar: _Bar,
     least: np.float32,
     heights: Float,
-    high: np.ndarray,
     found: Float,
-    count: int,
 ) -> int:
-    above, here = denoised[max(y - _DOWN, 0)], denoised[y]
-    below = denoised[min(y + _DOWN, len(denoised) - 1)]
-    for a in range(heights.size - 2 * _ACROSS):
-        if high[a]:
-            # A layer or an edge goes on in one direction at least.
+    """Fill `found` with the bins whose peaks stand over the ground, and count them."""
+    (rows, columns), count = denoised.shape, 0
+    for y in range(rows):
+        row = y * bins[0] + bins[0] // 2
+        if count + columns > len(found) or row >= len(level):
+            break
+        _peaks(level[row], bins[1], scale[0], scale[1], heights)
+        above, below = max(y - _DOWN, 0), min(y + _DOWN, rows - 1)
+        for a in range(0, columns - 2 * _ACROSS, WIDTH):
             x, b = a + _ACROSS, a + 2 * _ACROSS
-            ground = max(here[a] + here[b], above[x] + below[x])
-            ground = _F(0.5) * max(ground, above[a] + below[b], above[b] + below[a])
-            if heights[x] - ground > least * _needed(ground, bar):
-                found[count, 0], found[count, 1], found[count, 3] = y, x, ground
-                found[count, 4] = _needed(ground, bar) / bar[0]
-                found[count, 5] = _highest_round(denoised, y, x)
-                count += 1
+            beside = read(denoised, (y, a), 0) + read(denoised, (y, b), np.nan)
+            height = read(heights, x, 0)
+            high = where(height - beside / 2 > least * _needed(beside / 2, bar), 1, 0)
+            if not total(high):
+                continue
+            # A layer or an edge goes on in one direction at least.
+            for step in range(-_ACROSS, _ACROSS + 1, _ACROSS):
+                ends = read(denoised, (above, x + step), 0) + read(denoised, (below, x - step), 0)
+                beside = max(beside, ends)
+            needed = _needed(beside / 2, bar)
+            high = where(height - beside / 2 > least * needed, high, 0)
+            for lane in range(WIDTH if total(high) else 0):
+                own = load(LANE, 0) == lane
+                if total(where(own, high, 0)):
+                    found[count, 0], found[count, 1] = y, x + lane
+                    found[count, 3] = total(where(own, beside / 2, 0))
+                    found[count, 4] = total(where(own, needed, 0)) / bar[0]
+                    found[count, 5] = _highest_round(denoised, y, x + lane)
+                    count += 1
     return count
 
 
-@inner_loop
+@inline
+def _peaks(row: Float, across: int, centre: np.float32, gain: np.float32, heights: Float) -> None:
+    """Fill `heights` with each bin's brightest pixel in a row, in the bins' unit."""
+    whole = heights[: row.size // across]
+    for x in range(0, whole.size, WIDTH if across <= 2 else 1):
+        if across == 1:
+            write(whole, x, (read(row, x, 0) - centre) * gain)
+        elif across == 2:
+            a, b = read(row, 2 * x, 0), read(row, 2 * x + WIDTH, 0)
+            write(whole, x, (max(evens(a, b), odds(a, b)) - centre) * gain)
+        else:
+            peak = row[across * x]
+            for k in range(1, across):
+                peak = max(peak, row[across * x + k])
+            whole[x] = (peak - centre) * gain
+
+
+@inline
 def _highest_round(denoised: Float, y: int, x: int) -> np.float32:
     """Return the highest ground round a bin. A bright grain of a thin, bent layer has some."""
     top, bottom, highest = max(y - _DOWN, 0), min(y + _DOWN, len(denoised) - 1), _F(-1e30)
     for row in range(top, bottom + 1):
-        highest = max(highest, denoised[row, x - _ACROSS], denoised[row, x + _ACROSS])
+        highest = max(highest, max(denoised[row, x - _ACROSS], denoised[row, x + _ACROSS]))
     for column in range(x - _ACROSS, x + _ACROSS):
-        highest = max(highest, denoised[top, column], denoised[bottom, column])
+        highest = max(highest, max(denoised[top, column], denoised[bottom, column]))
     return highest
 
 
@@ -214,7 +225,8 @@ def _judge(
     alone: np.float32,
 ) -> None:
     """Move each candidate from its bin to that bin's brightest cross, and say how certain it is."""
-    for point in points:
+    for k in range(len(points)):
+        point = points[k]
         y, left = int(point[0]) * down + down // 2, int(point[1]) * across
         highest, peak, at = _F(-1e30), _F(-1e30), left
         for x in range(left, left + across):
@@ -230,16 +242,16 @@ def _judge(
         point[5] *= _F(1) - ramp((_mean_and_most(level, y, at, ring)[1] - point[3]) / peak, _WIDE)
 
 
-@inner_loop
+@inline
 def _mean_and_most(
     level: Float, y: int, x: int, offsets: np.ndarray
 ) -> tuple[np.float32, np.float32]:
-    total, most = _F(0), _F(-1e30)
+    sums, most = _F(0), _F(-1e30)
     for k in range(len(offsets)):
         row = min(max(y + offsets[k, 0], 0), len(level) - 1)
         value = level[row, min(max(x + offsets[k, 1], 0), level.shape[1] - 1)]
-        total, most = total + value, max(most, value)
-    return total / _F(len(offsets)), most
+        sums, most = sums + value, max(most, value)
+    return sums / _F(len(offsets)), most
 
 
 @inner_loop
@@ -252,22 +264,23 @@ def _give_back(
     usual: np.float32,
     lone: bool,
 ) -> None:
-    for point in points:
+    for k in range(len(points)):
+        point = points[k]
         speckle = usual * point[4]
         row, column, sure, ground = int(point[0]), int(point[1]), point[5 if lone else 2], point[3]
         if not sure:
             continue
         top, bottom = max(row - down, 0), min(row + down + 1, level.shape[0])
         left, right = max(column - across, 0), min(column + across + 1, level.shape[1])
-        total, weights = _F(0), _F(1e-9)
+        sums, weights = _F(0), _F(1e-9)
         for y in range(top, bottom):
             for x in range(left, right):
                 own = ramp((level[y, x] - ground) / speckle, _OWN)
-                total, weights = total + own * (level[y, x] - ground), weights + own
+                sums, weights = sums + own * (level[y, x] - ground), weights + own
         for y in range(top, bottom):
             for x in range(left, right):
                 # As much of a pixel's own value stays as speckle cannot explain.
-                apart = level[y, x] - ground - total / weights
+                apart = level[y, x] - ground - sums / weights
                 wanted = level[y, x] - (0 if lone else min(max(apart, -speckle), speckle))
                 share = sure * ramp((level[y, x] - ground) / speckle, _OWN)
                 mixed = denoised[y, x] + share * (wanted - denoised[y, x])

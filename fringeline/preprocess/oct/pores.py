@@ -9,7 +9,8 @@ from functools import lru_cache
 import numpy as np
 
 from fringeline.common.arrays import Float
-from fringeline.common.compiled import inner_loop, kernel
+from fringeline.common.compiled import inline, inner_loop
+from fringeline.common.lanes import WIDTH, every, read, total, where, write
 from fringeline.preprocess.oct.bars import CELL
 from fringeline.preprocess.oct.form import ScanForm
 from fringeline.preprocess.oct.grid import Grid
@@ -59,7 +60,9 @@ def give_back_pores(
     """
     down = variance_of_mean(grid.grain[0], (1 / CELL,) * 2 * CELL)
     spread = grid.noise * (down * variance_of_mean(grid.grain[1], (1, 1, 1))) ** 0.5
-    found = _candidates(cells, rougher[0], _F(-_CANDIDATE * spread))
+    found = np.empty((cells.size // 32, 4), np.float32)
+    sums = np.zeros((3, cells.shape[1]), np.float32)
+    found = found[: _candidates(cells, rougher[0], _F(-_CANDIDATE * spread), sums, found)]
     # A grain that is coarser than stated shows only in the sums along it.
     row, column = found[:, :2].T.astype(int)
     strips = row * len(rougher[1]) // (CELL * cells.shape[1] + 1)
@@ -75,7 +78,8 @@ def give_back_pores(
     # On a scale of its own the denoised level is that of the mean, which lies over the mean level.
     lift = np.euler_gamma / _NEPERS * share * form.speckle * (form.zero is None)
     gain = _F(share * _NEPERS / form.speckle)
-    _judge(level, denoised, found, grid.arms, gain, _F(lift), offsets, counts, grains)
+    level, power = np.ascontiguousarray(level), np.empty((2 * _REACH + 1,) * 2, np.float32)
+    _judge(level, denoised, found, grid.arms, gain, _F(lift), offsets, counts, grains, power)
 
 
 @lru_cache(16)
@@ -93,44 +97,34 @@ def _discs(down: float, across: float) -> tuple[np.ndarray, np.ndarray, Float]:
     )
 
 
-@kernel
-def _candidates(cells: Float, rougher: Float, limit: np.float32) -> Float:
-    """Find the darkest windows of 2 cells by 3 bins.
+@inner_loop
+def _candidates(cells: Float, rougher: Float, limit: np.float32, sums: Float, found: Float) -> int:
+    """Fill `found` with the darkest windows of 2 cells by 3 bins, and count them.
 
     Each has its row, its bin, the roughness there, and by how much its sum is short of `_DARK`.
     """
-    found, count = np.empty((cells.size // 32, 4), np.float32), 0
-    sums = np.zeros((3, cells.shape[1]), np.float32)
+    count, length = 0, cells.shape[1] - 1
     for x in range(len(cells) - 2):
-        _sum_windows(cells, x, sums[x % 3])
-        count = _note(sums, x, rougher[x * len(rougher) // len(cells)], limit, found, count)
-    return found[:count]
-
-
-@inner_loop
-def _sum_windows(cells: Float, x: int, out: Float) -> None:
-    a, b, c = cells[x], cells[x + 1], cells[x + 2]
-    for k in range(out.size - 1):
-        out[k] = a[k] + b[k] + c[k] + a[k + 1] + b[k + 1] + c[k + 1]
-
-
-@inner_loop
-def _note(sums: Float, x: int, rough: Float, limit: np.float32, found: Float, count: int) -> int:
-    """Add the candidates about bin `x`, from the last three columns of sums."""
-    before, here, after, low = sums[(x + 1) % 3], sums[(x + 2) % 3], sums[x % 3], 0
-    for k in range(here.size):
-        low += here[k] < limit
-    for k in range(1, here.size - 1 if low else 0):
-        if here[k] < limit and here[k] < limit * rough[(k + 1) * CELL] and count < len(found):
-            lowest = min(before[k], here[k - 1]) > here[k] <= min(after[k], here[k + 1])
-            found[count, 0], found[count, 1] = (k + 1) * CELL, x
-            found[count, 2] = rough[(k + 1) * CELL]
-            found[count, 3] = here[k] - limit * found[count, 2] * _F(_DARK / _CANDIDATE)
-            count += lowest
+        before, here, after = sums[(x + 1) % 3], sums[(x + 2) % 3], sums[x % 3]
+        for k in range(0, length, WIDTH):
+            window = every(0)
+            for column in range(x, x + 3):
+                window += read(cells, (column, k), 0) + read(cells, (column, k + 1), 0)
+            write(after[:length], k, window)
+        rough = rougher[x * len(rougher) // len(cells)]
+        for first in range(1, length, WIDTH):
+            any_low = total(where(read(here, first, 0) < limit, 1, 0))
+            for k in range(first, min(first + WIDTH, length) if any_low else 0):
+                own = rough[(k + 1) * CELL]
+                lowest = min(before[k], here[k - 1]) > here[k] <= min(after[k], here[k + 1])
+                if lowest and here[k] < min(limit, limit * own) and count < len(found):
+                    found[count, 0], found[count, 1], found[count, 2] = (k + 1) * CELL, x, own
+                    found[count, 3] = here[k] - limit * own * _F(_DARK / _CANDIDATE)
+                    count += 1
     return count
 
 
-@kernel
+@inner_loop
 def _judge(
     level: Float,
     denoised: Float,
@@ -141,10 +135,11 @@ def _judge(
     offsets: np.ndarray,
     counts: np.ndarray,
     grains: Float,
+    power: Float,
 ) -> None:
-    power = np.empty((2 * _REACH + 1, 2 * _REACH + 1), np.float32)
     down, across = arms
-    for spot in found:
+    for k in range(len(found)):
+        spot = found[k]
         y, x, dy, dx = int(spot[0]), int(spot[1]), _GROUND * down, _GROUND * across
         if not (dy <= y < len(level) - dy and dx <= x < level.shape[1] - dx):
             continue
@@ -160,12 +155,12 @@ def _judge(
                 value = level[y + (i - _REACH) * down, x + (j - _REACH) * across]
                 power[i, j] = np.exp(min(gain * (value - ground), _F(10)))
         odds, i, j, radius = _darkest(power, offsets, counts, grains)
-        odds /= spot[2] ** 2
+        odds /= spot[2] * spot[2]
         if odds > _ODDS[0]:
             _deepen(level, denoised, y + i * down, x + j * across, arms, radius, ramp(odds, _ODDS))
 
 
-@inner_loop
+@inline
 def _darkest(
     power: Float, offsets: np.ndarray, counts: np.ndarray, grains: Float
 ) -> tuple[float, int, int, float]:
@@ -173,13 +168,14 @@ def _darkest(
     best = 0.0, 0, 0, 0.0
     for i in range(-_SHIFT, _SHIFT + 1):
         for j in range(-_SHIFT, _SHIFT + 1):
-            total, first = _F(0), 0
+            sums, first = _F(0), 0
             for disc in range(len(_RADII)):
                 for k in range(first, counts[disc]):
-                    total += power[_REACH + i + offsets[k, 0], _REACH + j + offsets[k, 1]]
+                    sums += power[_REACH + i + offsets[k, 0], _REACH + j + offsets[k, 1]]
                 first = counts[disc]
-                mean = total / first + 1e-9
-                if mean > 1 or grains[disc] * (1 - mean) ** 2 < 1:  # nor is a larger disc dark
+                mean = sums / first + 1e-9
+                lack = 1 - mean
+                if lack < 0 or grains[disc] * lack * lack < 1:  # nor is a larger disc dark
                     break
                 odds = grains[disc] * (mean - 1 - np.log(mean))
                 if odds > best[0]:
@@ -187,7 +183,7 @@ def _darkest(
     return best
 
 
-@inner_loop
+@inline
 def _deepen(
     level: Float,
     denoised: Float,
@@ -199,14 +195,15 @@ def _deepen(
 ) -> None:
     """Fit a disc with a soft rim to what is still missing, and add it."""
     down, across = int((radius + _RIM) * arms[0]), int((radius + _RIM) * arms[1])
-    total = squares = 0.0
+    sums = squares = 0.0
     for painting in (False, True):
         for y in range(max(row - down, 0), min(row + down + 1, len(level))):
             for x in range(max(column - across, 0), min(column + across + 1, level.shape[1])):
                 away = np.hypot((y - row) / arms[0], (x - column) / arms[1])
-                weight = min(max((radius + _RIM - away) / (_RIM + 1), 0), 1) ** 2
+                weight = min(max((radius + _RIM - away) / (_RIM + 1), 0.0), 1.0)
+                weight *= weight
                 if painting:
-                    denoised[y, x] += sure * weight * min(total / squares, 0)
+                    denoised[y, x] += sure * weight * min(sums / squares, 0.0)
                 else:
-                    total += weight * (level[y, x] - denoised[y, x])
+                    sums += weight * (level[y, x] - denoised[y, x])
                     squares += weight * weight

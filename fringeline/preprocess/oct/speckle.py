@@ -53,7 +53,7 @@ def blackness(height: Lanes) -> Lanes:
 @inline
 def ramp(size: float, limits: tuple[float, float]) -> np.float32:
     """Return how certain a finding is: 0 up to the first limit, and 1 from the second."""
-    return np.float32(min(max((size - limits[0]) / (limits[1] - limits[0]), 0), 1))
+    return np.float32(min(max((size - limits[0]) / (limits[1] - limits[0]), 0.0), 1.0))
 
 
 def beyond_grain(grain_px: float) -> int:
