@@ -5,19 +5,18 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy import fft, ndimage
 
-from fringeline.common.arrays import Complex, Float, Index, Mask
-from fringeline.common.compiled import kernel
+from fringeline.common.arrays import Complex, Float, Mask
 from fringeline.common.errors import FringelineError
-from fringeline.common.parallel import split
 from fringeline.preprocess.oct.calibration import Calibration
 from fringeline.preprocess.oct.fixed_pattern import find_fixed_pattern
+from fringeline.preprocess.oct.profiles import LEAST_POWER as LEAST_POWER
+from fringeline.preprocess.oct.profiles import TAPS, Correction, Rows, corrected, depth_profiles
+from fringeline.preprocess.oct.running import extended
 
 MOST_BIT_SHIFT = 15
-_TAPS = 8
-_BLOCK = 32  # A-scans transformed at a time, so that they stay in the cache
 _SAMPLED = 128  # A-scans, or up to twice as many, that stand for a frame
+_ENVELOPE = 1 / 24  # of a spectrum: the sigma of a blur that leaves the source and no fringes
 FEWEST_FOR_PATTERN = 16  # A-scans
 WindowName = Literal["hann", "hamming", "blackman", "tukey", "none"]
 
@@ -52,6 +51,14 @@ class Scan(NamedTuple):
     decibels: Float
     fixed: Mask  # the rows from which a fixed pattern was subtracted
     field: Complex | None  # the complex scan of which that is the power, if it was asked for
+
+
+Dense = Callable[[np.ndarray, Float, Complex, int, bool], tuple[Float, Complex | None]]
+"""The work on all A-scans: `dense(spectra, dark, fixed, dispersion_sign, with_field)`.
+
+With `field = matrix(dispersion_sign) @ (spectra - dark).T - fixed[:, None]`, it returns
+`10 * log10(abs(field) ** 2 + LEAST_POWER)`, and `field` or None.
+"""
 
 
 class Reconstructor:
@@ -98,11 +105,14 @@ class Reconstructor:
         dark = calibration.dark(samples) if background is None else background.mean(0)
         self._dark = np.asarray(dark, np.float32)
         self._has_source = background is not None or calibration.dark_ref is not None
+        reach = int(4 * (sigma := _ENVELOPE * samples) + 0.5)
+        blur = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2)
+        self._blur = blur / blur.sum()
         positions = calibration.positions(samples)
         # Lanczos taps: linear interpolation would dim deep reflectors by several dB.
-        taps = np.floor(positions)[:, None] + np.arange(1 - _TAPS // 2, 1 + _TAPS // 2)
+        taps = np.floor(positions)[:, None] + np.arange(1 - TAPS // 2, 1 + TAPS // 2)
         distance = taps - positions[:, None]
-        weights = np.sinc(distance) * np.sinc(distance / (_TAPS / 2))
+        weights = np.sinc(distance) * np.sinc(distance / (TAPS / 2))
         self._taps = taps.clip(0, samples - 1).astype(np.int32)
         self._weights = (weights / weights.sum(1, keepdims=True)).astype(np.float32)
         window = _WINDOWS[transform.window](samples)
@@ -118,7 +128,7 @@ class Reconstructor:
                 f" {self._depth} rows."
             )
         # With the spectrum's middle as its origin, a reflector's phase is level across its peak.
-        delay = np.pi * (samples - 1) / self._length * np.arange(self._depth)[self.rows, None]
+        delay = np.pi * (samples - 1) / self._length * np.arange(self._depth)
         self._centring = np.exp(1j * delay).astype(np.complex64)
         light = calibration.wavenumbers(samples)
         self._falling = bool(light and light.step < 0)
@@ -127,17 +137,18 @@ class Reconstructor:
 
     def __call__(
         self,
-        spectra: Float,
+        spectra: np.ndarray,
         dispersion_sign: int = 1,
         fixed_pattern: bool = True,
         with_field: bool = False,
+        dense: Dense | None = None,
     ) -> Scan:
         """Reconstruct one B-scan.
 
         Parameters
         ----------
-        spectra : (A-scans, samples) float32 array
-            The raw spectra, in counts.
+        spectra : (A-scans, samples) array
+            The raw spectra in counts, as the camera's integers or as float32.
         dispersion_sign : {1, -1}
             The sign with which the calibration's dispersion is applied.
         fixed_pattern : bool
@@ -145,6 +156,8 @@ class Reconstructor:
         with_field : bool
             Whether to keep the complex scan. Its phase rises as a scatterer leaves zero delay.
             Without wavelengths, that holds only if the wavenumber rises along the spectrum.
+        dense : Dense, optional
+            Does the work on all A-scans in the CPU's place.
 
         Returns
         -------
@@ -152,49 +165,70 @@ class Reconstructor:
             Its images are (rows, A-scans).
         """
         sample = some_spectra(spectra, _SAMPLED)
-        dark, rows = self._dark_for(sample), self.rows
-        fixed = np.zeros(self._depth, np.complex64)
+        dark, fixed = self._dark_for(sample), np.zeros(self._depth, np.complex64)
         if fixed_pattern and len(sample) >= FEWEST_FOR_PATTERN:
-            fixed[:] = find_fixed_pattern(self._depths(sample, dark, dispersion_sign), self._zoom)
-        fixed = fixed[rows]
-        out = np.empty((len(fixed), len(spectra)), np.float32)
-        field = np.empty(out.shape, np.complex64) if with_field else None
+            fixed[:] = find_fixed_pattern(self._whole(sample, dark, dispersion_sign), self._zoom)
+        fixed = fixed[self.rows]
+        decibels, field = (dense or self.dense)(spectra, dark, fixed, dispersion_sign, with_field)
+        return Scan(decibels, fixed != 0, field)
 
-        def transform(first: int, last: int) -> None:
-            for start in range(first, last, _BLOCK):
-                block = slice(start, min(start + _BLOCK, last))
-                depths = self._depths(spectra[block], dark, dispersion_sign)[rows]
-                _power(depths, fixed, out, start)
-                if field is not None:
-                    centred = (depths - fixed[:, None]) * self._centring
-                    field[:, block] = centred.conj() if self._falling else centred
+    def dense(
+        self,
+        spectra: np.ndarray,
+        dark: Float,
+        fixed: Complex,
+        dispersion_sign: int,
+        with_field: bool,
+    ) -> tuple[Float, Complex | None]:
+        """Do the work that `Dense` describes on the CPU."""
+        rows = Rows(self._length, self.rows.start, self._centring[self.rows], self._falling, fixed)
+        correction = self._correction(dark, dispersion_sign)
+        decibels, field = depth_profiles(spectra, correction, rows, True, with_field)
+        return decibels, field if with_field else None
 
-        split(transform, len(spectra), _BLOCK)
-        np.log10(out, out=out)
-        out *= np.float32(10)
-        return Scan(out, fixed != 0, field)
+    def matrix(self, dispersion_sign: int) -> Complex:
+        """Return the (rows, samples) matrix that turns a spectrum less its dark into a field.
+
+        It holds the resampling, the dispersion, the window, the FFT and the depth range.
+        """
+        samples = len(self._dark)
+        units, none = np.eye(samples, dtype=np.float32), np.zeros(samples, np.float32)
+        return self._whole(units, none, dispersion_sign)[self.rows]
 
     def fringes(self, spectra: Float) -> Complex:
         """Return finite spectra as they enter the FFT, corrected and as (samples, A-scans)."""
-        return _resample(spectra, self._dark_for(spectra), self._taps, self._weights, self._factor)
+        return corrected(spectra, self._correction(self._dark_for(spectra), 1))
+
+    def field(self, spectra: Float, dispersion_sign: int) -> Complex:
+        """Return the complex scan of a few finite spectra at all depths, less its pattern."""
+        field = self._whole(spectra, self._dark_for(spectra), dispersion_sign)
+        if len(spectra) >= FEWEST_FOR_PATTERN:
+            field -= find_fixed_pattern(field, self._zoom)[:, None]
+        return field
 
     def _dark_for(self, sample: Float) -> Float:
         if self._has_source:
             return self._dark
         # Only the source's envelope: the whole mean spectrum would take a mirror with it.
         rest = sample.sum(0) / max(len(sample), 1) - self._dark
-        return self._dark + ndimage.gaussian_filter1d(rest, len(rest) / 24)
+        wide = extended(rest, len(self._blur) // 2, "symmetric")
+        return self._dark + np.convolve(wide, self._blur, "valid").astype(np.float32)
 
-    def _depths(self, spectra: Float, dark: Float, dispersion_sign: int) -> Complex:
+    def _correction(self, dark: Float, dispersion_sign: int) -> Correction:
         factor = self._factor if dispersion_sign > 0 else self._factor.conj()
-        fringes = _resample(spectra, dark, self._taps, self._weights, factor)
-        return fft.fft(fringes, self._length, axis=0, overwrite_x=True)[: self._depth]
+        return Correction(np.asarray(dark, np.float32), self._taps, self._weights, factor)
+
+    def _whole(self, spectra: Float, dark: Float, dispersion_sign: int) -> Complex:
+        """Return the complex scan at all depths."""
+        rows = Rows(self._length, 0, self._centring, self._falling, np.zeros_like(self._centring))
+        correction = self._correction(dark, dispersion_sign)
+        return depth_profiles(spectra, correction, rows, False, True)[1]
 
 
-def some_spectra(spectra: Float, count: int) -> Float:
+def some_spectra(spectra: np.ndarray, count: int) -> Float:
     """Return the finite ones among `count` evenly spread spectra, or up to twice as many."""
-    sample = spectra[:: max(1, len(spectra) // count)]
-    return sample[np.isfinite(sample).all(1)]
+    sample = np.asarray(spectra[:: max(1, len(spectra) // count)], np.float32)
+    return sample if (finite := np.isfinite(sample).all(1)).all() else sample[finite]
 
 
 def shifted(spectra: np.ndarray, bits: int) -> np.ndarray:
@@ -202,35 +236,3 @@ def shifted(spectra: np.ndarray, bits: int) -> np.ndarray:
     if not bits:
         return spectra
     return spectra >> bits if spectra.dtype.kind in "ui" else spectra / 2**bits
-
-
-@kernel
-def _power(field: Complex, fixed: Complex, out: Float, left: int) -> None:
-    for y in range(len(field)):
-        row, target = field[y], out[y, left:]
-        for x in range(row.size):
-            re, im = row[x].real - fixed[y].real, row[x].imag - fixed[y].imag
-            target[x] = re * re + im * im + np.float32(1e-20)
-
-
-@kernel
-def _resample(spectra: Float, dark: Float, taps: Index, weights: Float, factor: Complex) -> Complex:
-    """Return the spectra less `dark`, resampled and times `factor`, as (samples, A-scans).
-
-    With samples down the rows, each step is a sum of whole rows.
-    """
-    fringes = np.empty((spectra.shape[1], len(spectra)), np.float32)
-    for sample in range(len(fringes)):
-        for x in range(len(spectra)):
-            fringes[sample, x] = spectra[x, sample] - dark[sample]
-    out = np.empty(fringes.shape, np.complex64)
-    total = np.empty(fringes.shape[1], np.float32)
-    for sample in range(len(fringes)):
-        total[:] = 0
-        for tap in range(taps.shape[1]):
-            row, weight = fringes[taps[sample, tap]], weights[sample, tap]
-            for x in range(total.size):
-                total[x] += weight * row[x]
-        for x in range(total.size):
-            out[sample, x] = total[x] * factor[sample]
-    return out
