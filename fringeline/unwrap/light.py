@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
 from fringeline.common.arrays import Float, Mask
-from fringeline.common.compiled import inner_loop, kernel
+from fringeline.common.compiled import inline, inner_loop
+from fringeline.common.lanes import WIDTH, Lanes, every, load, read, store, total, where, write
 from fringeline.common.smoothing import local_mean
+from fringeline.unwrap.runs import Runs
+from fringeline.unwrap.strips import in_strips
 
 _REACH = 3  # resolution cells; a dip up to twice as wide is a dip, and anything wider a shadow
 _LEAK_NEAR = 0.1  # of the amplitude within that reach: what the aperture's side lobes carry over
@@ -17,6 +19,7 @@ _ACROSS = np.float32(0.5)  # of the opposite edge's amplitude, across the gap be
 _LEAK_FAR = 0.015  # of the frame's bright level
 _SPECKLE = 0.18  # of the lit pixels lie under half the envelope: 0.25 in speckle, few in a beam
 _CONTRAST = 0.5  # of the power, beyond the noise's own: 1 in speckle, and 0 in a noisy beam
+DARKEST = 100.0  # the most that `darkness` gives
 _F = np.float32
 
 
@@ -54,14 +57,19 @@ class Light:
 
     @classmethod
     def of(cls, amplitude: Float, optics: Optics) -> "Light":
-        reach, maps = _reach(optics), np.empty((4, *amplitude.shape), np.float32)
-        _close(np.ascontiguousarray(amplitude, np.float32), reach, maps)
-        known, beside, peaks, envelope = maps
+        amplitude, reach = np.ascontiguousarray(amplitude, np.float32), _reach(optics)
+        rows, columns = amplitude.shape
+        maps, unknown = np.empty((3, rows, columns), np.float32), []
+
+        def close(top: int, bottom: int) -> None:
+            lines = np.zeros((2 * reach + 4, columns + 4 * reach + 2 * WIDTH), np.float32)
+            unknown.append(_close(amplitude, top, bottom, reach, lines, maps))
+
+        in_strips(close, amplitude.shape)
+        known, (beside, peaks, envelope) = np.fmax(amplitude, 0) if any(unknown) else amplitude, maps
+        _join_edges(peaks.ravel(), columns, 1, rows, columns, reach)
+        _join_edges(peaks.ravel(), rows, columns, columns, 1, reach)
         sample = _sample(known)
-        for view in (peaks, peaks.T):  # to the transform, opposite edges are neighbours
-            first, last = view[0].copy(), view[-1].copy()
-            np.maximum(view[:reach], _ACROSS * last, out=view[:reach])
-            np.maximum(view[-reach:], _ACROSS * first, out=view[-reach:])
         bright = float(np.partition(sample, sample.size * 49 // 50)[sample.size * 49 // 50])
         return cls(known, beside, peaks, envelope, bright, optics)
 
@@ -84,8 +92,8 @@ class Light:
             return False
         # A pupil's hole or its vanes make one dip, and speckle many.
         lit = self.lit
-        labels, _ = ndimage.label(lit & (self.amplitude < self.envelope / 3))
-        sizes = np.bincount(labels.ravel())[1:]
+        runs = Runs.of(lit & (self.amplitude < self.envelope / 3))
+        sizes = np.bincount(runs.labels, runs.ends - runs.starts)
         return bool(2 * sizes.max(initial=0) < sizes.sum()) and self._varies_beyond_noise(lit)
 
     def _lit(self, envelope: Float, peaks: Float) -> Mask:
@@ -101,27 +109,25 @@ class Light:
 
     def far_peaks(self) -> Float:
         """Return the largest amplitude within three times the reach of `peaks`."""
-        margin = 2 * _reach(self.optics)
-        planes = np.stack([np.pad(self.peaks, margin)] * 2)
-        _spread(planes, margin // 2, 3 * margin // 2, False)
-        return planes[0, margin:-margin, margin:-margin].copy()
-
-    def darkness(self, other: Float | None = None) -> Float:
-        """Return the power that is no light of each pixel's own, over the power that is.
-
-        `other` is the darkness of a field whose phase is subtracted, which adds to it.
-        """
-        out = np.zeros_like(self.envelope) if other is None else other.copy()
-        _add_darkness(out.ravel(), self.envelope.ravel(), self.peaks.ravel(), _F(self.floor))
+        step, out = 2 * _reach(self.optics), self.peaks.copy()
+        for view in (out, out.T):
+            before = view.copy("K")
+            np.maximum(view[step:], before[:-step], out=view[step:])
+            np.maximum(view[:-step], before[step:], out=view[:-step])
         return out
 
+    def darkness(self) -> Float:
+        """Return the power that is no light of each pixel's own, over the power that is."""
+        with np.errstate(all="ignore"):
+            return np.fmin(foreign_power(self.envelope, self.peaks, _F(self.floor)), _F(DARKEST))
 
-@inner_loop
-def _add_darkness(out: Float, envelope: Float, peaks: Float, floor: np.float32) -> None:
-    for i in range(out.size):
-        far, near = floor / envelope[i], _F(_LEAK_NEAR) * peaks[i] / envelope[i]
-        share = far * far + near * near
-        out[i] += share if share < _F(100) else _F(100)
+
+@inline
+def foreign_power(envelope: Lanes, peaks: Lanes, floor: np.float32) -> Lanes:
+    """Return `Light.darkness` without its bound."""
+    inverse = _F(1) / envelope
+    far, near = floor * inverse, _F(_LEAK_NEAR) * peaks * inverse
+    return far * far + near * near
 
 
 def _reach(optics: Optics) -> int:
@@ -133,44 +139,58 @@ def _sample(image: Float) -> Float:
     return image[::every, ::every].ravel()
 
 
-@kernel
-def _close(amplitude: Float, reach: int, out: Float) -> None:
-    """Fill `out` with the four maps of `Light`, in their order.
+@inner_loop
+def _close(amplitude: Float, top: int, bottom: int, reach: int, lines: Float, out: Float) -> bool:
+    """Fill these rows of `beside`, `peaks` and `envelope`. Return whether any pixel is unknown.
 
-    The work is done in a dark margin, or the gap between a pupil and the frame's edge would be
-    filled in too.
+    The frame has a dark margin, or the gap between a pupil and its edge would be filled in too.
+    `lines` is zeros: the peaks of the latest rows with that margin, and three lines to work in.
     """
-    (rows, columns), margin = amplitude.shape, 2 * reach
-    planes = np.zeros((2, rows + 2 * margin, columns + margin), np.float32)
-    for y in range(rows):
-        source, target = amplitude[y], planes[0, y + margin, reach:]
-        for x in range(columns):
-            target[x] = source[x] if source[x] > 0 else _F(0)
-    for k, (radius, wanted) in enumerate(
-        ((0, 0), (0, reach // 2), (reach // 2, reach), (0, reach))
-    ):
-        _spread(planes, radius, wanted, k == 3)
-        for y in range(rows):
-            source, target = planes[0, y + margin, reach:], out[k, y]
-            for x in range(columns):
-                target[x] = source[x]
+    (rows, columns), kept, half, unknown = amplitude.shape, 2 * reach + 1, reach // 2, every(0)
+    near, far, least = lines[kept], lines[kept + 1], lines[kept + 2]
+    for y in range(top - reach, bottom + reach):
+        own, peaks = top <= y < bottom, lines[(y + reach) % kept]
+        for x in range(0, columns, WIDTH):
+            most = every(0)
+            for row in range(max(y - half, 0), min(y + half + 1, rows)):
+                most = max(most, read(amplitude, (row, x), 0))
+            store(near, half + x, most)
+            for row in range(max(y - reach, 0), min(y + reach + 1, rows)):
+                most = max(most, read(amplitude, (row, x), 0))
+            store(far, 2 * reach + x, most)
+        for x in range(0, columns + 2 * reach, WIDTH):
+            store(peaks, x, _largest(far, x, kept))
+        for x in range(0, columns if own else 0, WIDTH):
+            write(out, (0, y, x), _largest(near, x, 2 * half + 1))
+            write(out, (1, y, x), load(peaks, reach + x))
+            value = read(amplitude, (y, x), 0)
+            unknown = where(abs(value) == value, unknown, 1)
+        if y >= top + reach:
+            for x in range(0, columns + 2 * reach, WIDTH):
+                lowest = load(lines, (0, x))
+                for row in range(1, kept):
+                    lowest = min(lowest, load(lines, (row, x)))
+                store(least, x, -lowest)
+            for x in range(0, columns, WIDTH):
+                write(out, (2, y - reach, x), -_largest(least, x, kept))
+    return bool(total(unknown) > 0)
 
 
-@kernel
-def _spread(planes: Float, radius: int, wanted: int, least: bool) -> None:
-    """Widen the squares whose largest or least value each pixel of the first plane holds."""
-    one, other = planes[0].reshape(-1), planes[1].reshape(-1)
-    while radius < wanted:
-        step = min(wanted - radius, 2 * radius + 1)
-        _of_three(one, step, least, other)
-        _of_three(other, step * planes.shape[2], least, one)
-        radius += step
+@inline
+def _largest(line: Float, x: int, count: int) -> Lanes:
+    """Return the largest of an odd count of values from each lane's on."""
+    most = load(line, x)
+    for k in range(x + 1, x + count, 2):
+        most = max(most, max(load(line, k), load(line, k + 1)))
+    return most
 
 
 @inner_loop
-def _of_three(values: Float, step: int, least: bool, out: Float) -> None:
-    middle, last, target = values[step:], values[2 * step :], out[step:]
-    for i in range(last.size):
-        a, b, c = values[i], middle[i], last[i]
-        low, high = (a if a < b else b), (a if a > b else b)
-        target[i] = (low if low < c else c) if least else (high if high > c else c)
+def _join_edges(peaks: Float, lines: int, apart: int, length: int, step: int, reach: int) -> None:
+    """Let each line's ends see each other: to the transform, opposite edges are neighbours."""
+    for line in range(lines):
+        start, end = line * apart, line * apart + (length - 1) * step
+        first, last = _ACROSS * peaks[start], _ACROSS * peaks[end]
+        for k in range(min(reach, length)):
+            peaks[start + k * step] = max(peaks[start + k * step], last)
+            peaks[end - k * step] = max(peaks[end - k * step], first)
