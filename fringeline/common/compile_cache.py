@@ -14,7 +14,9 @@ from numba.core.caching import FunctionCache
 
 log = logging.getLogger(__name__)
 _found = Counter[bool]()  # loops that were asked for, by whether the cache had them
-on_cold_start: list[Callable[[], None]] = []  # taken out and called, if most loops have to be compiled
+on_cold_start: list[
+    Callable[[], None]
+] = []  # taken out and called, if most loops have to be compiled
 
 
 class KernelCache(FunctionCache):  # type: ignore[misc]
@@ -56,12 +58,16 @@ def open_cache(function: Callable[..., Any]) -> KernelCache | None:
 
 
 @cache
-def _sources(function: Any) -> frozenset[Path]:
-    """Return the files of a function and of those in this package that it calls."""
-    named = (function.__globals__.get(name) for name in function.__code__.co_names)
-    called = (inspect.unwrap(each) for each in named if callable(each))
-    ours = [f for f in called if inspect.isfunction(f) and f.__module__.startswith("fringeline.")]
-    return frozenset({Path(function.__code__.co_filename)}).union(*map(_sources, ours))
+def _sources(kernel: Any) -> set[Path]:
+    """Return the files of a kernel and of all the functions in its package that it leads to."""
+    functions, package = [kernel], kernel.__module__.partition(".")[0]
+    for function in functions:
+        named = (function.__globals__.get(name) for name in function.__code__.co_names)
+        for called in map(inspect.unwrap, filter(callable, named)):
+            ours = inspect.isfunction(called) and called.__module__.startswith(package)
+            if ours and called not in functions:
+                functions.append(called)
+    return {Path(function.__code__.co_filename) for function in functions}
 
 
 @cache
