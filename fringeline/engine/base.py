@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Generic, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
@@ -11,12 +11,19 @@ from fringeline.common.arrays import Float
 from fringeline.common.errors import FringelineError
 from fringeline.engine.model import Model
 
+if TYPE_CHECKING:
+    from fringeline.engine.dense import DenseEngine
+
 TensorShape = tuple[int, ...]
 _Plan = TypeVar("_Plan")
 
 
 class Unavailable(FringelineError):
     """A back end cannot serve on this machine; the message says what is missing."""
+
+
+class NotOnDevice(Exception):
+    """The CPU has to do this work: its graph is still being built, or it is too large."""
 
 
 @contextmanager
@@ -46,6 +53,12 @@ class Engine(Protocol):
         """Map (1, channels, rows, columns) to planes of that size, valid until the next call."""
 
     def close(self) -> None: ...
+
+
+def dense_engine(network: object) -> "DenseEngine | None":
+    """Return the engine behind a network, or the network itself, if that is a `DenseEngine`."""
+    engine: Any = getattr(network, "engine", network)
+    return engine if hasattr(engine, "programs") else None  # a CPU's start need not import it
 
 
 def probe_error(engine: Engine, model: Model) -> float:

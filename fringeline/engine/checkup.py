@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fringeline.engine.base import probe_error
-from fringeline.engine.dense import dense_engine
+from fringeline.engine.base import dense_engine, probe_error
 from fringeline.engine.model import Model
 from fringeline.engine.select import OPENERS
 from fringeline.preprocess.holography.cells import CELL

@@ -6,14 +6,14 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from fringeline.common.arrays import Complex, Float, Shape, round_up
-from fringeline.engine.base import Engine, TensorShape, Unavailable
+from fringeline.engine.base import Engine, NotOnDevice, TensorShape, Unavailable
 from fringeline.engine.cpu import CpuEngine
 from fringeline.engine.graphs import phase, transforms
 from fringeline.engine.graphs.builder import Graph
 from fringeline.engine.graphs.grids import rounded
 from fringeline.engine.graphs.networks import network_graph
 from fringeline.engine.model import Model
-from fringeline.engine.programs import Arrays, Device, NotOnDevice, Programs
+from fringeline.engine.programs import Arrays, Device, Programs
 from fringeline.engine.tiles import TILE_PIXELS, run_tiled
 from fringeline.preprocess.holography.band_plan import Band, BandPlan, Leak
 from fringeline.preprocess.holography.cells import CELL
@@ -177,9 +177,3 @@ class DenseEngine:
 
 def _reconstruction_matrix(reconstructor: Reconstructor, dispersion_sign: int) -> Arrays:
     return transforms.parts(matrix=reconstructor.matrix(dispersion_sign))
-
-
-def dense_engine(network: object) -> DenseEngine | None:
-    """Return the engine behind a network, or the network itself, if that is a `DenseEngine`."""
-    engine = getattr(network, "engine", network)
-    return engine if isinstance(engine, DenseEngine) else None

@@ -13,8 +13,7 @@ from scipy import ndimage
 
 from fringeline.common.angles import wrap
 from fringeline.common.arrays import Float, round_up
-from fringeline.engine.dense import dense_engine
-from fringeline.engine.programs import NotOnDevice
+from fringeline.engine.base import NotOnDevice, dense_engine
 from fringeline.preprocess.holography.bands import phase_bands
 from fringeline.preprocess.holography.blind_noise import estimate_noise
 from fringeline.preprocess.holography.cells import CELL

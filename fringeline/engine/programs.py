@@ -12,17 +12,13 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fringeline.engine.base import Unavailable
+from fringeline.engine.base import NotOnDevice, Unavailable
 from fringeline.engine.graphs.builder import Graph
 
 SLOTS = 3  # one frame on its way up, one being worked on, and one on its way down
 MOST_PROGRAMS = 8  # that stay loaded, so that changing sizes cannot fill the memory
 Arrays = Mapping[str, ArrayLike]
 Call = tuple[Any, ...]  # a function and its hashable arguments
-
-
-class NotOnDevice(Exception):
-    """The CPU has to do this work: its graph is still being built, or it is too large."""
 
 
 class Slot(Protocol):

@@ -9,13 +9,15 @@ from collections.abc import Callable
 from dataclasses import astuple
 from functools import partial
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fringeline.engine import isolated, nvidia
-from fringeline.engine.base import Engine, Unavailable, probe_error, starting
+from fringeline.engine.base import Engine, Unavailable, dense_engine, probe_error, starting
 from fringeline.engine.cpu import CpuEngine
-from fringeline.engine.dense import DenseEngine
 from fringeline.engine.model import Model, load_model
+
+if TYPE_CHECKING:
+    from fringeline.engine.dense import DenseEngine
 
 log = logging.getLogger(__name__)
 TENSORRT, TORCH_CUDA, CPU, TORCH_CPU = "tensorrt", "torch on CUDA", "cpu", "torch on the CPU"
@@ -33,6 +35,8 @@ def _pytorch(part: str = "") -> Any:
 def _construct(backend: str, model: Model, precision: str | None, gpu: nvidia.Gpu | None) -> Engine:
     if gpu is None:
         return _pytorch().TorchEngine(model)
+    from fringeline.engine.dense import DenseEngine
+
     if backend == TENSORRT:
         from fringeline.engine.trt import TensorRt
 
@@ -90,15 +94,15 @@ def _verified(engine: Engine, model: Model) -> Engine:
                 f"In {engine.precision}, {engine.backend} misses the fp32 reference for"
                 f" {model.name} by {error:.3g}; the limit is {model.card.tolerance}."
             )
-        if isinstance(engine, DenseEngine):
-            _prove(engine)
+        if dense := dense_engine(engine):
+            _prove(dense)
     except BaseException:
         engine.close()
         raise
     return engine
 
 
-def _prove(engine: DenseEngine) -> None:
+def _prove(engine: "DenseEngine") -> None:
     from fringeline.engine.proof import LIMITS, dense_errors
 
     engine.proof = dense_errors(engine)
@@ -112,6 +116,8 @@ def _prove(engine: DenseEngine) -> None:
 
 def graphs_on_cpu(model: Model, precision: str | None = None) -> Engine:
     """Return a GPU's engine with PyTorch on the CPU as its device, to check or rehearse it."""
+    from fringeline.engine.dense import DenseEngine
+
     device = _pytorch(".devices").TorchCpu()
     return _verified(DenseEngine(model, device, precision or "fp32"), model)
 

@@ -12,7 +12,7 @@ from fringeline.common.arrays import Mask, Shape
 from fringeline.common.errors import FringelineError
 from fringeline.common.layout import Command, Flag
 from fringeline.common.smoothing import enlarge
-from fringeline.engine.programs import NotOnDevice
+from fringeline.engine.base import NotOnDevice
 from fringeline.modes import following, unwrapping
 from fringeline.modes.field import (
     CAMERAS,

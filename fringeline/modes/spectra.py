@@ -12,7 +12,7 @@ from pydantic import NonNegativeInt
 from fringeline.common.arrays import Float
 from fringeline.common.errors import FringelineError
 from fringeline.common.layout import Flag
-from fringeline.engine.programs import NotOnDevice
+from fringeline.engine.base import NotOnDevice
 from fringeline.modes import scan_results
 from fringeline.modes.cleaning import Notch, Stripes, StripeSettings, as_ranges
 from fringeline.modes.repeats import AverageWithDoppler, ExamineRepeatInDecibels

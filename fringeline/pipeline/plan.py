@@ -17,7 +17,7 @@ from fringeline.common.errors import FringelineError
 from fringeline.common.layout import Output
 from fringeline.common.messages import Sets, check_layout, pixels_of
 from fringeline.common.parallel import usable_cores
-from fringeline.engine.dense import dense_engine
+from fringeline.engine.base import dense_engine
 from fringeline.engine.model import load_model, shipped_models
 from fringeline.engine.network import Network
 from fringeline.pipeline.mode import Mode, distinct

@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict
 from fringeline.common.arrays import Shape
 from fringeline.common.layout import Command, Flag, Output
 from fringeline.common.messages import Result, Sets
-from fringeline.engine.dense import dense_engine
+from fringeline.engine.base import dense_engine
 from fringeline.engine.network import Network
 from fringeline.pipeline.settings import NetworkSettings, Settings
 

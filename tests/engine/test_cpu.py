@@ -39,10 +39,11 @@ def test_bf16_is_kept_only_if_the_result_holds(error, precision, monkeypatch):
     assert cpu.CpuEngine(load_model("wpdnet-fast")).precision == precision
 
 
-def test_running_loads_neither_torch_nor_a_usage_reporter():
+def test_running_loads_neither_torch_nor_the_graphs_nor_a_usage_reporter():
     program = (
         "import sys, numpy, fringeline; fringeline.Pipeline('phase', backend='cpu')(numpy.eye(9));"
-        "print([m for m in sys.modules if 'telemetry' in m or m in ('torch', 'PySide6')])"
+        "print([m for m in sys.modules if 'telemetry' in m or 'engine.graphs' in m"
+        " or m in ('torch', 'PySide6')])"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[]"
 
