@@ -3,10 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
 from fringeline.common.arrays import Float
-from fringeline.common.compiled import kernel
+from fringeline.common.compiled import inline, inner_loop
+from fringeline.common.lanes import WIDTH, Lanes, every, load, read, total, where, write
+from fringeline.preprocess.oct.running import running_median
 from fringeline.preprocess.oct.speckle import SPECKLE_DB
 
 # Rows speak for a sample from this far over the air. Beside a bright sample, that takes more.
@@ -65,77 +66,83 @@ def trace_surface(db: Float, speckle: Speckle) -> Float:
     span = some[-1 - some.size // 100] - some[some.size // 10] if some.size else 0
     drift = float(np.clip(_DRIFT_SHARE * span, *_DRIFT_DB))
     limit = _ODDS * variance / (2 * drift) + drift * speckle.axial
-    rows = _first_rise(np.ascontiguousarray(db), half, drift, limit, max(speckle.axial, 2.0))
+    framed = np.full((len(db), db.shape[1] + 2 * half + WIDTH), np.nan, np.float32)
+    framed[:, half : half + db.shape[1]] = db
+    rows, runs = np.empty((2, db.shape[1]), np.float32)
+    grain = max(speckle.axial, 2.0)
+    _first_rise(framed, half, _F(drift), _F(limit), _F(grain), rows, runs)
+    _top_of_rise(framed, half, round(2 * grain), runs, np.empty(len(db), np.float32), rows)
     # With none as the deepest, a median bridges short gaps and drops specks alike.
-    safe, true = (ndimage.median_filter(rows, 4 * half + 3, mode=m) for m in ("mirror", "nearest"))
+    safe, true = running_median(rows, 4 * half + 3), running_median(rows, 4 * half + 3, "edge")
     # At the sides, the one bends a tilted surface, and the other keeps a speck.
     rows = np.where(np.abs(true - safe) <= 2 * half, true, safe)
     return np.where(rows < len(db), rows, _F(np.nan))
 
 
-@kernel
-def _first_rise(db: Float, half: int, drift: float, limit: float, grain: float) -> Float:
-    """Return the rows, with the scan's height for none."""
-    depth, columns = db.shape
-    least, most = _F(_AIR_GRAINS[0] * grain), _F(_AIR_GRAINS[1] * grain)
-    found = np.full(columns, _F(depth))
-    air, known = np.zeros(columns, _F), np.zeros(columns, _F)
-    excess, run = np.zeros(columns, _F), np.zeros(columns, _F)  # over the air, and for how long
-    mean, count = np.empty(columns, _F), np.empty(columns, _F)
-    for y in range(depth):
-        _mean_across(db[y], half, mean, count)
-        left = 0
-        for x in range(columns):
-            has = (mean[x] == mean[x]) & (found[x] == depth)
-            over = excess[x] + (mean[x] - air[x] if has else _F(0))
-            rows = run[x] + _F(has)
-            evidence = over - _F(drift) * rows
-            calm = (evidence <= 0) | (known[x] < least)  # so the run was air, and is learnt from
-            air[x] += over / max(known[x] + rows, _F(1)) if calm else _F(0)
-            known[x] = min(known[x] + rows, most) if calm else known[x]
-            excess[x], run[x] = _F(0) if calm else over, _F(0) if calm else rows
+@inner_loop
+def _first_rise(
+    db: Float,
+    half: int,
+    drift: np.float32,
+    limit: np.float32,
+    grain: np.float32,
+    rises: Float,
+    runs: Float,
+) -> None:
+    """Find the row at which each rise is sure, or else the scan's height, and its length by then.
+
+    `db` has `half` columns of NaN before the A-scans, and `WIDTH` more than that after them.
+    """
+    depth, least, most = len(db), _AIR_GRAINS[0] * grain, _AIR_GRAINS[1] * grain
+    for x in range(0, rises.size, WIDTH):
+        found, length = every(depth), every(0)
+        air = known = excess = run = every(0)  # the last two: over the air, and for how long
+        for y in range(depth):
+            mean = _mean_across(db, y, x, half)
+            has = where(mean == mean, where(found == depth, 1, 0), 0)
+            over, rows = excess + where(has > 0, mean - air, 0), run + has
+            evidence = over - drift * rows
+            calm = where(known < least, 0, where(evidence > 0, 1, 0)) == 0  # so it is learnt from
+            air += where(calm, over / max(known + rows, 1), 0)
+            known = where(calm, min(known + rows, most), known)
+            excess, run = where(calm, 0, over), where(calm, 0, rows)
             # The air's level is itself uncertain, the more so over a long run.
-            sure = has & ~calm & (evidence > _F(limit) * (_F(1) + rows / max(known[x], _F(1))))
-            found[x] = _F(y) if sure else found[x]
-            left += found[x] == depth
-        if not left:
-            break
-    reach = round(2 * grain)
-    near = np.empty(depth, _F)
-    for x in range(columns):
-        if found[x] < depth:
-            first, end = int(found[x] - run[x]) + 1, min(int(found[x]) + reach + 1, depth)
-            found[x] = _top_of_rise(db[:, max(x - half, 0) : x + half + 1], first, end, near)
-    return found
+            sure = where(calm, 0, has * evidence) > limit * (1 + rows / max(known, 1))
+            found, length = where(sure, y, found), where(sure, run, length)
+            if not total(where(found == depth, 1, 0)):
+                break
+        write(rises, x, found)
+        write(runs, x, length)
 
 
-@kernel
-def _mean_across(row: Float, half: int, mean: Float, count: Float) -> None:
+@inline
+def _mean_across(db: Float, y: int, x: int, half: int) -> Lanes:
     """A pixel without a value gets none."""
-    mean[:], count[:] = 0, 0
-    for shift in range(-half, half + 1):
-        source, into = row[max(shift, 0) :], max(-shift, 0)
-        sums, counts = mean[into:], count[into:]
-        for x in range(row.size - abs(shift)):
-            has = source[x] == source[x]
-            sums[x] += source[x] if has else _F(0)
-            counts[x] += _F(has)
-    for x in range(row.size):
-        mean[x] = mean[x] / count[x] if row[x] == row[x] else row[x]
+    sums = counts = every(0)
+    for at in range(x, x + 2 * half + 1):
+        value = load(db, (y, at))
+        sums, counts = sums + where(value == value, value, 0), counts + where(value == value, 1, 0)
+    own = load(db, (y, x + half))
+    return where(own == own, sums / counts, own)
 
 
-@kernel
-def _top_of_rise(db: Float, first: int, end: int, near: Float) -> int:
-    """Return the first of these rows that is nearly as bright as any: a glint has wide skirts."""
-    highest = _F(-np.inf)
-    for y in range(first, end):
-        total = count = _F(0)
-        for x in range(db.shape[1]):
-            if db[y, x] == db[y, x]:
-                total, count = total + db[y, x], count + _F(1)
-        near[y] = total / count
-        highest = near[y] if near[y] > highest else highest
-    for y in range(first, end):
-        if near[y] >= highest - _TOP_DB:
-            return y
-    return first
+@inner_loop
+def _top_of_rise(db: Float, half: int, reach: int, runs: Float, near: Float, rises: Float) -> None:
+    """Move each to its first row that is nearly as bright as any: a glint has wide skirts."""
+    for x in range(rises.size):
+        if rises[x] == len(db):
+            continue
+        first, end = int(rises[x] - runs[x]) + 1, min(int(rises[x]) + reach + 1, len(db))
+        highest, rises[x] = _F(-np.inf), first
+        for y in range(first, end):
+            sums = counts = every(0)
+            for at in range(x, x + 2 * half + 1, WIDTH):
+                value = read(db[y, : x + 2 * half + 1], at, np.nan)
+                sums += where(value == value, value, 0)
+                counts += where(value == value, 1, 0)
+            near[y] = total(sums) / total(counts)
+            highest = near[y] if near[y] > highest else highest
+        for y in range(first, end):
+            if near[y] >= highest - _TOP_DB:
+                rises[x] = y
+                break

@@ -12,7 +12,7 @@ from fringeline.modes.shared import Frequency
 from fringeline.pipeline.settings import Settings, setting
 from fringeline.pipeline.stage import Change, OrderedStage, State, Work
 from fringeline.preprocess.oct.air import SMALLEST_SIDE, Survey
-from fringeline.preprocess.oct.blocks import subtract_blocks
+from fringeline.preprocess.oct.blocks import subtract_blocks, subtract_columns
 from fringeline.preprocess.oct.form import ScanForm
 from fringeline.preprocess.oct.notch import find_patterns, notch, remove_patterns
 from fringeline.preprocess.oct.running import edges_of_runs, row_sums
@@ -65,6 +65,9 @@ class Notch(OrderedStage[Patterns]):
     def new_state(self) -> Patterns:
         return Patterns()
 
+    def warm_up(self, shape: Shape) -> None:
+        notch(np.zeros((SMALLEST_SIDE,) * 2, np.float32), [(0.25, 0.25)])
+
     def advance(self, work: Work, state: Patterns) -> None:
         level, form, given = work.scratch[LEVEL], form_of(work), self.settings.notch_frequencies
         if self.settings.notch == "auto" and not given and state.frames_to_search <= 0:
@@ -110,7 +113,7 @@ class Stripes(OrderedStage[RecentScans]):
             rows[:], streaked[columns] = row_sums(np.abs(lines)) != 0, True
             if rows.any() or columns.size:
                 level = subtract_blocks(level, lines * form.level_per_db)
-                level[:, columns] -= added
+                subtract_columns(level, columns, added)
                 _replace_level(work, level)
         work.result.info.update(stripe_rows=as_ranges(rows), streak_columns=as_ranges(streaked))
 
@@ -119,7 +122,8 @@ class Stripes(OrderedStage[RecentScans]):
         level = np.random.default_rng(0).standard_normal((2 * SMALLEST_SIDE,) * 2, np.float32)
         level[:, SMALLEST_SIDE] += 3
         survey = Survey.of(level, ScanForm())
-        find_streaks(subtract_blocks(level, 0 * survey.db), ScanForm(), survey)
+        level = subtract_blocks(level, 0 * survey.db)
+        subtract_columns(level, *find_streaks(level, ScanForm(), survey))
 
     def _lines(self, survey: Survey, form: ScanForm, state: RecentScans) -> Float:
         per_db = np.float32(form.level_per_db)

@@ -42,6 +42,7 @@ _CHANCE, _CHANGED = 2.5, 0.03
 _BOX = 9  # px a side, over which they are compared
 _SAME_SPECKLE = 0.4  # the decorrelation under which a mean has nearly the speckle of one scan
 _MOST_DB = 150  # over the scan's mean; float32 holds the square of such an amplitude
+_NEPERS_PER_DB = float(np.log(10) / 20)  # of amplitude
 _Shifts = tuple[tuple[float, float] | None, ...]
 
 
@@ -117,6 +118,8 @@ class Average(OrderedStage[Repeated]):
 
     def warm_up(self, shape: Shape) -> None:
         find_shift(blank := np.zeros((16, 16), np.float32), blank, (1, 1))
+        moved_back(blank, 0, 0)
+        decorrelation([(blank, blank)], [(blank, blank)])
 
     def advance(self, work: Work, state: Repeated) -> None:
         result, sets = work.result, work.sets
@@ -173,12 +176,17 @@ class Average(OrderedStage[Repeated]):
         if shift is None:
             return np.empty(0, np.float32)
         per_db, middle = state.per_db or 1, state.first[::8, ::8].mean()
-        decibels = ((level - middle) / np.float32(per_db)).clip(-_MOST_DB, _MOST_DB)
-        planes = np.stack([scan, np.exp(decibels * np.float32(np.log(10) / 20))])
+        planes = np.empty((3, *scan.shape), np.float32)
+        planes[0], amplitude = scan, np.subtract(level, middle, out=planes[2])
+        amplitude *= np.float32(_NEPERS_PER_DB / per_db)
+        most = _MOST_DB * _NEPERS_PER_DB
+        np.exp(amplitude.clip(-most, most, out=amplitude), out=amplitude)
         if absent is not None:  # the first scan's padding is the result's
             planes[int(len(state.shifts) == 1) :, absent] = np.nan
-        moved = (moved_back(plane, *shift) if any(shift) else plane for plane in planes)
-        return np.stack([*moved, planes[1]])
+        planes[1] = moved_back(amplitude, *shift)
+        if any(shift):
+            planes[0] = moved_back(planes[0], *shift)
+        return planes
 
     def _give(self, work: Work, state: Repeated) -> None:
         result, frames = work.result, [each for each in state.scans.frames if each.size]

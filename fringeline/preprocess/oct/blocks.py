@@ -1,4 +1,4 @@
-"""Spread values that blocks of A-scans have over a B-scan."""
+"""Subtract from a B-scan what some of its A-scans have, or its blocks of them."""
 
 from functools import lru_cache
 
@@ -28,6 +28,14 @@ def subtract_blocks(scan: Float, blocks: np.ndarray) -> Float:
     values = np.ascontiguousarray(blocks, np.float32)
     _subtract(scan, values, *_spread(scan.shape[1], blocks.shape[1]), out)
     return out
+
+
+@inner_loop
+def subtract_columns(scan: Float, columns: np.ndarray, values: Float) -> None:
+    """Subtract (depth, n) values from n of a B-scan's A-scans, in place."""
+    for y in range(len(scan)):
+        for k in range(columns.size):
+            scan[y, columns[k]] -= values[y, k]
 
 
 @lru_cache(maxsize=4)

@@ -178,7 +178,9 @@ def _skew(tiles: Tiles, black: float | None, grain: float) -> float | None:
     bend = middle - (left + right) / 2
     if black is not None:  # chosen by other pixels than their own, which would bend the law
         far = np.minimum(first, last)
-        bend = bend[far > black + 2 * np.nanmean(np.abs(bend))]
+        sizes = np.abs(bend)
+        usual = sizes.mean()
+        bend *= far > black + 2 * (np.nanmean(sizes) if np.isnan(usual) else usual)
     over, under = np.count_nonzero(bend > 0), np.count_nonzero(bend < 0)
     if over + under < 3 * SOME:
         return None

@@ -23,7 +23,7 @@ from fringeline.common.lanes import (
     where,
     write,
 )
-from fringeline.preprocess.oct.lane_logs import LANE
+from fringeline.preprocess.oct.lane_extras import LANE
 
 # The level whose sums show the speckle's strength, the first whose sums are free enough of
 # speckle's dark spikes, and the last.

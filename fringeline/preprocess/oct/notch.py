@@ -8,10 +8,13 @@ import numpy as np
 from scipy import fft, ndimage
 
 from fringeline.common.arrays import Complex, Float
+from fringeline.common.compiled import inner_loop
+from fringeline.common.lanes import WIDTH, every, read, write
 from fringeline.preprocess.oct.air import SMALLEST_SIDE, Survey
 from fringeline.preprocess.oct.blocks import subtract_blocks
 from fringeline.preprocess.oct.form import ScanForm
-from fringeline.preprocess.oct.running import quantile, running_mean
+from fringeline.preprocess.oct.levels import flat
+from fringeline.preprocess.oct.running import exact_quantile, quantile, running_mean
 
 Frequency = tuple[float, float]  # (row, column) in cycles per pixel
 
@@ -65,7 +68,9 @@ def _lone_peaks(centred: Float) -> Iterator[Frequency]:
     rows, columns = centred.shape
     down, across = (np.hanning(n).astype(np.float32) for n in centred.shape)
     size = fft.next_fast_len(rows, real=True), fft.next_fast_len(columns, real=True)
-    power = np.abs(fft.rfft2(centred * down[:, None] * across, size)) ** 2
+    windowed = centred * down[:, None]
+    windowed *= across
+    np.square(power := np.abs(fft.rfft2(windowed, size)), out=power)
     y, x = np.mgrid[-_LINE : _LINE + 1, -_LINE : _LINE + 1]
     reach, beyond = np.maximum(abs(y), abs(x)), np.hypot(y, x) > _RING[0]
     lobe, ring = reach <= 2, beyond & (reach <= _RING[1])
@@ -77,19 +82,23 @@ def _lone_peaks(centred: Float) -> Iterator[Frequency]:
         return power[np.where(mirrored, -r, r) % size[0], np.where(mirrored, size[1] - c, c)]
 
     # Cheap tests first, on all bins at once: well over the noise, and over the bins 4 away.
-    strong = power > 30 * np.median(power[::7, ::7])
-    strong &= power > 4 * np.maximum(np.roll(power, 4, 0), np.roll(power, -4, 0))
-    strong[size[0] // 2 + 1 :, 0] = False  # mirror images of the first column's upper half
-    row, column = np.nonzero(strong)
+    high = np.flatnonzero(power > 30 * exact_quantile(power[::7, ::7], 0.5))
+    row, column = np.divmod(high, power.shape[1])
+    away = np.maximum(*(power[(row + step) % size[0], column] for step in (-4, 4)))
+    # The first column's lower half mirrors its upper.
+    strong = (power[row, column] > 4 * away) & ((column > 0) | (row <= size[0] // 2))
+    row, column = row[strong], column[strong]
     tall = np.argsort(-power[row, column])[:400]
     row, column = row[tall], column[tall]
-    near, peak = around(row, column, lobe), power[row, column]
-    lone = peak >= near.max(1, initial=0)
-    lone &= peak > 4 * around(row, column, ring).max(1, initial=0)
+    lone = power[row, column] >= around(row, column, lobe).max(1, initial=0)
+    row, column = row[lone], column[lone]
+    lone = power[row, column] > 4 * around(row, column, ring).max(1, initial=0)
+    row, column = row[lone], column[lone]
     # Identical A-scans put all their speckle on one line of the spectrum, with peaks by chance.
-    for line in lines:
-        lone &= peak > 25 * np.median(around(row, column, line), axis=1)
-    for r, c, weights in zip(row[lone], column[lone], near[lone], strict=True):
+    for line in lines if row.size else ():
+        lone = power[row, column] > 25 * np.median(around(row, column, line), axis=1)
+        row, column = row[lone], column[lone]
+    for r, c, weights in zip(row, column, around(row, column, lobe), strict=True):
         bins = np.array(
             [r + weights @ y[lobe] / weights.sum(), c + weights @ x[lobe] / weights.sum()]
         )
@@ -105,7 +114,7 @@ def _is_stray(scan: Float, form: ScanForm, frequency: Frequency) -> bool:
     if (
         rows < _FEWEST_ROWS
         or not sample.size
-        or np.percentile(sample, 75) < survey.floor + _BRIGHTER_DB
+        or exact_quantile(sample, 0.75) < survey.floor + _BRIGHTER_DB
     ):
         return False
     if np.hypot(frequency[0] * rows, frequency[1] * scan.shape[1]) < 2:  # waves in the air
@@ -114,9 +123,9 @@ def _is_stray(scan: Float, form: ScanForm, frequency: Frequency) -> bool:
     down, across = (
         np.exp(-2j * np.pi * f * np.arange(n)) for f, n in zip(frequency, air.shape, strict=True)
     )
-    wave = np.outer(down, across).astype(np.complex64)
-    whole = (air * wave).mean()
-    shares = (air * wave / whole).real
+    turned = air * np.outer(down.astype(np.complex64), across.astype(np.complex64))
+    whole = turned.mean()
+    shares = (turned * (1 / whole)).real
     parts = (part.mean() for axis in (0, 1) for part in np.array_split(shares, 2 + axis, axis))
     if min(parts) < _EVERYWHERE or abs(whole) < _EVERYWHERE * abs(_amplitude(scan, frequency)):
         return False
@@ -169,7 +178,7 @@ def notch(scan: Float, frequencies: list[Frequency], share: Float | None = None)
     (depth, A-scans) float32 array
         The scan without those patterns, as a new array.
     """
-    mean = scan.mean() if share is None else np.vdot(scan, share) / share.sum()
+    mean = scan.mean() if share is None else (scan * share).sum() / share.sum()
     out = scan - mean
     for frequency in frequencies:
         down, across = (_basis(n, f) for n, f in zip(scan.shape, frequency, strict=True))
@@ -179,16 +188,43 @@ def notch(scan: Float, frequencies: list[Frequency], share: Float | None = None)
         )
         local = _local_amplitude(out if share is None else out * share, down[0], across[0])
         if share is not None:
-            local /= np.abs(down[0]).T @ np.square(share) @ np.abs(across[0]) + np.float32(0.01)
-        wave = (1 if lone else 2) * down[1] @ local
-        pattern = wave.view(np.float32) @ across[1].conj().view(np.float32).T
+            seen = _product(_product(np.abs(down[0]).T, np.square(share)), np.abs(across[0]))
+            local /= seen + np.float32(0.01)
+        # What the real and the imaginary part of each window down the rows are multiplied by.
+        factors = (1 if lone else 2) * np.stack([local, np.complex64(1j) * local], 1)
+        wave = _product(down[1].view(np.float32), factors.view(np.float32).reshape(2 * _NODES, -1))
+        pattern = _product(wave, across[1].conj().view(np.float32).T)
         out -= pattern if share is None else pattern * share
     out += mean
     return out
 
 
 def _local_amplitude(scan: Float, down: Complex, across: Complex) -> Complex:
-    return down.T @ (scan @ across.view(np.float32)).view(np.complex64)
+    parts = _product(_product(down.view(np.float32).T, scan), across.view(np.float32))
+    real, imaginary = parts.view(np.complex64)[::2], parts.view(np.complex64)[1::2]
+    return np.asarray(real + np.complex64(1j) * imaginary)
+
+
+def _product(left: Float, right: Float) -> Float:
+    """Return a matrix product. BLAS would start threads, which wait long for a busy core."""
+    out = np.empty((len(left), right.shape[1]), np.float32)
+    _multiply(np.ascontiguousarray(left, np.float32), flat(right).reshape(right.shape), out)
+    return out
+
+
+@inner_loop
+def _multiply(left: Float, right: Float, out: Float) -> None:
+    for top in range(0, len(left), 3):
+        middle, bottom = min(top + 1, len(left) - 1), min(top + 2, len(left) - 1)
+        for x in range(0, out.shape[1], WIDTH):
+            a = b = c = every(0)
+            for k in range(len(right)):
+                row = read(right, (k, x), 0)
+                a, b = a + left[top, k] * row, b + left[middle, k] * row
+                c += left[bottom, k] * row
+            write(out, (top, x), a)
+            write(out, (middle, x), b)
+            write(out, (bottom, x), c)
 
 
 @lru_cache(maxsize=4 * _MOST_PEAKS)

@@ -23,7 +23,7 @@ from fringeline.common.lanes import (
 from fringeline.preprocess.oct.bars import CELL
 from fringeline.preprocess.oct.form import ScanForm
 from fringeline.preprocess.oct.grid import Grid
-from fringeline.preprocess.oct.lane_logs import LANE
+from fringeline.preprocess.oct.lane_extras import LANE
 from fringeline.preprocess.oct.speckle import (
     blackness,
     correlation,

@@ -19,6 +19,7 @@ from fringeline.common.lanes import (
     Lanes,
     every,
     load,
+    log,
     read,
     store,
     transpose,
@@ -27,7 +28,6 @@ from fringeline.common.lanes import (
     write,
 )
 from fringeline.common.parallel import split_if_large
-from fringeline.preprocess.oct.lane_logs import log
 
 LEAST_POWER = 1e-20  # added to each pixel's, so that its logarithm is finite
 TAPS = 8

@@ -7,13 +7,15 @@ from scipy import fft
 
 from fringeline.common.arrays import Float
 from fringeline.common.compiled import inner_loop
+from fringeline.common.lanes import WIDTH, every, read, total, write
 from fringeline.common.smoothing import local_mean
+from fringeline.preprocess.oct.levels import flat
 
 _BIN = 2  # px a side, in which the first search is made
 _CLIMB = 8  # steps of a pixel that may follow it
 _ASIDE = 8  # A-scans, which is beyond a coarse grain
 _CHANCE = 12  # over the root of the pixels: the share by which speckle makes one mismatch the least
-_F = np.float32
+_EDGE = 2  # px beyond a scan that a cubic reads
 
 
 class Shift(NamedTuple):
@@ -58,26 +60,49 @@ def find_shift(fixed: Float, moved: Float, most: tuple[int, int]) -> Shift:
 def _roughly(one: Float, other: Float, reach: np.ndarray) -> tuple[np.ndarray, bool]:
     """Return the shift at which the two are most alike, and whether none far to its side is too."""
     chance = _CHANCE / one.size**0.5
-    one, other, reach = one[::_BIN, ::_BIN], other[::_BIN, ::_BIN], -(-reach // _BIN)
+    one, other = (each[::_BIN, ::_BIN].copy() for each in (one, other))
+    reach = -(-reach // _BIN)
     size = [fft.next_fast_len(int(n), real=True) for n in np.add(one.shape, reach)]
     down, across = (np.arange(-side, side + 1) for side in reach)
     products = fft.irfft2(fft.rfft2(one, size).conj() * fft.rfft2(other, size), size)
     area = np.outer(one.shape[0] - np.abs(down), one.shape[1] - np.abs(across))
-    squares = _overlap_sums(one * one, -down, -across) + _overlap_sums(other * other, down, across)
-    offset = (_overlap_sums(one, -down, -across) - _overlap_sums(other, down, across)) / area
+    (own, own_squares), (sums, squares) = (_overlap_sums(each, reach) for each in (one, other))
+    offset, squares = (own[::-1, ::-1] - sums) / area, own_squares[::-1, ::-1] + squares
     mismatch = (squares - 2 * products[np.ix_(down, across)]) / area - offset**2
     at = _BIN * np.subtract(np.unravel_index(mismatch.argmin(), mismatch.shape), reach)
     rivals = mismatch[:, np.abs(_BIN * across - at[1]) >= _ASIDE]
     return at, bool(rivals.size and rivals.min() > (1 + chance) * max(mismatch.min(), 1e-30))
 
 
-def _overlap_sums(image: Float, down: np.ndarray, across: np.ndarray) -> np.ndarray:
-    """Return its sums without so many first rows and columns, or last ones if that is negative."""
-    sums: np.ndarray = image
-    for cuts in (down, across):
-        below = np.pad(sums.cumsum(0, dtype=float), ((1, 0), (0, 0)))
-        sums = (below[len(sums) + np.minimum(cuts, 0)] - below[np.maximum(cuts, 0)]).T
+def _overlap_sums(image: Float, reach: np.ndarray) -> np.ndarray:
+    """Return the sums of its values and of their squares, for each cut from -`reach` to `reach`.
+
+    A cut leaves out so many first rows or columns, or last ones if it is negative.
+    """
+    sums = np.empty((2, *(2 * reach + 1)))
+    _sum_cuts(image, np.empty((2, image.shape[1])), sums)
     return sums
+
+
+@inner_loop
+def _sum_cuts(image: Float, columns: np.ndarray, sums: np.ndarray) -> None:
+    (rows, width), down, across = image.shape, sums.shape[1] // 2, sums.shape[2] // 2
+    for way in (-1, 1):
+        for x in range(width):
+            columns[0, x] = columns[1, x] = 0
+        for cut in range(rows - 1, -1, -1):
+            row, values, squares = image[cut if way > 0 else rows - 1 - cut], columns[0], columns[1]
+            for x in range(width):
+                values[x] += row[x]
+                squares[x] += row[x] * row[x]
+            for power in range(2 if cut <= down else 0):
+                line, out, whole = columns[power], sums[power, down + way * cut], 0.0
+                for x in range(width):
+                    whole += line[x]
+                out[across] = whole
+                for x in range(across):
+                    out[across + x + 1] = out[across + x] - line[x]
+                    out[across - x - 1] = out[across - x] - line[width - 1 - x]
 
 
 def _vertex(near: np.ndarray) -> np.ndarray:
@@ -108,15 +133,16 @@ def _mismatch(one: Float, other: Float, at: np.ndarray, y: int, x: int) -> float
 def _variance(
     one: Float, other: Float, top: int, high: int, left: int, wide: int, rows: int, columns: int
 ) -> float:
-    total = squares = 0.0
+    sums = squares = 0.0
     for y in range(top, high):
-        a, b, first, second = one[y, left:wide], other[y + rows, left + columns :], _F(0), _F(0)
-        for x in range(a.size):
-            first += a[x] - b[x]
-            second += (a[x] - b[x]) * (a[x] - b[x])
-        total, squares = total + float(first), squares + float(second)
+        a, b = one[y, left:wide], other[y + rows, left + columns : wide + columns]
+        first = second = every(0)
+        for x in range(0, a.size, WIDTH):
+            step = read(a, x, 0) - read(b, x, 0)
+            first, second = first + step, second + step * step
+        sums, squares = sums + total(first), squares + total(second)
     count = max((high - top) * (wide - left), 1)
-    return squares / count - (total / count) ** 2
+    return squares / count - sums * sums / (count * count)
 
 
 def moved_back(scan: np.ndarray, rows: float, columns: float) -> np.ndarray:
@@ -124,22 +150,61 @@ def moved_back(scan: np.ndarray, rows: float, columns: float) -> np.ndarray:
 
     Fractions of a pixel are interpolated by cubics.
     """
-    for axis, shift in enumerate((rows, columns)):
-        whole, part = round(shift), shift - round(shift)
-        source, side = np.moveaxis(scan, axis, 0), scan.shape[axis]
-        at = np.arange(side) + whole
-        if part:
-            taps = np.arange(-1, 3) - (part < 0)
-            far = np.abs(taps - part)
-            keys = np.where(far < 1, (1.5 * far - 2.5) * far**2 + 1, (1 - far) * (far - 2) ** 2 / 2)
-            wider = np.take(scan, np.arange(whole - 2, whole + side + 2), axis, mode="clip")
-            source = np.moveaxis(wider, axis, 0)
-            out = sum(
-                _F(key) * source[tap + 2 :][:side] for tap, key in zip(taps, keys, strict=True)
-            )
-        else:
-            out = np.moveaxis(np.take(scan, at, axis, mode="clip"), axis, 0)
-        assert isinstance(out, np.ndarray)
-        out[(at < 0) | (at >= side)] = np.nan
-        scan = np.moveaxis(out, 0, axis)
-    return np.ascontiguousarray(scan)
+    scan = np.ascontiguousarray(scan, np.complex64 if scan.dtype.kind == "c" else np.float32)
+    out, parts = np.empty_like(scan), scan.itemsize // 4
+    line = np.empty((scan.shape[1] + 2 * _EDGE) * parts, np.float32)
+    shifts = round(rows), round(columns)
+    down, across = _cubic(rows - shifts[0]), _cubic(columns - shifts[1])
+    _move(
+        flat(scan.view(np.float32)).reshape(len(scan), -1),
+        parts,
+        shifts,
+        down,
+        across,
+        line,
+        out.view(np.float32),
+    )
+    return out
+
+
+def _cubic(part: float) -> tuple[int, Float]:
+    """Return the first tap's place and all taps' weights, for a shift of half a pixel at most."""
+    if not part:
+        return 0, np.ones(1, np.float32)
+    far = np.abs(np.arange(-1, 3) - (part < 0) - part)
+    keys = np.where(far < 1, (1.5 * far - 2.5) * far**2 + 1, (1 - far) * (far - 2) ** 2 / 2)
+    return -1 - int(part < 0), keys.astype(np.float32)
+
+
+@inner_loop
+def _move(
+    scan: Float,
+    parts: int,
+    shifts: tuple[int, int],
+    down: tuple[int, Float],
+    across: tuple[int, Float],
+    line: Float,
+    out: Float,
+) -> None:
+    """A pixel is `parts` floats. `line` has `_EDGE` more pixels than a row at each end."""
+    (rows, width), edge, aside = scan.shape, _EDGE * parts, shifts[1] * parts
+    for y in range(rows):
+        for x in range(0, width, WIDTH):
+            write(out, (y, x), every(np.nan))
+        if not 0 <= y + shifts[0] < rows:
+            continue
+        for x in range(0, width, WIDTH):
+            sums = every(0)
+            for k in range(down[1].size):
+                source = min(max(y + shifts[0] + down[0] + k, 0), rows - 1)
+                sums += down[1][k] * read(scan, (source, x), 0)
+            write(line, edge + x, sums)
+        for k in range(edge):
+            line[edge - 1 - k] = line[edge - 1 - k + parts]
+            line[edge + width + k] = line[edge + width + k - parts]
+        target = out[y, : max(width - aside, 0)]
+        for x in range(max(-aside, 0), target.size, WIDTH):
+            sums = every(0)
+            for k in range(across[1].size):
+                sums += across[1][k] * read(line, edge + aside + x + (across[0] + k) * parts, 0)
+            write(target, x, sums)

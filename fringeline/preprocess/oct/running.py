@@ -55,7 +55,8 @@ def extended(values: np.ndarray, reach: int, ends: Ends) -> np.ndarray:
 
 def row_sums(table: np.ndarray) -> Float:
     """Return the sum of each row of a table of few columns, in float32."""
-    return np.asarray(table, np.float32) @ _ones(table.shape[1])
+    sums: Float = np.einsum("yx->y", np.asarray(table, np.float32))
+    return sums
 
 
 def row_means(table: np.ndarray) -> Float:
@@ -83,11 +84,6 @@ def edges_of_runs(chosen: Mask) -> np.ndarray:
     framed = np.zeros(chosen.size + 2, bool)
     framed[1:-1] = chosen
     return (framed[1:] != framed[:-1]).nonzero()[0].reshape(-1, 2)
-
-
-@lru_cache(16)
-def _ones(count: int) -> Float:
-    return np.ones(count, np.float32)
 
 
 @lru_cache(256)

@@ -1,5 +1,6 @@
 """Sample the steps between a B-scan's pixels, which show its speckle, in parts of like level."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ class Tiles:
     """A scan's tiles, from the darkest to the brightest, without those that have a NaN pixel."""
 
     def __init__(self, scan: Float) -> None:
-        self.scan = scan
+        self.scan = scan = np.ascontiguousarray(scan)
         self._size = np.minimum(_TILE, scan.shape)
         (down, across), (rows, columns) = self._size, scan.shape // self._size
         whole = scan[: rows * down, : columns * across]
@@ -34,14 +35,19 @@ class Tiles:
 
     def pixels(self, first: int, last: int, count: int) -> "Pixels":
         """Return some pixels of the tiles from `first` to `last`."""
-        shares = np.multiply.outer(_EVEN, np.arange(count)) % 1
+        shares = _even_shares(count)
         tiles = first + (shares[0] * (last - first)).astype(int)
-        y, x = self._corners[:, tiles] + (shares[1:] * self._size[:, None]).astype(int)
-        return Pixels(self.scan, y, x, self.scan[y, x])
+        y, x = self._corners.take(tiles, 1) + (shares[1:] * self._size[:, None]).astype(int)
+        return Pixels(self.scan, y, x, self.scan.take(y * self.scan.shape[1] + x))
 
     def darker(self) -> "Pixels":
         """Return pixels of the darker half."""
         return self.pixels(0, (self.means.size + 1) // 2, MANY)
+
+
+@lru_cache(4)
+def _even_shares(count: int) -> np.ndarray:
+    return np.asarray(np.multiply.outer(_EVEN, np.arange(count)) % 1)
 
 
 class Pixels(NamedTuple):
@@ -51,13 +57,14 @@ class Pixels(NamedTuple):
     values: Float
 
     def beside(self, axis: int, lag: int) -> Float:
-        """Return the pixels that lie this far on, or as far back where the frame ends."""
-        at = self[1 + axis]
-        moved = np.where((at + lag >= 0) & (at + lag < self.scan.shape[axis]), at + lag, at - lag)
-        return np.asarray(self.scan[moved, self.x] if axis == 0 else self.scan[self.y, moved])
+        """Return the pixels that lie up to half a side on, or as far back where the frame ends."""
+        at, width = self[1 + axis], self.scan.shape[1]
+        step = lag if axis else lag * width
+        moved = np.where(at < self.scan.shape[axis] - lag, step, -step)
+        return self.scan.take(self.y * width + self.x + moved)
 
     def share_at_most(self, limit: float | None) -> float:
-        return 0.0 if limit is None else float(np.mean(self.values <= limit))
+        return 0.0 if limit is None else int(np.count_nonzero(self.values <= limit)) / self.y.size
 
     def speckle(self, axis: int, lag: int, black: float | None) -> float:
         """Return the standard deviation that the steps over this lag imply, were none clipped."""
@@ -89,7 +96,7 @@ class Growth:
     def __init__(self, speckles: np.ndarray) -> None:
         self.speckles = speckles
         lags = LAGS[: speckles.size]
-        halves = np.flatnonzero(np.isin(2 * lags, lags))
+        halves = np.flatnonzero((2 * lags[:, None] == lags).any(1))
         growth = speckles[np.searchsorted(lags, 2 * lags[halves])] / (speckles[halves] + 1e-30)
         # Structure makes them grow again, so the first slow stretch is the one to go by.
         turning = np.append(growth[1:] > growth[:-1], True)[: growth.size]

@@ -12,7 +12,7 @@ from fringeline.common.compiled import inner_loop
 from fringeline.common.lanes import WIDTH, every, load, read, where, write
 from fringeline.preprocess.oct.air import Survey, added_db
 from fringeline.preprocess.oct.form import ScanForm
-from fringeline.preprocess.oct.lane_logs import LANE
+from fringeline.preprocess.oct.lane_extras import LANE
 from fringeline.preprocess.oct.running import quantile, row_sums, running_mean, running_median
 
 _BESIDE = 41  # A-scans, of which under half may be streaks

@@ -5,6 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from fringeline.common.arrays import Float
+from fringeline.preprocess.oct.running import exact_quantile
 from fringeline.preprocess.oct.steps import SOME, Pixels, Tiles
 
 _BANDS = np.array([0, 0.1, 0.25, 0.45, 0.62, 0.75, 0.85, 0.92, 0.97, 1])  # shares of the tiles
@@ -26,7 +27,7 @@ def _bands(tiles: Tiles, black: float | None) -> list[Pixels]:
 
 def _middle(values: Float) -> float:
     """Return a mean that a few beads hardly raise."""
-    return float(np.minimum(values, np.percentile(values, 90)).mean())
+    return float(np.minimum(values, exact_quantile(values, 0.9)).mean())
 
 
 def find_zero(tiles: Tiles, lowest: float, black: float | None, stated: bool) -> float | None:
