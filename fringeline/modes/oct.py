@@ -25,7 +25,7 @@ class ReadScan(Stage):
     outputs = scan_outputs("grey")
 
     def __call__(self, work: Work) -> None:
-        work.result.arrays["bscan"] = real(work.frame)
+        work.result.arrays["bscan"] = real(work.frame, copy=True)
         self.settings.note(work, *work.pixel_um or (None, None))
 
 

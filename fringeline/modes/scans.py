@@ -38,17 +38,18 @@ def scan_outputs(unit: str) -> tuple[Output, ...]:
     return tuple(Output(name=name, unit=unit) for name in ("bscan", "cleaned", "denoised"))
 
 
-def real(frame: np.ndarray) -> Float:
+def real(frame: np.ndarray, copy: bool = False) -> Float:
+    """Return a frame in float32. Without `copy`, that may be the frame itself."""
     if frame.dtype.kind == "c":
         raise FrameError("OCT frames are real; take the magnitude of complex data, in dB.")
     with np.errstate(over="ignore"):
-        return frame.astype(np.float32, order="C")
+        return frame.astype(np.float32, order="C", copy=copy)
 
 
 def finite(background: np.ndarray | None) -> Float | None:
     if background is None:
         return None
-    if not np.isfinite(values := real(background)).all():
+    if not np.isfinite(values := real(background, copy=True)).all():
         raise FringelineError("The background has values that are NaN or infinite.")
     return values
 

@@ -4,11 +4,9 @@ import numpy as np
 
 from fringeline.common.arrays import Complex, Float
 from fringeline.common.compiled import inline, inner_loop
-from fringeline.common.lanes import WIDTH, every, load, read, total, where
+from fringeline.common.lanes import WIDTH, every, load, read, total, where, write
 from fringeline.preprocess.oct.running import (
     exact_quantile,
-    row_means,
-    row_sums,
     running_mean,
     running_median,
     running_most,
@@ -39,13 +37,13 @@ def find_fixed_pattern(field: Complex, zoom: int = 1) -> Complex:
     """
     field = np.ascontiguousarray(field, np.complex64)
     varying = np.empty(len(field), np.float32)
-    runs = np.empty((3, len(field), field.shape[1] // _RUN), np.float32)
+    runs = np.empty((3, field.shape[1] // _RUN, len(field) + 2), np.float32)
     _sum_runs(field.view(np.float32), runs, varying)
     deep = beneath_zero_delay(len(varying := varying[::zoom]))
     moving = running_mean(varying, 5, "symmetric")[deep]
     if not moving.max() > _STANDS_OUT * exact_quantile(varying, 0.5):
         return np.zeros(len(field), np.complex64)
-    shared, scatter = _quiet_mean(*runs)
+    shared, scatter = _quiet_mean(runs)
     power = shared.real**2 + shared.imag**2
     bins = power[::zoom]
     scanned = not _stands_still(running_median(bins, 15, "symmetric")[deep], moving)
@@ -72,30 +70,51 @@ def _stands_still(broad: Float, moving: Float) -> bool:
     return bool(inside or (absent and (broad > _STANDS_OUT * moving).any()))
 
 
-def _quiet_mean(re: Float, im: Float, spread: Float) -> tuple[Complex, Float]:
+def _quiet_mean(runs: Float) -> tuple[Complex, Float]:
     """Return each depth's mean and variance, weighting A-scans by how quiet they are there.
 
     A plain mean keeps some of the tissue, and taking it out would draw that into the air beside.
-    The arguments are the mean and the variance of each run, as (depths, runs).
+    `runs` are as `_sum_runs` leaves them.
     """
-    shared = np.empty(len(re), np.complex64)
-    shared.real, shared.imag = row_means(re), row_means(im)
+    runs[..., 0], runs[..., -1] = runs[..., 1], runs[..., -2]
+    found = runs.sum(1) / _F(runs.shape[1])
     for _ in range(2):
-        scatter = spread + (re - shared.real[:, None]) ** 2 + (im - shared.imag[:, None]) ** 2
-        weights = 1 / (running_mean(scatter, 3) + _F(1e-20))
-        whole = row_sums(weights)
-        shared.real, shared.imag = row_sums(re * weights) / whole, row_sums(im * weights) / whole
-    return shared, re.shape[1] / whole
+        _reweigh(runs, found.copy(), found)
+        found[:, 0], found[:, -1] = found[:, 1], found[:, -2]
+    return found[:2, 1:-1].T.copy().view(np.complex64)[:, 0], found[2, 1:-1]
+
+
+@inner_loop
+def _reweigh(runs: Float, shared: Float, out: Float) -> None:
+    """Weigh each run by how little it scatters about `shared`, at three depths together."""
+    for y in range(0, out.shape[1] - 2, WIDTH):
+        re = im = weights = every(0)
+        for run in range(runs.shape[1]):
+            scatter = every(0)
+            for at in range(y, y + 3):
+                a = read(runs, (0, run, at), 0) - read(shared, (0, at), 0)
+                b = read(runs, (1, run, at), 0) - read(shared, (1, at), 0)
+                scatter += read(runs, (2, run, at), 0) + a * a + b * b
+            weight = 1 / (scatter / 3 + 1e-20)
+            re += weight * read(runs, (0, run, y + 1), 0)
+            im += weight * read(runs, (1, run, y + 1), 0)
+            weights += weight
+        write(out, (0, y + 1), re / weights)
+        write(out, (1, y + 1), im / weights)
+        write(out, (2, y + 1), runs.shape[1] / weights)
 
 
 @inner_loop
 def _sum_runs(field: Float, runs: Float, varying: Float) -> None:
-    """Find each run's mean, as two parts, and its variance; and the variance of each whole row."""
-    count = field.shape[1] // 2
+    """Find the `_moments` of each run, and the variance of each whole row.
+
+    `runs` is (3, runs, depths), with a spare depth at each end.
+    """
     for y in range(len(field)):
-        for run in range(runs.shape[2]):
-            runs[0, y, run], runs[1, y, run], runs[2, y, run] = _moments(field, y, run * _RUN, _RUN)
-        varying[y] = _moments(field, y, 0, count)[2]
+        for run in range(runs.shape[1]):
+            moments = _moments(field, y, run * _RUN, _RUN)
+            runs[0, run, y + 1], runs[1, run, y + 1], runs[2, run, y + 1] = moments
+        varying[y] = _moments(field, y, 0, field.shape[1] // 2)[2]
 
 
 @inline

@@ -16,6 +16,7 @@ _GRAIN_BINS = 2.4, 1.5  # the fewest that an axial and a lateral grain may span
 _WIDE = 192  # A-scans, from which a speckled scan's are paired whatever their grain
 WIDEST_RANGE = 30  # units; the network has learned no more, and half precision holds no more
 LARGEST = np.float32(60)  # units; a hot pixel would overflow half precision
+_LIGHT = 8  # pixels that are binned in the time that other work takes for one
 _F, _U = np.float32, np.uint64
 
 
@@ -77,7 +78,7 @@ class Grid:
             line = np.empty(columns * self.bins[1], np.float32)
             _shrink(level, *self.bins, _F(centre), gain, first, last, line, out)
 
-        split_if_large(work, rows, level.size // 2)
+        split_if_large(work, rows, level.size // _LIGHT)
         out[:rows, columns:] = out[:rows, _mirrored(columns, out.shape[1])]
         out[rows:] = out[_mirrored(rows, len(out))]
         return out, centre
@@ -91,7 +92,7 @@ class Grid:
             line = np.empty(columns + 2, np.float32)
             _expand(bins, rows, down, across, _F(centre), first, last, line, out)
 
-        split_if_large(work, len(out), out.size // 2)
+        split_if_large(work, len(out), out.size // _LIGHT)
         return out
 
 

@@ -199,12 +199,12 @@ class Reconstructor:
         """Return finite spectra as they enter the FFT, corrected and as (samples, A-scans)."""
         return corrected(spectra, self._correction(self._dark_for(spectra), 1))
 
-    def field(self, spectra: Float, dispersion_sign: int) -> Complex:
-        """Return the complex scan of a few finite spectra at all depths, less its pattern."""
+    def field(self, spectra: Float, dispersion_sign: int) -> tuple[Complex, Complex]:
+        """Return the complex scan of a few finite spectra at all depths, and its fixed pattern."""
         field = self._whole(spectra, self._dark_for(spectra), dispersion_sign)
-        if len(spectra) >= FEWEST_FOR_PATTERN:
-            field -= find_fixed_pattern(field, self._zoom)[:, None]
-        return field
+        if len(spectra) < FEWEST_FOR_PATTERN:
+            return field, np.zeros(len(field), np.complex64)
+        return field, find_fixed_pattern(field, self._zoom)
 
     def _dark_for(self, sample: Float) -> Float:
         if self._has_source:

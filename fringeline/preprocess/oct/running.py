@@ -7,7 +7,7 @@ import numpy as np
 
 from fringeline.common.arrays import Float, Mask
 from fringeline.common.compiled import inner_loop
-from fringeline.common.lanes import WIDTH, load, read, store, write
+from fringeline.common.lanes import WIDTH, load, read, store, total, write
 
 Ends = Literal["edge", "reflect", "symmetric"]  # as `numpy.pad` names them
 _MEAN, _LEAST, _MOST, _MEDIAN = range(4)
@@ -55,7 +55,13 @@ def extended(values: np.ndarray, reach: int, ends: Ends) -> np.ndarray:
 
 def row_sums(table: np.ndarray) -> Float:
     """Return the sum of each row of a table of few columns, in float32."""
-    sums: Float = np.einsum("yx->y", np.asarray(table, np.float32))
+    _sum_rows(np.ascontiguousarray(table, np.float32), sums := np.empty(len(table), np.float32))
+    return sums
+
+
+def column_sums(table: np.ndarray) -> Float:
+    """Return the sum of each column of a table, in float32."""
+    sums: Float = np.einsum("yx->x", np.asarray(table, np.float32))
     return sums
 
 
@@ -123,3 +129,12 @@ def _filter(table: Float, width: int, kind: int, windows: Float, out: Float) -> 
                 store(windows, (k, 0), min(values, result))
                 result = max(values, result)
         write(out, at, result / rows if kind == _MEAN else result)
+
+
+@inner_loop
+def _sum_rows(table: Float, sums: Float) -> None:
+    for y in range(sums.size):
+        some = read(table, (y, 0), 0)
+        for x in range(WIDTH, table.shape[1], WIDTH):
+            some += read(table, (y, x), 0)
+        sums[y] = total(some)

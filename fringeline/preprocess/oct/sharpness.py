@@ -74,7 +74,7 @@ class Judge:
         some = some_spectra(spectra, _JUDGED)
 
         def measure(reconstruct: Reconstructor, sign: int) -> np.ndarray:
-            return _sharpness(reconstruct.field(some, sign))
+            return _sharpness(*reconstruct.field(some, sign))
 
         if not len(some):
             return Verdict(None, False)
@@ -150,19 +150,20 @@ def _with(fringes: Complex, phase: np.ndarray) -> np.ndarray:
     return ((field.real**2 + field.imag**2).astype(float) ** 2).sum(1)
 
 
-def _sharpness(field: Complex) -> np.ndarray:
+def _sharpness(field: Complex, fixed: Complex) -> np.ndarray:
     """Return each A-scan's sum of squared powers, for a scan whose own power sums to 1."""
     powers, squares = np.zeros((2, field.shape[1]))
-    _sum_powers(field[beneath_zero_delay(len(field))].view(np.float32), powers, squares)
+    deep = beneath_zero_delay(len(field))
+    _sum_powers(field[deep].view(np.float32), fixed[deep], powers, squares)
     return np.asarray(squares / powers.sum() ** 2)
 
 
 @inner_loop
-def _sum_powers(field: Float, powers: np.ndarray, squares: np.ndarray) -> None:
+def _sum_powers(field: Float, fixed: Complex, powers: np.ndarray, squares: np.ndarray) -> None:
     for y in range(len(field)):
-        row = field[y]
+        row, shared = field[y], fixed[y]
         for x in range(powers.size):
-            re, im = np.float64(row[2 * x]), np.float64(row[2 * x + 1])
+            re, im = np.float64(row[2 * x] - shared.real), np.float64(row[2 * x + 1] - shared.imag)
             power = re * re + im * im + LEAST_POWER
             powers[x] += power
             squares[x] += power * power

@@ -13,7 +13,7 @@ from fringeline.common.lanes import WIDTH, every, load, read, where, write
 from fringeline.preprocess.oct.air import Survey, added_db
 from fringeline.preprocess.oct.form import ScanForm
 from fringeline.preprocess.oct.lane_extras import LANE
-from fringeline.preprocess.oct.running import quantile, row_sums, running_mean, running_median
+from fringeline.preprocess.oct.running import column_sums, quantile, running_mean, running_median
 
 _BESIDE = 41  # A-scans, of which under half may be streaks
 _PROVES, _SHOWS = 5.5, 3.2  # standard errors: of a streak, and of the A-scans next to one
@@ -58,7 +58,7 @@ def find_streaks(level: Float, form: ScanForm, survey: Survey) -> tuple[np.ndarr
     own, beside, spread, streak = np.empty((4, len(level), columns.size), np.float32)
     _gather(level, columns, near.astype(np.uint32), _F(1 / per_db), own, beside, spread)
     dark = (running_mean(beside, 9) < survey.floor + _DARK_DB).astype(np.float32)
-    counts, heights = row_sums(dark.T), np.empty((_STRETCHES, columns.size), np.float32)
+    counts, heights = column_sums(dark), np.empty((_STRETCHES, columns.size), np.float32)
     _by_stretch(excess := own - beside, dark, counts, heights, streak)
     height = heights.mean(0)
     shares = heights / np.where(height, height, np.inf)
@@ -73,7 +73,7 @@ def find_streaks(level: Float, form: ScanForm, survey: Survey) -> tuple[np.ndarr
     found &= ~_starts_late(columns, excess, streak, dark)
     under = running_mean(beside, 3) - _F(survey.floor)
     bright = (under > _DARK_DB + height).astype(np.float32)
-    flickers = (row_sums(bright.T) >= _FEWEST) & (_mean(excess, bright) > 0.6 * height)
+    flickers = (column_sums(bright) >= _FEWEST) & (_mean(excess, bright) > 0.6 * height)
     under *= (under >= _DARK_DB) | (dark == 0)
     added = np.where(flickers | (height < 0), height, added_db(np.maximum(streak, 0), under))
     return columns[found], added.compress(found, 1) * _F(per_db)
@@ -84,7 +84,7 @@ def _suspects(level: Float, per_db: float, survey: Survey) -> Mask:
     sums, blocks = np.zeros(level.shape[1], np.float32), survey.dark.shape[1]
     edges = np.arange(blocks + 1) * sums.size // blocks
     _sum_dark(level, survey.dark, survey.db.T.copy().min(0) * _F(per_db), edges, sums)
-    counts = row_sums(survey.dark.T).repeat(edges[1:] - edges[:-1])
+    counts = column_sums(survey.dark).repeat(edges[1:] - edges[:-1])
     if counts.max() < _FEWEST:
         return np.zeros(sums.size, bool)
     profile = sums / np.maximum(counts, 1) / per_db
@@ -99,7 +99,7 @@ def _suspects(level: Float, per_db: float, survey: Survey) -> Mask:
 
 def _mean(values: Float, chosen: Float) -> Float:
     """Return each column's mean over the rows in which `chosen` is 1 and not 0."""
-    return np.asarray(row_sums((values * chosen).T) / np.maximum(row_sums(chosen.T), 1))
+    return np.asarray(column_sums(values * chosen) / np.maximum(column_sums(chosen), 1))
 
 
 def _starts_late(columns: np.ndarray, excess: Float, streak: Float, dark: Float) -> Mask:
@@ -126,7 +126,7 @@ def _is_even(own: Float, beside: Float, spread: Float, dark: Float, grain: float
     """
     mean, usual = _mean(own, dark), _mean(spread, dark)
     lift, wider = mean - _mean(beside, dark), _mean(np.abs(own - mean), dark) - usual
-    error = 1.7 * usual * np.sqrt(grain / np.maximum(row_sums(dark.T), 1))
+    error = 1.7 * usual * np.sqrt(grain / np.maximum(column_sums(dark), 1))
     low, high = np.sign(lift) * (lift - wider), np.abs(lift + wider)
     return np.asarray(low - _SHOWS * error > _EVEN * high)
 
