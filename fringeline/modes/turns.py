@@ -62,7 +62,8 @@ class Anchor(OrderedStage[Turns]):
     def warm_up(self, shape: Shape) -> None:
         phase, confidence = np.zeros((2, 2), np.float32), np.ones((2, 2), np.float32)
         phase[0, 0] = np.nan
-        anchor(phase, confidence, None, Pace())
+        history, _ = anchor(phase, confidence, None, pace := Pace())
+        anchor(phase, confidence, history, pace.after(0, 0))
 
     def pass_over(self, work: Work, state: Turns) -> None:
         if state.previous is not None:

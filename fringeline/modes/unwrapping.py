@@ -9,6 +9,7 @@ from fringeline.common.angles import phasor, wrap
 from fringeline.common.arrays import Float, Shape
 from fringeline.common.errors import FrameError, FringelineError
 from fringeline.common.layout import Flag, Output
+from fringeline.common.smoothing import local_mean
 from fringeline.engine.families import Pix2Pix
 from fringeline.modes.denoising import (
     DENOISED,
@@ -27,6 +28,8 @@ from fringeline.pipeline.stage import Stage, Work
 from fringeline.preprocess.holography.flatten import background, fit_background
 from fringeline.unwrap import UNWRAPPERS
 from fringeline.unwrap.confidence import confidence_map
+from fringeline.unwrap.herraez import build_tree, cut_from_residues
+from fringeline.unwrap.jumps import Loops
 from fringeline.unwrap.light import Optics
 from fringeline.unwrap.speckle_cells import SMALLEST_SIDE, alive, expected_error, from_cells, misfit
 
@@ -99,12 +102,17 @@ class Unwrap(Stage):
         arrays.update(unwrapped=unwrapped, confidence=confidence)
 
     def warm_up(self, shape: Shape) -> None:
-        # Residues lead the unwrapper down its other path. On a whole frame of them it is slow.
-        work = Work(noise := sample_noise((64, 96), 3))
-        work.result.arrays.update(wrapped=noise, denoised=noise, uncertainty=np.abs(noise))
-        work.scratch[AMPLITUDE] = np.abs(noise)
-        leave(work, phasor(noise), Optics(), np.ones(3, np.float32), None)
+        # Noise between smooth stripes has residues, and parts that may be cut off.
+        noise = sample_noise((64, 96), 3) * (np.arange(96) % 32 < 8)
+        work = Work(noise)
+        work.result.arrays.update(wrapped=noise, denoised=noise, uncertainty=0 * noise)
+        work.scratch[AMPLITUDE] = np.ones_like(noise)
+        leave(work, phasor(noise), Optics(), np.full(3, 100, np.float32), None)
         self(work)
+        UNWRAPPERS[self.settings.unwrap](local_mean(noise, 1) + noise)  # as without a beam
+        if self.settings.unwrap in ("auto", "herraez"):  # other frames may take these ways
+            cut_from_residues(noise, Loops.of(noise), None, noise.size)
+            build_tree(noise, Loops.of(noise), None)
 
 
 class UnwrapDosimeter(Stage):

@@ -206,7 +206,9 @@ def _judge(
             if beam or speckle:
                 level, peak = read(envelope, at, 1), read(peaks, at, 1)
                 darkness = min(DARKEST, foreign_power(level, peak, _F(floor)))
-                divisor *= _divisor(darkness + read(dark, at, 0) if len(dark) else darkness, _LIT**-2)
+                divisor *= _divisor(
+                    darkness + read(dark, at, 0) if len(dark) else darkness, _LIT**-2
+                )
                 if beam:
                     trust = min(trust / divisor, load(ceilings, x))
                     trust, kind = _at_rims(trust, across, down, y, x)
@@ -217,7 +219,9 @@ def _judge(
                 else:
                     trust /= divisor * _divisor(read(incoherence, at, 0), 1 / _LEAST_COHERENCE)
                     trust = _unspilt(trust, level + noise, peak * _SPECKLE_SPILL)
-                    trust = _unspilt(trust, level + noise, read(far_peaks, at, 1) * _SPECKLE_SPILL**2)
+                    trust = _unspilt(
+                        trust, level + noise, read(far_peaks, at, 1) * _SPECKLE_SPILL**2
+                    )
             else:
                 trust /= divisor
             store(kinds, x, kind + ground_of(trust, phase))

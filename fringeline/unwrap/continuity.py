@@ -11,20 +11,17 @@ import numpy as np
 
 from fringeline.common.angles import TURN
 from fringeline.common.arrays import Float, Index, Mask
-from fringeline.common.compiled import inner_loop, kernel
+from fringeline.common.compiled import inner_loop
 from fringeline.common.layout import TRUSTED
 from fringeline.unwrap import motion
+from fringeline.unwrap.moves import measure_moves
 from fringeline.unwrap.pace import Pace
 from fringeline.unwrap.runs import Runs
 from fringeline.unwrap.strips import LIGHT_WORK, in_strips
 
 _TURN = 2 * math.pi
-_LEAST_WEIGHT = 1e-3  # added to the confidence, so that an island without any has a level too
-_SAMPLES = 600  # pixels of an island, whose median has a twentieth of one pixel's noise
-_GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples spread evenly, and beat with no row length
 _MOST_TRACKS = 256  # bounds the time and memory; smaller islands go by their last frame alone
-_STALE_POWER = 4  # a past that is twice as old needs 16 times the pixels to be preferred
-_BACKGROUND_RAD = 0.3  # after flattening, the background lies this near a whole turn
+_NEW_BANK, _NO_TRACKS = motion.new_banks(1), np.empty(0, np.int16)
 _NONE, _ONE, _FIRST = np.empty(0, np.int32), np.ones(1, np.int32), np.zeros(1, np.int64)
 
 
@@ -41,8 +38,7 @@ class History:
     @classmethod
     def of(cls, phase: Float, pace: Pace) -> "History":
         """Return the history of which only the last phase is known."""
-        banks = np.empty((1, *motion.BANK_SHAPE))
-        motion.start(banks[0])
+        banks = motion.new_banks(1)
         return cls(phase, ~np.isnan(phase), None, banks, np.array([[pace.by_count, pace.by_time]]))
 
     def on_grid(self, shape: tuple[int, ...]) -> "History":
@@ -113,7 +109,11 @@ def anchor(
     fresh, columns = (np.empty if islands.whole else np.zeros)(phase.shape, bool), phase.shape[1]
     maps = unwrapped, confidence, past.phase if past else unwrapped, phase, fresh
     given = *islands.runs[:3], turns, moves, past is not None, *(each.ravel() for each in maps)
-    in_strips(lambda top, bottom: _remember(top * columns, bottom * columns, *given), phase.shape, LIGHT_WORK)
+    in_strips(
+        lambda top, bottom: _remember(top * columns, bottom * columns, *given),
+        phase.shape,
+        LIGHT_WORK,
+    )
     if not fresh.any():
         return history, False
     seen = np.full((len(banks), 2), (pace.by_count, pace.by_time))
@@ -141,19 +141,23 @@ def _place(
     phase: Float, confidence: Float, islands: _Islands, past: History, pace: Pace, flattened: bool
 ) -> tuple[Float, Float, np.ndarray, bool]:
     """Return the islands' turns to add, their moves in rad, their filters, and whether in doubt."""
-    return _follow_islands(
-        phase.ravel(),
-        confidence.ravel(),
-        islands.members,
-        islands.bounds,
-        islands.tracks,
-        past.phase.ravel(),
-        past.fresh.ravel(),
-        np.empty(0, np.int16) if past.tracks is None else past.tracks.ravel(),
-        past.banks,
-        (pace.by_count, pace.by_time) - past.seen,
-        flattened,
+    ages, uncertain = (pace.by_count, pace.by_time) - past.seen, False
+    tracks = _NO_TRACKS if past.tracks is None else past.tracks.ravel()
+    now = phase.ravel(), confidence.ravel(), islands.members, islands.bounds
+    moves, olds, known, trusted, overlaps = measure_moves(
+        *now, past.phase.ravel(), past.fresh.ravel(), tracks, ages, flattened
     )
+    turns = -np.rint(moves / _TURN)
+    tracked = (islands.tracks >= 0).nonzero()[0].tolist()  # in the order of their tracks
+    banks = _NEW_BANK.repeat(len(tracked), 0)
+    for new, island in enumerate(tracked):
+        if (old := olds[island]) >= 0:
+            banks[new], rest = past.banks[old], moves[island] + _TURN * turns[island]
+            more, doubt = motion.follow(banks[new], rest, ages[old, 0], ages[old, 1])
+            turns[island] += more
+            uncertain |= bool((doubt or not overlaps[island]) and trusted[island])
+    moves = (moves + _TURN * turns) * known
+    return turns.astype(np.float32), moves.astype(np.float32), banks, uncertain
 
 
 @inner_loop
@@ -226,138 +230,3 @@ def _group(
         free[island] += own.size
         for i in range(own.size):
             own[i] = start + i
-
-
-@kernel
-def _follow_islands(
-    phase: Float,
-    confidence: Float,
-    members: np.ndarray,
-    bounds: np.ndarray,
-    new_tracks: np.ndarray,
-    before: Float,
-    fresh: Mask,
-    tracks: np.ndarray,
-    banks: np.ndarray,
-    ages: np.ndarray,
-    flattened: bool,
-) -> tuple[Float, Float, np.ndarray, bool]:
-    """Return each island's turns to add and its move, the new filters, and whether in doubt."""
-    turns, moves = np.zeros(len(new_tracks), np.float32), np.zeros(len(new_tracks), np.float32)
-    uncertain = False
-    count = 0
-    for track in new_tracks:
-        count += track >= 0
-    new_banks = np.empty((count, banks.shape[1], banks.shape[2]))
-    votes = np.zeros(len(banks) + 1)
-    for island, new in enumerate(new_tracks):
-        pixels, trusted = _sample(confidence, members, bounds[island], bounds[island + 1])
-        track, known = _main_track(pixels, confidence, before, tracks, ages, votes)
-        values, weights, used = np.empty(len(pixels)), np.empty(len(pixels)), 0
-        overlaps = False  # what is trusted now with what was trusted last
-        for pixel in pixels:
-            value, weight = float(phase[pixel]), confidence[pixel] + _LEAST_WEIGHT
-            if known:
-                if np.isnan(before[pixel]) or (len(tracks) and tracks[pixel] != track):
-                    continue
-                value -= float(before[pixel])
-                both = bool(fresh[pixel] and confidence[pixel] > TRUSTED)
-                overlaps, weight = overlaps or both, weight if both else weight * _LEAST_WEIGHT
-            elif flattened and abs(value - _TURN * np.rint(value / _TURN)) > _BACKGROUND_RAD:
-                weight *= _LEAST_WEIGHT
-            values[used], weights[used] = value, weight
-            used += 1
-        moved = _median(values[:used], weights[:used])
-        whole = np.rint(moved / _TURN)
-        turns[island] = -whole
-        if new >= 0 and track >= 0:
-            for m in range(banks.shape[1]):
-                for column in range(banks.shape[2]):
-                    new_banks[new, m, column] = banks[track, m, column]
-            more, doubt = motion.follow(
-                new_banks[new], moved - _TURN * whole, ages[track, 0], ages[track, 1]
-            )
-            turns[island] += more
-            uncertain |= (doubt or not overlaps) and trusted
-        elif new >= 0:
-            motion.start(new_banks[new])
-        moves[island] = moved + _TURN * turns[island] if known else 0
-    return turns, moves, new_banks, uncertain
-
-
-@kernel
-def _sample(
-    confidence: Float, members: np.ndarray, start: int, end: int
-) -> tuple[np.ndarray, bool]:
-    """Return some of an island's pixels, and whether it has a trusted one, which they then show."""
-    size = end - start
-    pixels, trusted = np.empty(min(size, _SAMPLES), np.int64), False
-    for n in range(len(pixels)):
-        share = (n + 0.5) * _GOLDEN
-        place = start + (n if size <= _SAMPLES else int((share - int(share)) * size))
-        pixels[n] = members[place] if len(members) else place
-        trusted |= confidence[pixels[n]] > TRUSTED
-    if trusted:
-        return pixels, True
-    found = 0
-    if not len(members):  # a quick look, which spares a frame without trust the slow one
-        for i in range(confidence.size):
-            trusted |= confidence[i] > np.float32(TRUSTED)
-    for place in range(start, end if trusted or len(members) else start):
-        pixel = members[place] if len(members) else place
-        if confidence[pixel] > TRUSTED and found < len(pixels):
-            pixels[found] = pixel
-            found += 1
-    return (pixels[:found], True) if found else (pixels, False)
-
-
-@kernel
-def _main_track(
-    pixels: np.ndarray,
-    confidence: Float,
-    before: Float,
-    tracks: np.ndarray,
-    ages: np.ndarray,
-    votes: np.ndarray,
-) -> tuple[int, bool]:
-    """Return the track that most of these pixels were on lately, and whether any has a past.
-
-    `votes` is all zero before and after. Its last entry is for the pixels without a track.
-    """
-    best, most = -1, 0.0
-    if not len(before):
-        return best, False
-    for pixel in pixels:
-        if not np.isnan(before[pixel]):
-            track = int(tracks[pixel]) if len(tracks) else 0
-            age = ages[track, 0] if track >= 0 else 2.0  # it may have been hidden
-            votes[track] += (confidence[pixel] + _LEAST_WEIGHT) / age**_STALE_POWER
-            if votes[track] > most:
-                best, most = track, votes[track]
-    for pixel in pixels:
-        votes[tracks[pixel] if len(tracks) else 0] = 0
-    return best, most > 0
-
-
-@kernel
-def _median(values: np.ndarray, weights: np.ndarray) -> float:
-    """Return the weighted median by Hoare's selection, which reorders both arrays."""
-    low, high, wanted = 0, len(values) - 1, weights.sum() / 2
-    while low < high:
-        pivot, left, right = values[(low + high) // 2], low - 1, high + 1
-        while True:
-            left, right = left + 1, right - 1
-            while values[left] < pivot:
-                left += 1
-            while values[right] > pivot:
-                right -= 1
-            if left >= right:
-                break
-            values[left], values[right] = values[right], values[left]
-            weights[left], weights[right] = weights[right], weights[left]
-        below = weights[low : right + 1].sum()
-        if below >= wanted:
-            high = right
-        else:
-            low, wanted = right + 1, wanted - below
-    return float(values[low])

@@ -83,7 +83,9 @@ def cut_costantini(phase: Float, loops: Loops, joins: Float | None, budget: int)
 
 
 @inner_loop
-def cost_edges(phase: Float, rough: Float, joins: Float, wanted: Mask, top: int, out: Costs) -> None:
+def cost_edges(
+    phase: Float, rough: Float, joins: Float, wanted: Mask, top: int, out: Costs
+) -> None:
     """For `price_edges`: the costs of one turn more and of one turn less on each edge.
 
     A cut is cheap where the phase is rough, and in the direction in which the step was already

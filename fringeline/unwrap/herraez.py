@@ -84,7 +84,7 @@ def cut_roughest(phase: Float, loops: Loops, joins: Float | None) -> Float:
     if not residues:
         return integrate(phase, loops.jumps)
     if residues * _RESIDUE_STEPS < budget:
-        if _cut_from_residues(phase, loops, joins, budget):
+        if cut_from_residues(phase, loops, joins, budget):
             return integrate(phase, loops.jumps)
         loops = Loops.of(phase)
     return build_tree(phase, loops, joins)
@@ -97,7 +97,7 @@ def build_tree(phase: Float, loops: Loops, joins: Float | None) -> Float:
     return join_smoothest(phase, loops.jumps, ranks)
 
 
-def _cut_from_residues(phase: Float, loops: Loops, joins: Float | None, budget: int) -> bool:
+def cut_from_residues(phase: Float, loops: Loops, joins: Float | None, budget: int) -> bool:
     """Cancel every residue by changing the jumps; return False if `budget` steps are too few.
 
     From a residue, always cross the roughest edge that leads to a new loop (Prim's algorithm on

@@ -106,7 +106,10 @@ def _joins(
         advance_means(shares, _SPACINGS, row + _USUAL_REACH, top - first - _USUAL_REACH, recent)
         if y < top:
             continue
-        usual, inner = recent[len(_SPACINGS) - 1, row % recent.shape[1]], 2 * lag <= y < rows - 2 * lag - 1
+        usual, inner = (
+            recent[len(_SPACINGS) - 1, row % recent.shape[1]],
+            2 * lag <= y < rows - 2 * lag - 1,
+        )
         for x in range(0 if inner else 2 * lag, columns, WIDTH):
             pixel, own, down = y * columns + x, row * columns + x, columns if inner else 0
             across_steps, down_steps = _steps(phase, pixel, 1, lag), _steps(phase, pixel, down, lag)
@@ -122,8 +125,16 @@ def _joins(
 def _steps(phase: Float, pixel: int, stride: int, lag: int) -> tuple[Lanes, ...]:
     """Each join lies in the middle of six pixels, of which the outer ones are `lag` apart."""
     cell, other = lag * stride, pixel + stride
-    p0, p1, p2 = read(phase, pixel - 2 * cell, 0), read(phase, pixel - cell, 0), read(phase, pixel, 0)
-    p3, p4, p5 = read(phase, other, 0), read(phase, other + cell, 0), read(phase, other + 2 * cell, 0)
+    p0, p1, p2 = (
+        read(phase, pixel - 2 * cell, 0),
+        read(phase, pixel - cell, 0),
+        read(phase, pixel, 0),
+    )
+    p3, p4, p5 = (
+        read(phase, other, 0),
+        read(phase, other + cell, 0),
+        read(phase, other + 2 * cell, 0),
+    )
     before, after = wrap_scalar(p2 - p1), wrap_scalar(p4 - p3)
     return wrap_scalar(p1 - p0), before, wrap_scalar(p3 - p2), after, wrap_scalar(p5 - p4)
 

@@ -60,7 +60,9 @@ class Loops(NamedTuple):
     @classmethod
     def of(cls, phase: Float) -> "Loops":
         maps, by_row = np.empty((3, *phase.shape), np.int16), np.empty(len(phase), np.int32)
-        in_strips(lambda top, bottom: _loops(phase, top, bottom, maps, by_row), phase.shape, LIGHT_WORK)
+        in_strips(
+            lambda top, bottom: _loops(phase, top, bottom, maps, by_row), phase.shape, LIGHT_WORK
+        )
         return cls(maps[:2], maps[2], by_row)
 
     @property

@@ -66,7 +66,10 @@ class Light:
             unknown.append(_close(amplitude, top, bottom, reach, lines, maps))
 
         in_strips(close, amplitude.shape)
-        known, (beside, peaks, envelope) = np.fmax(amplitude, 0) if any(unknown) else amplitude, maps
+        known, (beside, peaks, envelope) = (
+            np.fmax(amplitude, 0) if any(unknown) else amplitude,
+            maps,
+        )
         _join_edges(peaks.ravel(), columns, 1, rows, columns, reach)
         _join_edges(peaks.ravel(), rows, columns, columns, 1, reach)
         sample = _sample(known)

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from fringeline.common.compiled import kernel
+from fringeline.common.compiled import inline, inner_loop
 
 _TURN = 2 * math.pi
 # A model's columns. All but the last are sigmas: of the vibration about the level in rad, of the
@@ -69,16 +69,14 @@ _PAUSE_ODDS = 20.0  # by which the time must beat the count of frames, since fil
 _PREDICTIVE = 2.0  # times the likelihood of a blind guess, for a prediction to count as met
 
 
-@kernel
-def start(bank: np.ndarray) -> None:
-    """Fill a bank for a level that has been seen once."""
-    bank[:] = 0
-    for m in range(len(_MODELS)):
-        _begin(bank[m], _MODELS[m], 0.0)
-        bank[m, _SCORE] = -_MODELS[m, _HANDICAP]
+def new_banks(count: int) -> np.ndarray:
+    """Return banks for so many levels that have each been seen once."""
+    banks = np.zeros((count, *BANK_SHAPE))
+    banks[..., _LEVEL_VAR], banks[..., _RATE_VAR] = _MODELS[:, [_SHAKE, _DRIFT]].T ** 2
+    banks[..., _SCORE] = -_MODELS[:, _HANDICAP]
+    return banks
 
 
-@kernel
 def follow(bank: np.ndarray, moved: float, frames: float, by_time: float) -> tuple[float, bool]:
     """Take in a level, and update the bank in place.
 
@@ -97,9 +95,19 @@ def follow(bank: np.ndarray, moved: float, frames: float, by_time: float) -> tup
     uncertain
         Whether they are in doubt.
     """
-    guesses, timed_guesses = np.empty((2, len(_MODELS), 4))
-    counted, paused = _guess_all(bank, moved, frames, guesses), by_time > frames
-    timed = _guess_all(bank, moved, by_time, timed_guesses) if paused else 0.0
+    return _follow(
+        bank, float(moved), float(frames), float(by_time), np.empty((2, len(_MODELS), 4))
+    )
+
+
+@inner_loop
+def _follow(
+    bank: np.ndarray, moved: float, frames: float, by_time: float, room: np.ndarray
+) -> tuple[float, bool]:
+    guesses, timed_guesses, paused, counted, timed = room[0], room[1], by_time > frames, 0.0, 0.0
+    for clock in range(1 + paused):
+        likelihood = _guess_all(bank, moved, by_time if clock else frames, room[clock])
+        counted, timed = (counted, likelihood) if clock else (likelihood, timed)
     differs = paused and _pick(bank, timed_guesses) != _pick(bank, guesses)
     if timed > max((1 if differs else _PAUSE_ODDS) * counted, _PREDICTIVE / _TURN):
         frames, guesses, paused = by_time, timed_guesses, False
@@ -130,7 +138,7 @@ def follow(bank: np.ndarray, moved: float, frames: float, by_time: float) -> tup
     return turns, uncertain
 
 
-@kernel
+@inline
 def _against(
     bank: np.ndarray, guesses: np.ndarray, turns: float, frames: float
 ) -> tuple[float, float]:
@@ -147,12 +155,12 @@ def _against(
     return other, total
 
 
-@kernel
+@inline
 def _pick(bank: np.ndarray, guesses: np.ndarray) -> float:
     return float(guesses[_best(bank, guesses), _PICK])
 
 
-@kernel
+@inline
 def _best(bank: np.ndarray, guesses: np.ndarray) -> int:
     best = 0
     for m in range(len(_MODELS)):
@@ -161,12 +169,12 @@ def _best(bank: np.ndarray, guesses: np.ndarray) -> int:
     return best
 
 
-@kernel
+@inline
 def _standing(bank: np.ndarray, guesses: np.ndarray, m: int) -> float:
     return float(bank[m, _SCORE] + math.log(guesses[m, _OWN] + 1e-300))
 
 
-@kernel
+@inline
 def _guess_all(bank: np.ndarray, moved: float, frames: float, guesses: np.ndarray) -> float:
     """Have each filter pick a turn, and return the likelihood of `moved` under the whole bank."""
     evidence, total = 0.0, 0.0
@@ -179,7 +187,7 @@ def _guess_all(bank: np.ndarray, moved: float, frames: float, guesses: np.ndarra
     return evidence / total
 
 
-@kernel
+@inline
 def _guess(
     own: np.ndarray,
     model: np.ndarray,
@@ -208,7 +216,7 @@ def _guess(
         guess[_PICK], guess[_JUMPED] = near, 1
 
 
-@kernel
+@inline
 def _nearest(moved: float, mean: float, variance: float) -> tuple[float, float, float]:
     """Return the turn nearest to a Gaussian's mean, the density there, and that at all turns."""
     turns = np.rint((mean - moved) / _TURN)
@@ -222,7 +230,7 @@ def _nearest(moved: float, mean: float, variance: float) -> tuple[float, float, 
     return turns, density, density + others
 
 
-@kernel
+@inline
 def _predict(
     own: np.ndarray, model: np.ndarray, frames: float
 ) -> tuple[float, float, float, float]:
@@ -237,7 +245,7 @@ def _predict(
     return own[_LEVEL] + frames * own[_RATE], level_var, covariance, own[_RATE_VAR] + swerve
 
 
-@kernel
+@inline
 def _filter(own: np.ndarray, model: np.ndarray, seen: float, frames: float, jumped: bool) -> None:
     """Kalman's update, or a new beginning where the motion has broken off."""
     level, level_var, covariance, rate_var = _predict(own, model, frames)
@@ -255,7 +263,7 @@ def _filter(own: np.ndarray, model: np.ndarray, seen: float, frames: float, jump
     own[_RATE_VAR] = max(rate_var - covariance**2 / variance, 0.0)
 
 
-@kernel
+@inline
 def _swing(own: np.ndarray, model: np.ndarray, seen: float, frames: float, jumped: bool) -> None:
     """Learn a sinusoid's factor from this step, and set the rate to the step that should follow."""
     step, before = (seen - own[_LEVEL]) / frames, own[_STEP]
@@ -273,7 +281,7 @@ def _swing(own: np.ndarray, model: np.ndarray, seen: float, frames: float, jumpe
     own[_LEVEL], own[_STEP] = seen, step
 
 
-@kernel
+@inline
 def _align(own: np.ndarray, model: np.ndarray, seen: float, apart: float) -> None:
     """Count a filter's level from the answer. One that has lost takes the answer's turn."""
     own[_DISSENT] = own[_DISSENT] + 1 if apart else 0
@@ -283,13 +291,13 @@ def _align(own: np.ndarray, model: np.ndarray, seen: float, apart: float) -> Non
     own[_APART] = apart
 
 
-@kernel
+@inline
 def _floor(model: np.ndarray) -> float:
     """Return the least score. It forgets older failures, so that a model can lead again soon."""
     return float(-_FAR_BEHIND_NATS - model[_HANDICAP])
 
 
-@kernel
+@inline
 def _begin(own: np.ndarray, model: np.ndarray, level: float) -> None:
     own[_LEVEL], own[_RATE] = level, 0
     own[_LEVEL_VAR], own[_COVARIANCE], own[_RATE_VAR] = model[_SHAKE] ** 2, 0, model[_DRIFT] ** 2

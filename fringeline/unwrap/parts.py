@@ -226,9 +226,9 @@ def _main(contacts: np.ndarray, runs: Runs, ground: Ground) -> Mask:
     """Return which labels belong to the largest part, once parts that touch enough are one."""
     areas, group = np.zeros(runs.parts + 1, np.int64), np.arange(runs.parts + 1, dtype=np.int32)
     _measure(runs.starts, runs.ends, runs.labels, ground, areas)
-    while contacts.size:
-        contacts.sort()
-        contacts = contacts[: _merge(group, areas, contacts)]
+    contacts.sort()
+    while left := _merge(group, areas, contacts):
+        contacts = np.sort(contacts[:left])
     return (group == areas.argmax()) & (group > 0)
 
 

@@ -66,12 +66,16 @@ def _roughness(phase: Float, wanted: Mask, top: int, out: Float) -> None:
 
 
 @inner_loop
-def rank_edges(phase: Float, rough: Float, joins: Float, wanted: Mask, top: int, out: Ranks) -> None:
+def rank_edges(
+    phase: Float, rough: Float, joins: Float, wanted: Mask, top: int, out: Ranks
+) -> None:
     """For `price_edges`: each edge's roughness, laid out like jumps, in 255 logarithmic steps."""
     for y in range(top, top + len(rough) - 1):
         for axis in range(min(2, len(phase) - y) if wanted[y] else 0):
             ends, far = phase[y + axis, 1 - axis :], rough[y - top + axis, 1 - axis :]
-            _rank(phase[y], ends, rough[y - top], far, joins[axis, y % joins.shape[1]], out[axis, y])
+            _rank(
+                phase[y], ends, rough[y - top], far, joins[axis, y % joins.shape[1]], out[axis, y]
+            )
 
 
 @inline

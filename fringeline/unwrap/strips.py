@@ -7,7 +7,10 @@ from fringeline.common.parallel import split_if_large
 _STRIP_PIXELS = 72_000  # a few float32 maps of this size fit a cache of 1 MB
 _LEAST_ROWS = 32  # or the rows that a strip reads beyond its own would cost more than it saves
 ROW_MULTIPLE = 4  # every strip begins at such a row
-LIGHT_WORK, HEAVY_WORK = 0.3, 2.0  # efforts: one pass through memory, and many maps or much arithmetic
+LIGHT_WORK, HEAVY_WORK = (
+    0.3,
+    2.0,
+)  # efforts: one pass through memory, and many maps or much arithmetic
 
 
 def in_strips(work: Callable[[int, int], None], shape: tuple[int, ...], effort: float = 1) -> None:

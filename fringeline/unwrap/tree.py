@@ -101,7 +101,12 @@ def _join_pixels(jumps: Jumps, ranks: Ranks, first: int, sides: Ranks, forest: L
     """The first round, from the pixel `first` on. The pixels on the band's border sit it out."""
     size, columns = sides.size, ranks.shape[2]
     across, down = ranks[0].reshape(-1)[first:], ranks[1].reshape(-1)[first:]
-    west, east, south, chosen = across[columns - 1 :], across[columns:], down[columns:], sides[columns:]
+    west, east, south, chosen = (
+        across[columns - 1 :],
+        across[columns:],
+        down[columns:],
+        sides[columns:],
+    )
     for i in range(size - 2 * columns):
         row = min(np.uint16(4 * west[i] + _LEFT), np.uint16(4 * east[i] + _RIGHT))
         chosen[i] = min(row, np.uint16(4 * down[i] + _UP), np.uint16(4 * south[i] + _DOWN)) & 3

@@ -12,8 +12,7 @@ SPEEDS = st.floats(-2.9, 2.9)
 
 def track(levels, places=None):
     """Whether each level comes out a turn wrong, and whether it is flagged."""
-    bank, last, wrong, flagged = np.empty(motion.BANK_SHAPE), levels[0], [False], [False]
-    motion.start(bank)
+    bank, last, wrong, flagged = motion.new_banks(1)[0], levels[0], [False], [False]
     steps = np.ones(len(levels) - 1) if places is None else np.diff(places).astype(float)
     for level, frames in zip(levels[1:], steps, strict=True):
         moved = float((level - last + np.pi) % TURN - np.pi)
