@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PRECOMPILE := $(BIN)/python -m fringeline.pipeline.precompile
 # What Qt needs on Debian and Ubuntu; the tests also need a virtual screen.
 QT_PACKAGES := libegl1 libgl1 libglib2.0-0 libdbus-1-3 libfontconfig1 fonts-dejavu-core \
 	libxkbcommon-x11-0 libxcb-cursor0 libxcb-icccm4 libxcb-image0 libxcb-keysyms1 \
@@ -19,6 +20,8 @@ test: .venv/installed-dev
 	$(BIN)/lint-imports
 	@# The tests start Python hundreds of times, and it may have been told to keep no bytecode.
 	$(BIN)/python -m compileall -q fringeline
+	@# Otherwise both workers would compile the same loops, and tests would meet the message.
+	$(PRECOMPILE) holo 0 1 & $(PRECOMPILE) spectra 0 1 && wait $$!
 	$(BIN)/pytest -n 2 --dist worksteal --max-worker-restart 0 $(ARGS)
 
 $(BIN)/python:

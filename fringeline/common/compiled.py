@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
+import numpy as np
 from numba import njit
 from numba.extending import register_jitable
 
@@ -19,6 +20,7 @@ _OPTIONS = {
     "forceinline": True,
     "no_cfunc_wrapper": True,
 }
+signed = cast(Callable[[Any], int], np.int64)  # in a kernel, `int` leaves an unsigned value so
 
 
 def kernel(function: _Function) -> _Function:

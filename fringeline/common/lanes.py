@@ -18,9 +18,9 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from fringeline.common.arrays import Float
-from fringeline.common.compiled import inline
 
 WIDTH = 16
+LANE = np.arange(WIDTH, dtype=np.float32)  # each lane's number
 Lanes = Any  # in annotations; a plain float32 will do wherever they are only computed with
 _FLOATS, _INDEX = ir.VectorType(ir.FloatType(), WIDTH), ir.IntType(32)
 _TRUTHS, _WORDS = ir.VectorType(ir.IntType(1), WIDTH), ir.VectorType(_INDEX, WIDTH)
@@ -113,17 +113,18 @@ for _function, _name in ((abs, "fabs"), (np.sqrt, "sqrt"), (np.floor, "floor")):
     _define(_function, _built_in(_name), 1)
 
 
-def _primitive(define: Callable[..., Any]) -> Callable[..., Any]:
+def primitive(define: Callable[..., Any]) -> Callable[..., Any]:
+    """Do as numba's `intrinsic`, which has no type annotations."""
     return intrinsic(define)
 
 
-@_primitive
+@primitive
 def every(_: Any, value: Any) -> Any:
     """Return a number in every lane."""
     return _LANES(value), lambda context, builder, _, a: _as_lanes(context, builder, a[0], value)
 
 
-@_primitive
+@primitive
 def where(_: Any, chosen: Any, yes: Any, no: Any) -> Any:
     """Choose lane by lane after a comparison of lanes, or else between two float32 numbers."""
 
@@ -138,7 +139,7 @@ def where(_: Any, chosen: Any, yes: Any, no: Any) -> Any:
     return _LANES(chosen, yes, no) if chosen == _CHOSEN else plain, emit
 
 
-@_primitive
+@primitive
 def total(_: Any, lanes: Any) -> Any:
     """Return the sum of the lanes."""
 
@@ -152,32 +153,7 @@ def total(_: Any, lanes: Any) -> Any:
     return types.float32(lanes), emit
 
 
-@_primitive
-def _exponent(_: Any, lanes: Any) -> Any:
-    """Return e and m, from 0.71 to 1.41, for which positive lanes are m x 2^e."""
-
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
-        bits, shift = builder.bitcast(values[0], _WORDS), _WORDS(23)
-        least = _WORDS(int(np.float32(0.5**0.5).view(np.int32)))
-        exponent = builder.ashr(builder.sub(bits, least), shift)
-        rest = builder.bitcast(builder.sub(bits, builder.shl(exponent, shift)), _FLOATS)
-        parts = builder.sitofp(exponent, _FLOATS), rest
-        return context.make_tuple(builder, signature.return_type, parts)
-
-    return types.UniTuple(_LANES, 2)(lanes), emit
-
-
-@inline
-def log(lanes: Lanes) -> Lanes:
-    """Return the natural logarithm of positive lanes. NaN and infinity give NaN."""
-    exponent, rest = _exponent(lanes)
-    t = (rest - 1) / (rest + 1)
-    s = t * t
-    series = 2 + s * (2 / 3 + s * (2 / 5 + s * (2 / 7 + s * (2 / 9))))
-    return exponent * math.log(2) + t * series + 0 * lanes
-
-
-@_primitive
+@primitive
 def narrowed(_: Any, first: Any, second: Any) -> Any:
     """Round two sets of lanes to bf16, and return them side by side in the bits of one."""
 
@@ -193,7 +169,7 @@ def narrowed(_: Any, first: Any, second: Any) -> Any:
     return _LANES(first, second), emit
 
 
-@_primitive
+@primitive
 def widened(_: Any, lanes: Any) -> Any:
     """Return the two sets of lanes that `narrowed` has put side by side."""
 
@@ -210,7 +186,7 @@ def shuffler(indices: Iterable[int]) -> Callable[..., Any]:
     """Return a function that picks these of the 32 lanes of its two arguments."""
     order = _order(indices)
 
-    @_primitive
+    @primitive
     def shuffle(_: Any, first: Any, second: Any) -> Any:
         return _LANES(first, second), lambda _, builder, __, v: builder.shuffle_vector(*v, order)
 
@@ -251,7 +227,7 @@ class _Place:
         return _call(self._builder, f"llvm.masked.{verb}.v{WIDTH}{element}.p0", result, *arguments)
 
 
-@_primitive
+@primitive
 def load(_: Any, array: Any, index: Any) -> Any:
     """Return the lanes from an index on, in float32 or unsigned integers. They must all exist."""
 
@@ -262,7 +238,7 @@ def load(_: Any, array: Any, index: Any) -> Any:
     return _LANES(array, index), emit
 
 
-@_primitive
+@primitive
 def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     """Put lanes into a float32 array from an index on. There must be room for all."""
 
@@ -272,7 +248,7 @@ def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     return types.none(array, index, lanes), emit
 
 
-@_primitive
+@primitive
 def read(_: Any, array: Any, index: Any, beyond: Any) -> Any:
     """Do as `load`, but give `beyond` for lanes past the row's end."""
 
@@ -293,7 +269,7 @@ def read(_: Any, array: Any, index: Any, beyond: Any) -> Any:
     return _LANES(array, index, beyond), emit
 
 
-@_primitive
+@primitive
 def write(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     """Do as `store`, but leave out lanes past the row's end."""
 
@@ -309,7 +285,7 @@ def write(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     return types.none(array, index, lanes), emit
 
 
-@_primitive
+@primitive
 def transpose(_: Any, square: Any, plane: Any, target: Any, index: Any, step: Any) -> Any:
     """Store column n of a (planes, 16, 16) array's plane as lanes, n steps on from an index."""
 

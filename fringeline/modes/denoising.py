@@ -137,7 +137,7 @@ class DenoisePhase(Stage):
         if noise and not (stated or noise.spiky):
             return noise, None
         light = noise.light if noise else light_of(work)
-        bands = WpdNet.bands(wrapped, light, self.network.multiple if self.network else 1)
+        bands = WpdNet.bands_for(self.network, wrapped, light)
         if noise is None:
             noise = estimate_noise(wrapped, bands, stated)
             noise = _refined(work, noise) if stated is None else noise

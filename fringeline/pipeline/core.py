@@ -19,9 +19,9 @@ from fringeline.pipeline.feeder import Feeder
 from fringeline.pipeline.job import Job, Remote
 from fringeline.pipeline.mode import mode_named
 from fringeline.pipeline.plan import Plan
+from fringeline.pipeline.precompile import help_if_cold
 from fringeline.pipeline.settings import Settings
 from fringeline.pipeline.stage import WARM_UP_SHAPE, Change, OrderedStage
-from fringeline.pipeline.precompile import help_if_cold
 from fringeline.pipeline.state_file import dump_state, load_state, same_states
 from fringeline.pipeline.streams import Stream, Streams
 from fringeline.pipeline.user_stages import UserStage, UserStages

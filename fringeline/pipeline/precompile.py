@@ -28,14 +28,18 @@ def help_if_cold(plan: Plan) -> None:
 
 @cache
 def _start(mode: str, count: int) -> None:
-    log.warning("Compiling the mode %s for this processor. That is done once, and takes some seconds.", mode)
+    log.warning(
+        "Compiling the mode %s for this processor. That is done once, and takes some seconds.", mode
+    )
     # A helper finds the modules that this process finds, and (-P) none in the current folder.
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
     quiet = subprocess.DEVNULL
     for index in range(count):
         command = [sys.executable, "-P", "-m", __name__, mode, str(index), str(count)]
         with suppress(OSError):  # this process can do it all
-            helper = subprocess.Popen(command, env=environment, stdin=quiet, stdout=quiet, stderr=quiet)
+            helper = subprocess.Popen(
+                command, env=environment, stdin=quiet, stdout=quiet, stderr=quiet
+            )
             atexit.register(helper.wait)
             atexit.register(helper.kill)
 

@@ -12,7 +12,7 @@ from fringeline.common.compiled import inline, inner_loop
 from fringeline.common.lanes import WIDTH, Lanes, every, load, read, shuffler, store, where, write
 from fringeline.common.smoothing import advance_means, known_mean, local_mean, recent_rows
 from fringeline.unwrap.band_edge import BLOCK, find_ceilings, room_for_ceilings
-from fringeline.unwrap.light import DARKEST, foreign_power, Light
+from fringeline.unwrap.light import DARKEST, Light, foreign_power
 from fringeline.unwrap.parts import CLEAR, RIM, Ground, doubt_cut_off_parts, ground_of
 from fringeline.unwrap.strips import HEAVY_WORK, in_strips, with_margin
 
@@ -119,7 +119,7 @@ def _maps(evidence: Evidence, wrapped: Float) -> _Maps:
     if evidence.joins is not None:
         field = np.ascontiguousarray(evidence.band[0], np.complex64) if evidence.band else _NO_MAP
         return _Maps(*lit_maps, evidence.joins[0], evidence.joins[1], field.view(_F))
-    # In speckle the noise is judged in the raw phase, since a denoiser can make fringes of anything.
+    # In speckle the raw phase shows the noise, since a denoiser can make fringes of anything.
     lag, incoherence = round(_GRAIN * max(light.optics.resolution, 1)), np.empty_like(wrapped)
 
     def measure(top: int, bottom: int) -> None:

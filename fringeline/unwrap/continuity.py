@@ -108,12 +108,14 @@ def anchor(
     phase = np.empty_like(unwrapped) if islands.whole else np.full_like(unwrapped, np.nan)
     fresh, columns = (np.empty if islands.whole else np.zeros)(phase.shape, bool), phase.shape[1]
     maps = unwrapped, confidence, past.phase if past else unwrapped, phase, fresh
-    given = *islands.runs[:3], turns, moves, past is not None, *(each.ravel() for each in maps)
-    in_strips(
-        lambda top, bottom: _remember(top * columns, bottom * columns, *given),
-        phase.shape,
-        LIGHT_WORK,
-    )
+    flat: list[np.ndarray] = [each.ravel() for each in maps]
+    runs = islands.runs
+
+    def remember(top: int, bottom: int) -> None:
+        span = top * columns, bottom * columns
+        _remember(*span, runs.starts, runs.ends, runs.labels, turns, moves, bool(past), *flat)
+
+    in_strips(remember, phase.shape, LIGHT_WORK)
     if not fresh.any():
         return history, False
     seen = np.full((len(banks), 2), (pace.by_count, pace.by_time))

@@ -12,7 +12,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from fringeline.common.arrays import Index, Mask
-from fringeline.common.compiled import inline, inner_loop
+from fringeline.common.compiled import inline, inner_loop, signed
 from fringeline.unwrap.jumps import Jumps, Loops
 from fringeline.unwrap.residues import (
     DONE,
@@ -43,12 +43,14 @@ def cut_cheapest(loops: Loops, costs: Costs, price: Callable[[Mask], None], budg
     size = loops.charges.size
     cuts, nodes = np.zeros(2 * size, np.int16), np.zeros((size, 2), np.int32)
     queue = np.empty((4 * min(budget, size) + 8, 2), np.int32), np.empty(BUCKETS, np.int32)
-    room = cuts, nodes, np.empty(size, np.uint8), *queue, np.empty(BUCKETS // 64, np.uint64)
+    entered, filled = np.empty(size, np.uint8), np.empty(BUCKETS // 64, np.uint64)
     left, grid = np.array([budget]), (loops.jumps.ravel(), loops.charges, costs.reshape(2, -1))
 
     def search(starts: np.ndarray) -> int:
         for reach in _REACHES:
-            ended = _cancel(*grid, starts, reach, left, *room)
+            ended = _cancel(
+                *grid, starts, reach, left, cuts, nodes, entered, queue[0], queue[1], filled
+            )
             starts = starts[loops.charges.ravel()[starts] != 0]
             if ended != DONE or not starts.size:
                 break
@@ -124,7 +126,7 @@ def _cancel(
                 jumps[last + edge[exit_side]] -= carried * sign[exit_side]
                 if last == start:
                     break
-                exit_side = np.int64(entered[last])
+                exit_side = signed(entered[last])
                 last -= beyond[exit_side]
     return DONE
 
@@ -154,9 +156,9 @@ def _pop(
         if distance >= limit:
             return limit, 0
         bits = filled[_U((distance & BUCKETS - 1) >> 6)]
-    distance += np.int64(trailing_zeros(bits))
+    distance += signed(trailing_zeros(bits))
     bucket = _U(distance & BUCKETS - 1)
     entry = _U(heads[bucket])
     heads[bucket] = entries[entry, _NEXT]
     filled[bucket >> _U(6)] ^= _U(entries[entry, _NEXT] == 0) << (bucket & _U(63))
-    return min(distance, limit), np.int64(entries[entry, _LOOP])
+    return min(distance, limit), signed(entries[entry, _LOOP])

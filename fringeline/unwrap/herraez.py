@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fringeline.common.arrays import Float, Index
-from fringeline.common.compiled import inline, inner_loop
+from fringeline.common.compiled import inline, inner_loop, signed
 from fringeline.unwrap.jumps import Jumps, Loops, checked_phase, integrate
 from fringeline.unwrap.quality import Ranks, price_edges, rank_edges
 from fringeline.unwrap.residues import (
@@ -150,7 +150,7 @@ def _walk(
                 while loop != start:
                     loop -= beyond[side]
                     jumps[loop + edge[side]] -= carried * sign[side]
-                    side = np.int64(entered[loop]) - 1
+                    side = signed(entered[loop]) - 1
             for step in range(steps):
                 entered[seen[step]] = 0
             if not priced:

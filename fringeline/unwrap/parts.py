@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fringeline.common.arrays import Float, Index, Mask
-from fringeline.common.compiled import inline, inner_loop
+from fringeline.common.compiled import inline, inner_loop, signed
 from fringeline.common.lanes import Lanes, where
 from fringeline.unwrap.runs import Runs, root
 from fringeline.unwrap.strips import LIGHT_WORK, in_strips, with_margin
@@ -49,12 +49,13 @@ def doubt_cut_off_parts(confidence: Float, unwrapped: Float, ground: Ground) -> 
         return
     _close_bent_gaps(core, cuts, unwrapped, np.empty(cuts.shape[1], bool))
     runs = Runs.of(core)
-    cores, busy = runs.painted(runs.labels, core.shape), ~core.all(1)
+    cores, busy = runs.painted(runs.labels, core.shape), np.asarray(~core.all(1))
     busy[1:] |= busy[:-1]  # labels are needed only beside doubt
     busy[:-1] |= busy[1:]
     effort = LIGHT_WORK * np.count_nonzero(busy) / high
     # By pixel, in a margin of one.
-    parts, owners = (np.empty((rows + 2, columns + 2), kind) for kind in (np.int32, _B))
+    framed = rows + 2, columns + 2
+    parts, owners = np.empty(framed, np.int32), np.empty(framed, _B)
     parts[0] = parts[-1] = owners[0] = owners[-1] = 0
 
     def lay_out(top: int, bottom: int) -> None:
@@ -185,7 +186,7 @@ def _grow(
         last += reached
     for step in range(steps):
         for k in range(first, last):
-            labels[_U(k)] = _highest_beside(parts, stride, np.int64(queue[_U(k)]))
+            labels[_U(k)] = _highest_beside(parts, stride, signed(queue[_U(k)]))
         ring = range(first, last)
         first = last
         for k in ring:

@@ -59,7 +59,7 @@ def join_smoothest(phase: Float, jumps: Jumps, ranks: Ranks) -> Float:
     size = max((count - 1) * columns, 1)
     joined = np.empty(3 * size, np.int64)
     edges = np.concatenate([left[band] for band in range(count)])
-    start, end, _ = _contract(joined, 0, size, edges, 0, 0)
+    start = _contract(joined, 0, size, edges, 0, 0)[0]
     joined[start] = 0
     _hand_down(joined, start)
     for forest, start, offset in forests.values():
@@ -192,9 +192,9 @@ def _join_nodes(edges: Index, head: int, tail: int, start: int, best: Links, for
         key = (edges[edge, 2] & _ORDER) << _TURNS | edge
         best[one], best[other] = min(best[one], key), min(best[other], key)
     for node in range(head, best.size - tail):
-        edge = _U(best[_U(node)] & _PARENT)
-        other, jump = edges[edge, 0] + edges[edge, 1] - node, edges[edge, 2] >> _JUMP
-        link = other - node + ((jump if edges[edge, 1] == node else -jump) << _TURNS)
+        own = _U(best[_U(node)] & _PARENT)
+        other, jump = edges[own, 0] + edges[own, 1] - node, edges[own, 2] >> _JUMP
+        link = other - node + ((jump if edges[own, 1] == node else -jump) << _TURNS)
         joins = (best[_U(other)] != best[_U(node)]) | (other < node)
         forest[_U(start + node)] += link * joins
 

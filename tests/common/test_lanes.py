@@ -9,7 +9,8 @@ from fringeline.common import lanes
 from fringeline.common.angles import phasor
 from fringeline.common.compiled import inner_loop
 from fringeline.common.lane_fft import plan_fft, transform
-from fringeline.common.lanes import WIDTH, log, read, write
+from fringeline.common.lane_math import log
+from fringeline.common.lanes import WIDTH, read, write
 from fringeline.common.parallel import sharing
 from fringeline.common.smoothing import blurred, local_mean
 from fringeline.engine.channels_last import from_channels_last, to_channels_last

@@ -20,7 +20,8 @@ def test_cutting_from_residues_equals_building_the_tree(rows, columns, sigma, ho
     phase = noise.gaussian(rng, np.zeros((rows, columns), np.float32), sigma)
     phase[rng.random(phase.shape) < holes] = np.nan
     tree = herraez.build_tree(phase, Loops.of(phase), None)
-    assert herraez.cut_from_residues(phase, loops := Loops.of(phase), None, phase.size**2)
+    loops = Loops.of(phase)
+    assert herraez.cut_from_residues(phase, loops, None, phase.size**2)
     np.testing.assert_array_equal(integrate(phase, loops.jumps), tree)
 
 
@@ -43,7 +44,8 @@ def test_the_tree_is_scipys_minimum_spanning_tree_in_any_number_of_bands(shape, 
 def test_a_walk_may_leave_the_rows_near_the_residues():
     y, x = np.indices((400, 400)) - 199.5
     phase = wrap(np.arctan2(y, x) + 0.5 * (np.abs(x) < 1) * np.cos(np.pi * y + 1))
-    assert herraez.cut_from_residues(phase, loops := Loops.of(phase), None, phase.size)
+    loops = Loops.of(phase)
+    assert herraez.cut_from_residues(phase, loops, None, phase.size)
     tree = herraez.build_tree(phase, Loops.of(phase), None)
     np.testing.assert_array_equal(integrate(phase, loops.jumps), tree)
 

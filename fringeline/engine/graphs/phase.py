@@ -10,15 +10,15 @@ from fringeline.engine.graphs.builder import Graph, Value, concat, where
 from fringeline.engine.graphs.grids import Extent
 from fringeline.engine.graphs.networks import run_network
 from fringeline.engine.model import Model
-from fringeline.preprocess.holography.bands import _REACH, _STRIP, BANDS, LAGS
+from fringeline.preprocess.holography.bands import BANDS, LAGS, REACH, STRIP
 from fringeline.preprocess.holography.cells import CELL
 from fringeline.preprocess.holography.filter_bank import (
-    _PER_BAND,
-    _TAPS,
     FILTERS,
     LINES,
     OUTPUTS,
+    PER_BAND,
     PIXELS,
+    TAPS,
 )
 from fringeline.preprocess.holography.phase_noise import PhaseNoise
 
@@ -132,19 +132,19 @@ def _smoothed(
     even, (odd_re, odd_im) = on + back, (on - back).channels()
     odd = concat([odd_im, -odd_re])
     products = concat([(field * even).sum(1), (field * odd).sum(1)])[:, :, ::every]
-    means = products.block_means(_STRIP // every, 1).window_means(1, 0).window_means(0, _REACH)
-    pixels = _STRIP // every * 3 * (2 * _REACH + 1)
+    means = products.block_means(STRIP // every, 1).window_means(1, 0).window_means(0, REACH)
+    pixels = STRIP // every * 3 * (2 * REACH + 1)
     turn = means * side / (means.square().sum(1) + _FAINT / pixels**2).sqrt()
-    cos, sin = extent.enlarged(turn, _STRIP, 1).channels()
+    cos, sin = extent.enlarged(turn, STRIP, 1).channels()
     return extent.cut(field * (1 - 2 * side) + cos * even + sin * odd)
 
 
 def _lines(rest: Value) -> Value:
     """Return the means of nine taps along each direction."""
-    margin, count = int(_TAPS.max()), 2 * _TAPS.shape[2] + 1
+    margin, count = int(TAPS.max()), 2 * TAPS.shape[2] + 1
     kernels = np.zeros((LINES, 1, 2 * margin + 1, 2 * margin + 1))
     kernels[..., margin, margin] = 1
-    for down, across in margin + np.concatenate([_TAPS, -_TAPS], 2).transpose(2, 0, 1):
+    for down, across in margin + np.concatenate([TAPS, -TAPS], 2).transpose(2, 0, 1):
         kernels[np.arange(LINES), 0, down, across] += 1
     return rest.convolved(kernels / count)
 
@@ -163,7 +163,7 @@ def _bank(phase: Phase, bands: Value, variance: Value, kind: Value) -> Bank:
     precision = where(phase.present, variance.like(1) / variance, 0)
     per_sigma, count = precision.sqrt(), over_cells(phase.present.cast())
     share = count.like(1) / count.at_least(1)
-    wide = bands[:, 1:BANDS] * per_sigma * np.reshape(_PER_BAND, (1, -1, 1, 1))
+    wide = bands[:, 1:BANDS] * per_sigma * np.reshape(PER_BAND, (1, -1, 1, 1))
     removed = concat(list(accumulate((a, b, c, d)))).square()
     along = (lines + (b + c)).square() * 4 + a.square() * 0.2
     powers = over_cells(concat([removed * precision, along * precision, wide.square()]))

@@ -14,7 +14,7 @@ from fringeline.common import lanes
 from fringeline.common.angles import atan2, cos_sin, wrap_scalar
 from fringeline.common.arrays import Float, round_up
 from fringeline.common.compiled import inline, inner_loop
-from fringeline.common.lanes import WIDTH, every, load, read, store, where, write
+from fringeline.common.lanes import LANE, WIDTH, every, load, read, store, where, write
 from fringeline.common.parallel import split
 
 LAGS = (1, 2, 5, 12)  # px between the taps of each level
@@ -22,11 +22,11 @@ BANDS = len(LAGS)
 CHANNELS = 2 * BANDS
 _PAD = max(LAGS)  # rows of zeros above and below the field
 _DRIFT = sum(LAGS) + BANDS  # rows by which it moves up as it is smoothed in place
-_STRIP = 8  # rows that share one estimate of the fringe direction
-_REACH = 13  # columns on each side that do so too
-_OVERLAP = 32  # rows that neighbouring pieces both work on; the widest level reaches 20
+STRIP = 8  # rows that share one estimate of the fringe direction
+REACH = 13  # columns on each side that do so too
+_OVERLAP = 56  # rows that neighbouring pieces both work on: as far as the steering reaches
 _PAIR_ROWS = 768  # a frame has two pieces for each such height, so the overlap costs little
-_COLUMNS = np.arange(WIDTH, dtype=np.float32)
+_FEWEST_ROWS = 256  # a lower frame is one piece
 _F = np.float32
 
 
@@ -57,8 +57,8 @@ def phase_bands(
     out = np.empty((CHANNELS if spreads else BANDS, rows, columns), np.float32)
 
     # The pieces depend on the frame alone, since their seams show in the last digits.
-    pieces, strips = 2 * -(-rows // _PAIR_ROWS) if rows >= 8 * _OVERLAP else 1, -(-rows // _STRIP)
-    cuts = [min(strips * piece // pieces * _STRIP, rows) for piece in range(pieces + 1)]
+    pieces, strips = 2 * -(-rows // _PAIR_ROWS) if rows >= _FEWEST_ROWS else 1, -(-rows // STRIP)
+    cuts = [min(strips * piece // pieces * STRIP, rows) for piece in range(pieces + 1)]
 
     weight = phase[:0] if weight is None else np.ascontiguousarray(weight, np.float32)
     stride = (-(-columns // WIDTH) + 1) * WIDTH  # the margin of zeros is wider than any lag
@@ -66,7 +66,7 @@ def phase_bands(
     def work(begin: int, end: int) -> None:
         for first, last in pairwise(cuts[begin : end + 1]):
             top, bottom = max(first - _OVERLAP, 0), min(last + _OVERLAP, rows)
-            strips = -(-(bottom - top) // _STRIP)
+            strips = -(-(bottom - top) // STRIP)
             field = lanes.empty(2, (bottom - top + _DRIFT + 2 * _PAD) * stride)
             sums, turn = (
                 lanes.zeros(2, strips + 3, stride + 4 * WIDTH),
@@ -118,7 +118,7 @@ def _split(
             if y == rows - 1:
                 _clear(field, at + stride - moved, at + stride)
             while coming > step and steered < len(turn):
-                if y < rows - 1 and y < _STRIP * (steered + 1) + _PAD:
+                if y < rows - 1 and y < STRIP * (steered + 1) + _PAD:
                     break
                 _steer(field, start - moved, ahead, rows, steered, coming // 2, stride, sums)
                 steered += 1
@@ -183,7 +183,7 @@ def _steer(
 ) -> None:
     """Sum how far the phase turns over `offset`, down the columns of a strip."""
     skip = stride if level < 2 else 2 * stride  # smooth levels need not be sampled on each row
-    top, bottom = start + _STRIP * strip * stride, start + min(_STRIP * (strip + 1), rows) * stride
+    top, bottom = start + STRIP * strip * stride, start + min(STRIP * (strip + 1), rows) * stride
     for x in range(0, stride - WIDTH, WIDTH):
         real = imag = every(0)
         at = top + x
@@ -212,8 +212,8 @@ def _find_turns(sums: Float, turn: Float, columns: int) -> None:
                 for part in range(2):
                     store(sums, (part, spare, x), _three(sums, part, spare, x, gap))
         for x in range(0, columns, WIDTH):
-            real = _three(sums, 0, spare, x + WIDTH - _REACH, 9)
-            imag = _three(sums, 1, spare, x + WIDTH - _REACH, 9)
+            real = _three(sums, 0, spare, x + WIDTH - REACH, 9)
+            imag = _three(sums, 1, spare, x + WIDTH - REACH, 9)
             scale = 1 / np.sqrt(real * real + imag * imag + 1e-12)
             store(turn, (strip, 0, x), real * scale)
             store(turn, (strip, 1, x), imag * scale)
@@ -234,7 +234,7 @@ def _smooth(
     A plane wave therefore passes unchanged. The result goes `moved` places back, over spent values.
     """
     side = _F(1 / 3 if level else 1 / 4)
-    position = min(max((y + 0.5) / _STRIP - 0.5, 0.0), len(turn) - 1.0)
+    position = min(max((y + 0.5) / STRIP - 0.5, 0.0), len(turn) - 1.0)
     upper = int(position)
     lower = min(upper + 1, len(turn) - 1)
     below = side * _F(position - upper)
@@ -248,7 +248,7 @@ def _smooth(
         re = centre * load(field, (0, at)) + c * (re_on + re_back) + s * (im_on - im_back)
         im = centre * load(field, (1, at)) + c * (im_on + im_back) - s * (re_on - re_back)
         if x + WIDTH > columns:
-            inside = load(_COLUMNS, 0) < columns - x
+            inside = load(LANE, 0) < columns - x
             re, im = where(inside, re, 0), where(inside, im, 0)
         store(field, (0, at - moved), re)
         store(field, (1, at - moved), im)

@@ -12,18 +12,8 @@ from fringeline.common import lanes
 from fringeline.common.angles import PI, wrap_scalar
 from fringeline.common.arrays import Float
 from fringeline.common.compiled import inline, inner_loop
-from fringeline.common.lanes import (
-    WIDTH,
-    Lanes,
-    every,
-    load,
-    log,
-    read,
-    store,
-    weave_low,
-    where,
-    write,
-)
+from fringeline.common.lane_math import log
+from fringeline.common.lanes import WIDTH, Lanes, every, load, read, store, weave_low, where, write
 from fringeline.common.parallel import split_if_large
 from fringeline.preprocess.holography.bands import BANDS
 from fringeline.preprocess.holography.cells import (
@@ -48,9 +38,9 @@ INPUTS = int(_DETAIL) + PIXELS
 # Outputs: each filter's gain, a term for each pixel, and two shares of the noise that are left.
 OUTPUTS = FILTERS + PIXELS + 2
 _ANGLES = np.pi * np.arange(LINES)[:, None] / LINES
-_TAPS = np.rint(1.4 * np.arange(1, 5) * np.stack([np.sin(_ANGLES), np.cos(_ANGLES)])).astype(int)
-_MARGIN = int(_TAPS.max())
-_PER_BAND = (3.0, 7.0, 14.0)  # white noise over what each wider band holds of it
+TAPS = np.rint(1.4 * np.arange(1, 5) * np.stack([np.sin(_ANGLES), np.cos(_ANGLES)])).astype(int)
+_MARGIN = int(TAPS.max())
+PER_BAND = (3.0, 7.0, 14.0)  # white noise over what each wider band holds of it
 _F = np.float32
 
 
@@ -80,7 +70,7 @@ class FilterBank:
         _, rows, columns = bands.shape
         self._rest = lanes.empty(rows + 2 * _MARGIN, (-(-columns // WIDTH) + 2) * WIDTH)
         self._rest[:_MARGIN] = self._rest[-_MARGIN:] = 0
-        self._taps = _TAPS[0] * self._rest.shape[1] + _TAPS[1]
+        self._taps = TAPS[0] * self._rest.shape[1] + TAPS[1]
         self.inputs = np.empty((INPUTS, rows // CELL, columns // CELL), _F)
         self.variance = np.empty(self.inputs.shape[1:], _F)
         light = self._noise[:0] if noise.light is None else np.ascontiguousarray(noise.light, _F)
@@ -142,7 +132,7 @@ def _line(rest: Float, taps: np.ndarray, direction: int, y: int, x: int) -> Lane
     """Return the means of nine taps along a direction. A tap is an offset in the flat image."""
     y, x = y + _MARGIN, x + WIDTH
     total = load(rest, (y, x))
-    for n in range(_TAPS.shape[2]):
+    for n in range(TAPS.shape[2]):
         tap = taps[np.uint64(direction), np.uint64(n)]
         total += load(rest, (y, x + tap)) + load(rest, (y, x - tap))
     return total * (1 / 9)
@@ -211,7 +201,7 @@ def _sum_filters(
     add(sums, 0, x, removed * removed)
     for k in range(1, BANDS):
         band = read(bands, (k, y, x), 0)
-        removed, own = removed + band * per_sigma, band * per_sigma * _PER_BAND[k - 1]
+        removed, own = removed + band * per_sigma, band * per_sigma * PER_BAND[k - 1]
         add(sums, k, x, removed * removed)
         add(sums, FILTERS + k - 1, x, own * own)
         add(sums, _MEANS + k - 1, x, own)

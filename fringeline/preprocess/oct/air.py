@@ -6,9 +6,8 @@ import numpy as np
 
 from fringeline.common.arrays import Float, Mask
 from fringeline.common.compiled import inner_loop
-from fringeline.common.lanes import WIDTH, every, load, read, total, where
+from fringeline.common.lanes import LANE, WIDTH, every, load, read, total, where
 from fringeline.preprocess.oct.form import ScanForm
-from fringeline.preprocess.oct.lane_extras import LANE
 from fringeline.preprocess.oct.running import (
     quantile,
     row_means,

@@ -8,12 +8,12 @@ import numpy as np
 
 from fringeline.common.arrays import Float
 from fringeline.common.compiled import inner_loop
+from fringeline.common.lane_math import exp
 from fringeline.common.lanes import WIDTH, every, read, total, where, write
 from fringeline.common.smoothing import local_mean
 from fringeline.preprocess.oct.bars import give_back_bars, removed_cells
 from fringeline.preprocess.oct.form import ScanForm
 from fringeline.preprocess.oct.grid import LARGEST, Grid
-from fringeline.preprocess.oct.lane_extras import exp
 from fringeline.preprocess.oct.levels import flat, largest_size
 from fringeline.preprocess.oct.lines import give_back_lines
 from fringeline.preprocess.oct.points import clear_lone, find_points, give_back_points

@@ -4,8 +4,8 @@ import numpy as np
 
 from fringeline.common.arrays import Float
 from fringeline.common.compiled import inner_loop
-from fringeline.common.lanes import WIDTH, every, log, read, store, where, write
-from fringeline.preprocess.oct.lane_extras import exp
+from fringeline.common.lane_math import exp, log
+from fringeline.common.lanes import WIDTH, every, read, store, where, write
 
 _NEAREST = 1e-3  # of the zero's size, under which a height is lost in the rounding of its value
 _F = np.float32

@@ -11,6 +11,7 @@ from fringeline.common import lanes
 from fringeline.common.arrays import Float
 from fringeline.common.compiled import inline, inner_loop
 from fringeline.common.lanes import (
+    LANE,
     WIDTH,
     evens,
     every,
@@ -23,7 +24,6 @@ from fringeline.common.lanes import (
     where,
     write,
 )
-from fringeline.preprocess.oct.lane_extras import LANE
 
 # The level whose sums show the speckle's strength, the first whose sums are free enough of
 # speckle's dark spikes, and the last.

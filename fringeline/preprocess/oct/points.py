@@ -10,6 +10,7 @@ import numpy as np
 from fringeline.common.arrays import Float, Shape
 from fringeline.common.compiled import inline, inner_loop
 from fringeline.common.lanes import (
+    LANE,
     WIDTH,
     Lanes,
     evens,
@@ -23,7 +24,6 @@ from fringeline.common.lanes import (
 from fringeline.preprocess.oct.bars import CELL
 from fringeline.preprocess.oct.form import ScanForm
 from fringeline.preprocess.oct.grid import Grid
-from fringeline.preprocess.oct.lane_extras import LANE
 from fringeline.preprocess.oct.speckle import (
     blackness,
     correlation,

@@ -14,12 +14,12 @@ from fringeline.common import lanes
 from fringeline.common.arrays import Complex, Float, Index
 from fringeline.common.compiled import inline, inner_loop
 from fringeline.common.lane_fft import FftPlan, get, plan_fft, put, transform
+from fringeline.common.lane_math import log
 from fringeline.common.lanes import (
     WIDTH,
     Lanes,
     every,
     load,
-    log,
     read,
     store,
     transpose,
@@ -126,7 +126,7 @@ def _run(
     def work(first: int, last: int) -> None:
         _transform(
             (integers, floats),
-            tuple(correction),
+            correction[:],
             plan,
             chirp,
             (places, rows.centring, sign, rows.fixed),

@@ -9,10 +9,9 @@ from scipy import fft
 
 from fringeline.common.arrays import Float, Mask
 from fringeline.common.compiled import inner_loop
-from fringeline.common.lanes import WIDTH, every, load, read, where, write
+from fringeline.common.lanes import LANE, WIDTH, every, load, read, where, write
 from fringeline.preprocess.oct.air import Survey, added_db
 from fringeline.preprocess.oct.form import ScanForm
-from fringeline.preprocess.oct.lane_extras import LANE
 from fringeline.preprocess.oct.running import column_sums, quantile, running_mean, running_median
 
 _BESIDE = 41  # A-scans, of which under half may be streaks
