@@ -3,48 +3,39 @@
 The runs beside the viewer need a display. On a processor with bf16, fp32 is run as well.
 """
 
-import json
 import subprocess
 import sys
-import time
 
-from common import OUT, Targets, median_ms, table
-from streaming import COMMAND
+from common import Targets, median_ms, table
+from streaming import COMMAND, bench
 
 from fringeline.engine.cpu import has_bf16
 from fringeline.viewer.launch import has_display
 
-FRAMES = sys.argv[1] if len(sys.argv) > 1 else "1000"
+FRAMES = int(sys.argv[1]) if len(sys.argv) > 1 else 1000
 targets = Targets()
-OUT.mkdir(exist_ok=True)
-
-
-def bench(mode, *options):
-    path = OUT / f"{mode}-{time.time_ns()}.json"
-    subprocess.run(
-        [*COMMAND, "bench", mode, "--frames", FRAMES, "--quick", "--report", path, *options],
-        capture_output=True,
-    )
-    return json.loads(path.read_text())
 
 
 def rows():
     for mode in ("phase", "holo", "oct"):
-        runs = [("headless", bench(mode)) for _ in range(3)]
+        runs = [("headless", bench(mode, FRAMES)) for _ in range(3)]
         best = min(report["latency_ms"]["p99"] for _, report in runs)
         targets.at_most(f"{mode}: p99, best of three (ms)", best, 21)
         targets.at_most(
             f"{mode}: first result after launch (s)", min(r["cold_start_s"] for _, r in runs), 3
         )
         if mode == "holo":
-            recorded = [("recording", bench(mode, "--record")) for _ in range(3)]
+            recorded = [("recording", bench(mode, FRAMES, "--record")) for _ in range(3)]
             added = min(report["latency_ms"]["p99"] for _, report in recorded) - best
             targets.at_most("holo: recording adds to p99, best of three each (ms)", added, 2)
             runs += recorded
         if has_display():
-            runs.append(("beside the viewer", bench(mode, "--viewer")))
+            viewed = [("beside the viewer", bench(mode, FRAMES, "--viewer")) for _ in range(3)]
+            best = min(report["latency_ms"]["p99"] for _, report in viewed)
+            targets.at_most(f"{mode}: p99 beside the viewer, best of three (ms)", best, 21)
+            runs += viewed
         if has_bf16():
-            runs.append(("fp32", bench(mode, "--precision", "fp32")))
+            runs.append(("fp32", bench(mode, FRAMES, "--precision", "fp32")))
         for label, report in runs:
             stages = ", ".join(f"{name} {ms['p50']}" for name, ms in report["stages_ms"].items())
             latency = report["latency_ms"]

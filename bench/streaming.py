@@ -1,4 +1,4 @@
-"""Run `fringeline send` and `fringeline run` as separate processes, and watch the second."""
+"""Run streams through the product's own commands, in separate processes."""
 
 import json
 import subprocess
@@ -12,6 +12,15 @@ import psutil
 from fringeline.acquire.stream.endpoints import free_endpoint
 
 COMMAND = [sys.executable, "-m", "fringeline"]
+
+
+def bench(mode: str, frames: int, *options: object) -> dict:
+    """The report of `fringeline bench`, whether or not it held the budget."""
+    with tempfile.TemporaryDirectory() as folder:
+        report = Path(folder) / "report.json"
+        words = "bench", mode, "--frames", frames, "--quick", "--report", report, *options
+        subprocess.run([*COMMAND, *map(str, words)], capture_output=True)
+        return json.loads(report.read_text())
 
 
 def stream(source: str, mode: str, frames: int, *options: str) -> tuple[dict, list[float]]:

@@ -3,13 +3,14 @@
 from functools import partial
 
 import numpy as np
+import peers
 from common import Targets, median_ms, table
 from skimage.restoration import unwrap_phase
 
 from fringeline import Pipeline
 from fringeline.common.angles import wrap
 from fringeline.simulate import noise, surfaces
-from fringeline.unwrap import UNWRAPPERS, unwrap_herraez
+from fringeline.unwrap import UNWRAPPERS, unwrap_costantini, unwrap_herraez
 
 rng, targets = np.random.default_rng(0), Targets()
 METHODS = {"scikit-image": partial(unwrap_phase, rng=0)} | UNWRAPPERS
@@ -53,6 +54,11 @@ for name, label, phase, goal in (
     targets.at_least(
         "  times faster than scikit-image", median_ms(partial(unwrap_phase, phase), 7) / ours, goal
     )
+for sigma, goal in ((0.7, 5), (1.0, 2)):
+    phase = noise.gaussian(rng, truth, sigma)
+    ours = median_ms(partial(unwrap_costantini, phase), 9)
+    targets.note(f"Costantini at 512x512, {sigma} rad (ms)", ours)
+    targets.at_least("  times faster than whirlwind", median_ms(peers.flow(phase), 5) / ours, goal)
 for sigma in (0.7, 1.3):
     per_pixel = []
     for side in (512, 4096):

@@ -45,7 +45,8 @@ def _start(mode: str, count: int) -> None:
 
 
 def _compile(mode: str, index: int, count: int) -> None:
-    for stage in Plan.plain(mode_named(mode)).stages[::-1][index::count]:
+    plan = Plan.first(mode_named(mode), None, {"backend": "cpu"})
+    for stage in plan.stages[::-1][index::count]:
         stage.warm_up(WARM_UP_SHAPE)
 
 

@@ -87,7 +87,10 @@ class LiveRun:
         gc.freeze()  # a full collection over everything imported would stall a frame for 50 ms
         supply: Supply = "paced" if self._receiver.lossless else "newest"
         try:
-            with closing(self._pipeline.run(self._jobs(until), supply)) as jobs:
+            with (
+                self._pipeline.plan.hurrying(not self._receiver.lossless),
+                closing(self._pipeline.run(self._jobs(until), supply)) as jobs,
+            ):
                 for job in jobs:
                     self._deliver(job)
                     if self._receiver.lossless and self._rows and self._rows.failure:

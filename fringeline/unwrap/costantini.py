@@ -16,7 +16,7 @@ from fringeline.unwrap.quality import join_weight, price_edges
 _PER_RAD = 1000  # a cut's cost on smooth ground; a whole turn's must fit the flow's `BUCKETS`
 _HALVING = 40  # rad^2 of roughness at an edge's two ends, at which its cut costs half
 _F = np.float32
-MOST_PIXELS = 2048 * 2048  # the network takes about 0.6 kB a pixel
+MOST_PIXELS = 2048 * 2048  # pure noise then takes seconds
 
 
 def unwrap_costantini(
@@ -24,8 +24,8 @@ def unwrap_costantini(
 ) -> Float:
     """Unwrap a 2-D phase along the cheapest cuts, found by minimum-cost flow [1]_.
 
-    A phase without residues is simply integrated. Otherwise the flow network takes about 0.6 kB
-    a pixel.
+    A phase without residues is simply integrated. Otherwise the time grows with the number of
+    residues, and with how far apart they lie.
 
     Parameters
     ----------
@@ -48,7 +48,7 @@ def unwrap_costantini(
     FringelineError
         If `wrapped` is empty, not 2-D, not real or has finite values beyond +-10,000, or if
         `mask` or `joins` has another shape.
-        Also if the phase has more than 2048 x 2048 pixels, or the solver finds no optimal flow.
+        Also if the phase has more than 2048 x 2048 pixels.
 
     References
     ----------
