@@ -10,7 +10,6 @@ import sys
 import time
 import tomllib
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 from statistics import median
 
@@ -22,7 +21,7 @@ SECONDS = 1.5
 interface, mode, source, config = sys.argv[1:]
 frames, folder = np.load(source), Path(source).parent
 settings = tomllib.loads(Path(config).read_text())
-unit = partial(fft.rfft if mode == "spectra" else fft.rfft2, frames[0].astype("f4"), workers=2)
+unit = partial(fft.rfft if mode == "spectra" else fft.rfft2, frames[0].real.astype("f4"), workers=2)
 
 
 def ms(work) -> float:
@@ -61,7 +60,7 @@ def run(*arguments: object) -> None:
 
 def process() -> dict:
     """The difference between a long stack and a short one leaves start-up out."""
-    more = int(np.clip(6e7 // frames[0].size // 4 * 4, 8, 400))
+    more = int(np.clip(2e8 // frames[0].size // 4 * 4, 8, 400))
     times = []
     for count in (4, 4, 4 + more):
         np.save(folder / "stack.npy", frames[np.arange(count) % len(frames)])
@@ -76,7 +75,8 @@ def live() -> dict:
     fps = min(40, 500 / library()["ms"])
     count, report = round(max(3 * fps, 8)), folder / "report.json"
     options = "--source", source, "--frames", count, "--fps", fps, "--report", report
-    run("bench", mode, *options, *["--quick"] * bool(find_spec("fringeline.run.bench.limits")))
+    searches = b"--quick" in subprocess.check_output([*COMMAND, "bench", "--help"])
+    run("bench", mode, *options, *["--quick"] * searches)
     latency = json.loads(report.read_text())["latency_ms"]
     return {"ms": latency["p50"], "unit_ms": median(ms(unit) for _ in range(15))}
 

@@ -135,4 +135,35 @@ def _scans() -> Iterator[Workload]:
     yield Workload("spectra with Doppler", "spectra", simulated("spectra", 512, 1024), repeats)
 
 
-WORKLOADS = *_holograms(), *_phases(), *_scans()
+def _changed(frames: Frames, change: Callable[[np.ndarray], np.ndarray]) -> Frames:
+    return lambda: [change(frame) for frame in frames()]
+
+
+def _in_a_pupil(phase: np.ndarray) -> np.ndarray:
+    y, x = np.indices(phase.shape) / len(phase) - 0.5
+    return np.where(np.hypot(y, x) < 0.48, phase, np.float32(np.nan))
+
+
+def _awkward() -> Iterator[Workload]:
+    """Prime sides, other types, holes and extreme shapes, where a fast path may not apply."""
+    holo, scan = simulated("holo", 1024, 1024), simulated("oct", 496, 768)
+    for name, mode, frames in (
+        ("1009x1361", "holo", simulated("holo", 1009, 1361)),
+        ("128x4096", "holo", simulated("holo", 128, 4096)),
+        ("float64", "holo", _changed(holo, lambda f: f.astype(float))),
+        ("int32", "holo", _changed(holo, lambda f: f.astype(np.int32))),
+        ("clipped", "holo", _changed(holo, lambda f: (2 * f).clip(0, 4095))),
+        ("in a pupil", "phase", _changed(noisy(512, 0.7), _in_a_pupil)),
+        ("complex", "phase", _changed(noisy(512, 0.7), lambda f: np.exp(1j * f))),
+        ("pure noise", "phase", noisy(512, 3)),
+        ("linear", "oct", _changed(scan, lambda f: 10 ** (f.astype("f4") / 50))),
+        ("padded", "oct", _changed(scan, lambda f: np.pad(f, 24))),
+        ("2048x100", "oct", simulated("oct", 2048, 100)),
+        ("500x1664", "spectra", simulated("spectra", 500, 1664)),
+        ("500x1153", "spectra", simulated("spectra", 500, 1153)),
+        ("256x4096", "spectra", simulated("spectra", 256, 4096)),
+    ):
+        yield Workload(f"awkward {mode} {name}", mode, frames)
+
+
+WORKLOADS = *_holograms(), *_phases(), *_scans(), *_awkward()
