@@ -73,7 +73,7 @@ class CpuEngine:
     def __init__(self, model: Model, precision: str | None = None) -> None:
         self._graph, self._outputs = _core().read_model(model.data), model.card.outputs
         self._requests, self._threads = PerShape(self._compile), dict[str, int]()
-        native = has_bf16()
+        self._multiple, native = model.card.multiple, has_bf16()
         self.precision = precision or ("bf16" if native else "fp32")
         if native and not precision and probe_error(self, model) > model.card.tolerance:
             self.precision = "fp32"
@@ -100,7 +100,9 @@ class CpuEngine:
             "INFERENCE_PRECISION_HINT": {"fp32": "f32", "bf16": "bf16"}[self.precision],
             "ENABLE_CPU_PINNING": False,  # pinned threads wait behind the sender and the viewer
         }
-        return _core().compile_model(graph, "CPU", options | self._threads).create_infer_request()
+        # Threads would share the coarsest level's only row, and their number would then show.
+        threads = {"INFERENCE_NUM_THREADS": 1} if shape[2] <= self._multiple else self._threads
+        return _core().compile_model(graph, "CPU", options | threads).create_infer_request()
 
     def run(self, batch: Float) -> Float:
         request = self._requests[batch.shape]

@@ -209,9 +209,11 @@ def _is_same_place(first: Float, other: Float, form: ScanForm) -> bool:
     some = np.s_[_BOX // 2 :: _BOX, _BOX // 2 :: _BOX]
     difference = first - other
     apart = known_mean(difference, 1, 3)[some][np.isfinite(other[some])]
+    if not apart.size:
+        return True
     share = np.prod([variance_of_mean(grain, (1 / _BOX,) * _BOX) for grain in form.grain_px])
     allowed = _CHANCE * np.nanvar(difference[some]) * share + _CHANGED * first[some].var()
-    return bool(apart.size == 0 or apart.var() <= allowed)
+    return bool(apart.var() <= allowed)
 
 
 def _mean(scans: list[Float], amplitude: Float) -> Float:

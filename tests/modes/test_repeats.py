@@ -27,6 +27,13 @@ def test_four_moving_repeats_lie_where_the_first_does_and_beat_one_frame(sample)
     assert psnr(result["denoised"], truth) > psnr(alone, truth) + 1.5
 
 
+@pytest.mark.filterwarnings("error")
+def test_repeats_too_small_to_compare_are_averaged_without_a_warning(rng):
+    frames = rng.normal(20, 3, (2, 64, 4))
+    (result,) = Pipeline("oct", repeats=2, denoise="none").map(frames)
+    assert np.isfinite(result["bscan"]).any()
+
+
 @pytest.mark.parametrize("fault", ["far", "elsewhere", "blink"])
 def test_a_repeat_of_another_place_is_left_out(fault, sample, rng):
     odd = {

@@ -59,6 +59,13 @@ def test_every_way_in_gives_the_same_bytes(mode, start, tmp_path):
     assert results[0].keys() == declared - on_request - {"flow", "doppler", "velocity_mm_s"}
 
 
+@pytest.mark.parametrize("shape", [(15, 33), (9, 70), (70, 9)])
+def test_a_frame_of_a_few_rows_gives_the_same_bytes_on_any_threads(shape, rng):
+    frame = wrap(bump(shape) + rng.normal(0, 0.5, shape).astype("f4"))
+    one, four = (content(Pipeline("phase", threads=n, precision="fp32")(frame)) for n in (1, 4))
+    assert one == four
+
+
 @given(st.integers(0, 300), st.integers(1, 50), st.integers(1, 9))
 def test_a_split_covers_its_range_once_and_cuts_only_between_blocks(length, block, threads):
     spans = []
