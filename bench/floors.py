@@ -20,12 +20,10 @@ for mode in ("phase", "holo", "oct"):
         Pipeline(mode, backend="cpu", precision="fp32"),
         simulated_frames(mode, count=1)[0],
     )
-    results = [pipeline(frame) for _ in range(100)]
-    stages = {
-        name: np.median([r.timings_ms[name] for r in results]) for name in results[0].timings_ms
-    }
+    timings = [pipeline(frame).timings_ms for _ in range(100)]
+    stages = {name: np.median([each[name] for each in timings]) for name in timings[0]}
     model = pipeline.network.model
-    image = results[0]["denoised"]
+    image = pipeline(frame)["denoised"]
     sides = np.ceil(np.divide(image.shape, (1, 2) if mode == "oct" else CELL)).astype(int)
     batch = np.zeros((1, model.card.channels, *round_up(sides, model.card.multiple)), "f4")
     measured.append(

@@ -23,6 +23,7 @@ def write_npz(path: Path, spool: Spool, metadata: str) -> None:
 
     A projection is kept once for each volume.
     """
+    last_part = {name: part for part in spool.parts for name in part.arrays()}
     with zipfile.ZipFile(path, "w") as archive:
         for part in spool.parts:
             for name, (shape, dtype) in part.arrays().items():
@@ -32,6 +33,8 @@ def write_npz(path: Path, spool: Spool, metadata: str) -> None:
                 with archive.open(member, "w", force_zip64=True) as npy:
                     np.lib.format.write_array_header_1_0(npy, header)
                     npy.writelines(plane.tobytes() for plane in spool.planes(part, name))
+                if part is last_part[name]:
+                    spool.release(name)
         for name, array in (spool.numbers() | {"metadata": np.array(metadata)}).items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as npy:
                 np.save(npy, array)

@@ -155,7 +155,9 @@ def _export(path: Path, entries: Iterable[Entry], about: dict[str, Any], layout:
     npz = path.suffix.lower() == ".npz"
     with ExitStack() as open_files:
         spool = Spool(
-            open_files.enter_context(TemporaryFile(dir=path.parent)), layout, one_scale=not npz
+            lambda: open_files.enter_context(TemporaryFile(dir=path.parent)),
+            layout,
+            one_scale=not npz,
         )
         changes: dict[int, dict[str, Any]] = {}
         for result in _results(_noting_changes(entries, about, changes)):

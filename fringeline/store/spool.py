@@ -1,7 +1,7 @@
 """Collect results on the disk until their number and sizes are known."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from os import SEEK_END
 from typing import IO, Any
@@ -20,6 +20,7 @@ from fringeline.store.volumes import (
 )
 
 _Form = tuple[tuple[int, ...], np.dtype]
+_MOST_FILES = 16  # further arrays share the last, since a process may open only so many
 
 
 def scale(info: dict[str, Any]) -> tuple[float, ...]:
@@ -70,14 +71,15 @@ class Part:
 
 @dataclass
 class Spool:
-    """Results in one temporary file, however many parts and arrays there are."""
+    """Results in a temporary file for each array, however many parts there are."""
 
-    file: IO[bytes]
+    new_file: Callable[[], IO[bytes]]
     layout: Layout
     one_scale: bool  # for a file that has one scale for all its frames
     parts: list[Part] = field(default_factory=list)
     frames: list[dict[str, Any]] = field(default_factory=list)
     _last: dict[str | None, Part] = field(default_factory=dict)  # by stream, and of all
+    _files: dict[str, IO[bytes]] = field(default_factory=dict)
 
     def add(self, result: Result) -> None:
         """Add a result. A blank one has no grid of its own, so it takes its neighbours'."""
@@ -94,18 +96,27 @@ class Spool:
         part.offsets.append({})
         for name in forms:
             if not part.is_projection(name):
-                part.offsets[-1][name] = self._put(result[name])
+                part.offsets[-1][name] = self._put(name, result[name])
         numbers = {"numbers": json_numbers(result.numbers)} if result.numbers else {}
         place = {"part": part.number, **vars(result.stamp)}
         if at:
             place["volume"] = self._add_slice(part, at, result)
         self.frames.append(place | {"flags": sorted(result.flags), "info": result.info, **numbers})
 
-    def _put(self, array: np.ndarray, over: int | None = None) -> int:
+    def _put(self, name: str, array: np.ndarray, over: int | None = None) -> int:
         """Write an array at the end, or over another of its form, and return its offset."""
-        offset = self.file.seek(0, SEEK_END) if over is None else self.file.seek(over)
-        self.file.write(np.ascontiguousarray(array).data)
+        if name not in self._files:
+            own = len(self._files) < _MOST_FILES
+            self._files[name] = self.new_file() if own else next(reversed(self._files.values()))
+        file = self._files[name]
+        offset = file.seek(0, SEEK_END) if over is None else file.seek(over)
+        file.write(np.ascontiguousarray(array).data)
         return offset
+
+    def release(self, name: str) -> None:
+        """Free the disk of an array that is not read again."""
+        if (file := self._files.pop(name, None)) and file not in self._files.values():
+            file.close()
 
     def _add_slice(self, part: Part, at: Slice, result: Result) -> int:
         """Give the part's last frame its place in a volume, and return that volume's number."""
@@ -115,7 +126,9 @@ class Spool:
         volume.frames[at.z] = len(part.offsets) - 1
         for name in PROJECTIONS:
             if name in result and not result.is_filler(name):
-                volume.projections[name] = self._put(result[name], volume.projections.get(name))
+                volume.projections[name] = self._put(
+                    name, result[name], volume.projections.get(name)
+                )
         return number
 
     def _part_for(self, result: Result, forms: dict[str, _Form]) -> Part:
@@ -148,8 +161,8 @@ class Spool:
             if offset is None:
                 yield self.layout.output(name).filled(shape, dtype)
             else:
-                self.file.seek(offset)
-                data = self.file.read(math.prod(shape) * dtype.itemsize)
+                self._files[name].seek(offset)
+                data = self._files[name].read(math.prod(shape) * dtype.itemsize)
                 yield np.frombuffer(data, dtype).reshape(shape)
 
     def numbers(self) -> dict[str, np.ndarray]:

@@ -9,7 +9,7 @@ import subprocess
 import numpy as np
 import pytest
 import tifffile
-from support import COMMAND, cli, wait_until
+from support import COMMAND, cli, inline, wait_until
 
 from fringeline import Recording, Sender
 from fringeline.acquire.stream.endpoints import ANY_PORT
@@ -105,3 +105,17 @@ def test_the_progress_bar_keeps_its_own_codes_on_a_terminal(tmp_path):
         os.close(descriptor)
     assert b"\x1b[" in shown
     assert rb"\x1b" not in shown
+
+
+def test_more_arrays_than_temporary_files_all_arrive_in_each_part(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "def many(result):\n    return {f'a{n}': result['wrapped'] + n for n in range(20)}\n"
+    )
+    for name, side in (("small", 8), ("large", 9)):
+        np.save(tmp_path / f"{name}.npy", np.full((side, side), side / 10))
+    words = "small.npy", "large.npy", "--denoise", "none", "--stage", "mine.py:many", "-o", "a.npz"
+    inline("process", "phase", *words, cwd=tmp_path, check=True)
+    with np.load(tmp_path / "a.npz") as saved:
+        for n in range(20):
+            np.testing.assert_allclose(saved[f"a{n}"], np.full((1, 8, 8), n + 0.8), 1e-5)
+            np.testing.assert_allclose(saved[f"a{n}_2"], np.full((1, 9, 9), n + 0.9), 1e-5)
