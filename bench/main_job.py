@@ -19,7 +19,6 @@ from streaming import COMMAND
 
 from fringeline import Recording
 from fringeline.acquire.stream.endpoints import free_endpoint
-from fringeline.viewer.extras import SpectrumWindow
 from fringeline.viewer.sources import LiveSource
 from fringeline.viewer.window import Window
 
@@ -42,7 +41,8 @@ with ExitStack() as stack:
         stack.callback(process.kill)
         return process
 
-    window = Window(stack.enter_context(closing(LiveSource(results))))
+    window = Window(stack.enter_context(closing(LiveSource(results))), "measure")
+    window.remembers = False
     stack.callback(window.dispose)
     window.show()
     outputs = "--record", "run.zarr", "--report", "run.json"
@@ -54,10 +54,10 @@ with ExitStack() as stack:
     while send.poll() is None:
         window.activateWindow()
         show_for(1)
-        QTest.keyClick(window, Qt.Key.Key_F)
+        QTest.keyClick(window, Qt.Key.Key_2)
         show_for(1)
-        spectra += "spectrum" in window.result
-        window.extras[SpectrumWindow].close()
+        spectra += bool(window.board.pictures.pop("spectrum", None))
+        QTest.keyClick(window, Qt.Key.Key_1)
     show_for(1)
     OUT.mkdir(exist_ok=True)
     window.grab().save(str(OUT / "main_job.png"))

@@ -27,14 +27,19 @@ def painted_fps(mode, size):
             publisher.publish(results[0])
 
     with Publisher(ANY_PORT) as publisher:
-        window = Window(source := LiveSource(publisher.endpoint))
+        window = Window(source := LiveSource(publisher.endpoint), "measure")
+        window.remembers = False
         window.resize(*size)
         window.show()
         (thread := threading.Thread(target=publish)).start()
         QTimer.singleShot(
             1000,
-            lambda: window.view.scene().sigPrepareForPaint.connect(
-                lambda: paints.setdefault(window.shown, time.monotonic())
+            lambda: (
+                window.docks.panels[1]
+                .plot.scene()
+                .sigPrepareForPaint.connect(
+                    lambda: paints.setdefault(window.shown, time.monotonic())
+                )
             ),
         )
         QTimer.singleShot(5000, window.close)

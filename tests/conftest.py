@@ -69,6 +69,12 @@ def pytest_report_to_serializable():
     return encodable((yield))
 
 
+@pytest.fixture(autouse=True)
+def own_layouts(tmp_path_factory, monkeypatch):
+    """The viewer must neither find nor replace the layouts of whoever runs the tests."""
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(7)

@@ -21,7 +21,8 @@ app = App(
 )
 # By command, its module. Those that make a pipeline load every mode, which the others are spared.
 _COMMANDS = {
-    "demo": "demo",
+    "demo": "live",
+    "live": "live",
     "send": "send",
     "run": "run",
     "view": "view",

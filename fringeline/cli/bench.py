@@ -18,7 +18,7 @@ from fringeline.common.atomic import check_writable, saving
 from fringeline.common.errors import FringelineError
 from fringeline.common.hardware import describe_cpu
 from fringeline.pipeline.mode import mode_named, simulated_frames
-from fringeline.pipeline.settings import Settings
+from fringeline.pipeline.settings import Settings, portable
 
 log = logging.getLogger(__name__)
 _Above0 = Annotated[float, Parameter(validator=validators.Number(gt=0))]
@@ -175,11 +175,8 @@ def _standalone(
 
     from fringeline.pipeline.plan import read_background
 
-    values = settings.chosen()
+    values = portable(settings)
     values.pop("set_start", None)  # the benchmark numbers its own frames
-    for key in (*settings.paths(), "denoise"):
-        if Path(values.get(key, "")).is_file():
-            values[key] = str(Path(values[key]).resolve())
     with TemporaryDirectory() as folder:
         background = read_background(mode_named(mode), settings, reading or ReadOptions())
         if background is not None:

@@ -81,13 +81,7 @@ def run(
     from fringeline.run.live import LiveRun
     from fringeline.store.log import Log
 
-    if record and record.exists():
-        raise FringelineError(f"{record} exists, and a live recording never replaces anything.")
-    outputs = list(filter(None, (report, record, log_path)))
-    if len({path.resolve() for path in outputs}) < len(outputs):
-        raise FringelineError("--log, --record and --report each need a name of their own.")
-    for path in outputs:
-        check_writable(path, overwrite)
+    check_outputs(overwrite, report, log_path, record=record)
     access = Access.of(keys, insecure)
     with ExitStack() as stack:
         publisher, server = (
@@ -128,6 +122,17 @@ def run(
             " them to another receiver while this one was silent."
         )
     conclude(figures, report, overwrite, faults)
+
+
+def check_outputs(overwrite: bool, *paths: Path | None, record: Path | None = None) -> None:
+    """Refuse a live run's outputs before it begins, unless all can be written."""
+    if record and record.exists():
+        raise FringelineError(f"{record} exists, and a live recording never replaces anything.")
+    outputs = list(filter(None, (*paths, record)))
+    if len({path.resolve() for path in outputs}) < len(outputs):
+        raise FringelineError("--log, --record and --report each need a name of their own.")
+    for path in outputs:
+        check_writable(path, overwrite)
 
 
 def conclude(

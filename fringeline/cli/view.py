@@ -10,6 +10,7 @@ def view(
     source: str = options.RESULTS,
     /,
     *,
+    layout: options.LayoutName = None,
     screenshot: Path | None = None,
     overwrite: options.Overwrite = False,
     keys: options.KeyFile = None,
@@ -27,4 +28,4 @@ def view(
 
     if screenshot:
         check_writable(screenshot, overwrite)
-    show(source, screenshot, keys, overwrite)
+    show(source, screenshot, keys, overwrite, layout)

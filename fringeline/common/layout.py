@@ -49,6 +49,24 @@ class Command(_Declared):
     key: str = ""  # the viewer's shortcut
 
 
+class Setting(_Declared):
+    """A setting that peers may change, as a viewer needs to know it."""
+
+    name: str
+    text: str
+    default: Any = None
+    kind: Literal["choice", "switch", "value", "list", "table"] = "value"
+    choices: tuple[Any, ...] = ()
+    when: tuple[Any, ...] = ()  # another setting, and its values at which this one applies
+
+    def applies(self, values: dict[str, Any]) -> bool:
+        """Return whether it has any effect. Without values in `when`, the other must be set."""
+        if not self.when:
+            return True
+        other = values.get(self.when[0])
+        return other in self.when[1:] if self.when[1:] else bool(other)
+
+
 class Layout(_Declared):
     """Everything that a mode declares. A result has those outputs that its settings call for."""
 
@@ -59,7 +77,7 @@ class Layout(_Declared):
     flags: tuple[Flag, ...] = ()
     commands: tuple[Command, ...] = ()
     pictures: tuple[str, ...] = ()  # arrays that a live run adds to its messages when asked
-    steerable: dict[str, tuple[str, ...]] = {}  # settings that peers may change, and their choices
+    steerable: dict[str, tuple[str, ...]] = {}  # settings that peers may change, and any choices
 
     def output(self, name: str) -> Output:
         """Return an array's declaration. A user's array has none, and so a grid of its own."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
@@ -82,7 +82,6 @@ class RaiseAlarms(OrderedStage[Watches]):
     name = "alarms"
     settings: AlarmSettings
     flags = ALARM, UNCHECKED
-    steerable: ClassVar[Mapping[str, tuple[str, ...]]] = {"alarms": ()}
     comes_last = True
 
     def __init__(self, setup: Setup) -> None:

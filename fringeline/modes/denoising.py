@@ -79,7 +79,9 @@ class UnwrapSettings(Settings):
 
 
 class DenoiseSettings(UnwrapSettings, NetworkSettings):
-    sincos_sigma_px: float = setting(1.5, "Width of the sincos denoiser's Gaussian.", gt=0, le=50)
+    sincos_sigma_px: float = setting(
+        1.5, "Width of the sincos denoiser's Gaussian.", gt=0, le=50, when=["denoise", "sincos"]
+    )
     noise_rad: float | None = setting(
         None,
         "The RMS of the phase's noise, in place of an estimate. In holo it is noise beyond the"
@@ -94,7 +96,7 @@ class DenoisePhase(Stage):
     settings: DenoiseSettings
     outputs = DENOISED, UNCERTAINTY
     flags = (NON_FINITE,)
-    steerable: ClassVar[Mapping[str, tuple[str, ...]]] = {"denoise": DENOISERS, "noise_rad": ()}
+    choices: ClassVar[Mapping[str, tuple[str, ...]]] = {"denoise": DENOISERS}
 
     @classmethod
     def runs(cls, settings: DenoiseSettings) -> bool:

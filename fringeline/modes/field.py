@@ -1,9 +1,9 @@
 """What the stages that measure a complex field share: its focus, and the phase that it gives."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any, ClassVar, Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -101,11 +101,6 @@ class FieldStage(WrappedStage[_State]):
     """A first stage whose `measure` senses a field, and hands it to `give`."""
 
     settings: FieldSettings
-    steerable: ClassVar[Mapping[str, tuple[str, ...]]] = {
-        "refocus_um": (),
-        "focus_range_um": (),
-        **WrappedStage.steerable,
-    }
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)

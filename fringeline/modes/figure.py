@@ -1,8 +1,7 @@
 """The stages that give a surface's figure: its pupil, and the Zernike terms over it."""
 
-from collections.abc import Mapping
 from itertools import pairwise
-from typing import Annotated, ClassVar
+from typing import Annotated
 
 import numpy as np
 from scipy import ndimage
@@ -42,12 +41,15 @@ class PupilSettings(Settings):
         "Its centre's x and y, its radius and any inner radius. Found by itself if not given.",
         min_length=3,
         max_length=4,
+        when=["zernike"],
     )
 
 
 class FigureSettings(PupilSettings, UnitSettings, UnwrapSettings):
     zernike_remove: Annotated[tuple[int, ...], SEVERAL] = setting(
-        (1, 2, 3), "The terms to take out of the figure. 1 is piston, 2 and 3 tilt, and 4 defocus."
+        (1, 2, 3),
+        "The terms to take out of the figure. 1 is piston, 2 and 3 tilt, and 4 defocus.",
+        when=["zernike"],
     )
 
     def check(self) -> None:
@@ -147,11 +149,6 @@ class FitFigure(Stage):
     settings: FigureSettings
     outputs = (FIGURE,)
     flags = (DOUBTFUL,)
-    steerable: ClassVar[Mapping[str, tuple[str, ...]]] = {
-        "zernike": (),
-        "zernike_remove": (),
-        "pupil": (),
-    }
 
     @classmethod
     def runs(cls, settings: FigureSettings) -> bool:

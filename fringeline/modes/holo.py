@@ -183,6 +183,8 @@ class Demodulate(FieldStage[HoloState]):
         rule = "reference" if zero else "given carrier" if self.settings.carrier else tilt.RULE
         info = work.result.info
         info.update(carrier=band.carrier, tilt=rule, sideband_radius=band.radius)
+        if hologram.exposure.mean > 0:
+            info["contrast"] = (2 * seen.variance) ** 0.5 / hologram.exposure.mean
         if band.outline:
             info["aperture"] = band.outline
 

@@ -1,8 +1,5 @@
 """The stage that limits a phase to a pupil."""
 
-from collections.abc import Mapping
-from typing import ClassVar
-
 import numpy as np
 
 from fringeline.modes.places import Atlas, Grid, MaskSettings
@@ -14,7 +11,6 @@ class ApplyMask(Stage):
 
     name = "mask"
     settings: MaskSettings
-    steerable: ClassVar[Mapping[str, tuple[str, ...]]] = {"mask": ()}
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)

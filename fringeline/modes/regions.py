@@ -1,9 +1,8 @@
 """The stage that takes a zero region's level out of the phase, and gives each region's numbers."""
 
 import math
-from collections.abc import Mapping
 from functools import lru_cache
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,13 +32,18 @@ _SPREADS = "mean", "rms", "pv", "uncertainty"
 
 
 class ZeroSettings(Settings):
-    zero: str | None = setting(None, "The region whose mean phase is taken out of every frame.")
+    zero: str | None = setting(
+        None, "The region whose mean phase is taken out of every frame.", when=["regions"]
+    )
 
 
 class MeasureSettings(RegionSettings, ZeroSettings, UnitSettings, PixelSettings, UnwrapSettings):
-    zero_tilt: bool = setting(False, "Take the zero region's tilt out too.")
+    zero_tilt: bool = setting(False, "Take the zero region's tilt out too.", when=["zero"])
     increment_um3_per_pg: float = setting(
-        0.18, "The refractive increment, which turns optical path into dry mass.", gt=0
+        0.18,
+        "The refractive increment, which turns optical path into dry mass.",
+        gt=0,
+        when=["regions"],
     )
 
     def check(self) -> None:
@@ -65,11 +69,6 @@ class MeasureRegions(Stage):
     name = "measure"
     settings: MeasureSettings
     flags = DOUBTFUL, ZERO_LOST
-    steerable: ClassVar[Mapping[str, tuple[str, ...]]] = {
-        "regions": (),
-        "zero": (),
-        "zero_tilt": (),
-    }
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)

@@ -48,7 +48,11 @@ _Shifts = tuple[tuple[float, float] | None, ...]
 
 class RepeatSettings(SetSettings):
     repeats: int = setting(
-        1, "How many B-scans in a row are of one place. They give one result.", ge=1, le=MOST_IN_SET
+        1,
+        "How many B-scans in a row are of one place. They give one result.",
+        ge=1,
+        le=MOST_IN_SET,
+        fixed=True,
     )
     repeat_shift_px: int = setting(
         32, "A repeat that has moved further than this is left out.", ge=0, le=2048

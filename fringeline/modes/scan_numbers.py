@@ -1,8 +1,7 @@
 """The stage that gives the numbers of each region of a B-scan."""
 
 import math
-from collections.abc import Mapping
-from typing import ClassVar, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -33,7 +32,9 @@ _LEVEL, _NORMAL = "mean_level", "normal_thickness_um"
 
 class ScanNumberSettings(RegionsAlone, IndexSettings, ScanScale):
     layer_end: Literal["next", "last"] = setting(
-        "next", "The boundary in a region at which its layer ends, after the first."
+        "next",
+        "The boundary in a region at which its layer ends, after the first.",
+        when=["regions"],
     )
     grey_per_db: float | None = setting(
         None,
@@ -65,10 +66,6 @@ class MeasureScan(Stage):
     name = "measure"
     settings: ScanNumberSettings
     flags = DOUBTFUL, NO_SURFACE, NO_LAYER, NO_DECAY
-    steerable: ClassVar[Mapping[str, tuple[str, ...]]] = {
-        "regions": (),
-        "layer_end": ("next", "last"),
-    }
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)

@@ -175,10 +175,7 @@ class DenoiseScan(Stage):
     name = "denoise"
     settings: DenoiseScanSettings
     flags = (NON_FINITE,)
-    steerable: ClassVar[Mapping[str, tuple[str, ...]]] = {
-        "denoise": _DENOISERS,
-        "denoise_strength": (),
-    }
+    choices: ClassVar[Mapping[str, tuple[str, ...]]] = {"denoise": _DENOISERS}
 
     @classmethod
     def model(cls, settings: DenoiseScanSettings) -> tuple[str, str] | None:

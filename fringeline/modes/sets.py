@@ -13,7 +13,9 @@ MOST_IN_SET = 64
 
 
 class SetSettings(Settings):
-    set_start: int = setting(0, "The sequence number of a frame with which a set begins.", ge=0)
+    set_start: int = setting(
+        0, "The sequence number of a frame with which a set begins.", ge=0, fixed=True
+    )
 
 
 def next_number(sequence: int, last: int | None, counted: bool) -> tuple[int, bool]:

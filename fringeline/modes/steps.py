@@ -50,12 +50,14 @@ class StepsSettings(SetSettings, SaturationSettings, FieldSettings):
         "The frames in a set: by default 4, or one for each of steps_deg.",
         ge=3,
         le=MOST_IN_SET,
+        fixed=True,
     )
     steps_deg: Annotated[tuple[float, ...] | None, SEVERAL] = setting(
         None,
         "Each frame's phase step. They are measured from the frames if not given.",
         min_length=3,
         max_length=MOST_IN_SET,
+        fixed=True,
     )
 
     @property

@@ -45,6 +45,7 @@ class SweepSettings(SetSettings):
         "The share of a sinusoidal sweep's time that a B-scan spans, about its middle.",
         gt=0,
         le=1,
+        when=["scan_shape", "sinusoidal"],
     )
 
     def check(self) -> None:

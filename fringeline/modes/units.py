@@ -1,8 +1,7 @@
 """What a radian of phase is in nanometres, and the stage that gives the map in them."""
 
 import math
-from collections.abc import Mapping
-from typing import ClassVar, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -23,10 +22,18 @@ class UnitSettings(WavelengthSettings):
         None, "How the light meets the sample. With it, results have a map in nm."
     )
     index_step: float | None = setting(
-        None, "In transmission: the sample's refractive index less that around it.", ge=-4, le=4
+        None,
+        "In transmission: the sample's refractive index less that around it.",
+        ge=-4,
+        le=4,
+        when=["geometry", None, "transmission"],
     )
     incidence_deg: float = setting(
-        0.0, "In reflection: half the angle between the lighting and the view.", ge=0, lt=90
+        0.0,
+        "In reflection: half the angle between the lighting and the view.",
+        ge=0,
+        lt=90,
+        when=["geometry", "reflection"],
     )
 
     def check(self) -> None:
@@ -66,11 +73,6 @@ class InNanometres(Stage):
     name = "measure"
     settings: MapSettings
     outputs = HEIGHT, PATH
-    steerable: ClassVar[Mapping[str, tuple[str, ...]]] = {
-        "geometry": ("transmission", "reflection"),
-        "index_step": (),
-        "incidence_deg": (),
-    }
 
     @classmethod
     def runs(cls, settings: MapSettings) -> bool:

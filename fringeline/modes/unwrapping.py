@@ -1,7 +1,6 @@
 """The stages from denoised to unwrapped phase."""
 
-from collections.abc import Mapping
-from typing import ClassVar, Literal, get_args
+from typing import Literal
 
 import numpy as np
 
@@ -16,7 +15,6 @@ from fringeline.modes.denoising import (
     DENOISERS,
     UNCERTAINTY,
     DenoisePhase,
-    Unwrapper,
     UnwrapSettings,
     sample_noise,
 )
@@ -47,7 +45,11 @@ class FlattenSettings(Settings):
 
 class DosimeterSettings(FlattenSettings, UnwrapSettings, NetworkSettings):
     speckle_sigma: float | None = setting(
-        None, "For pix2pix: the speckle's calibrated Rayleigh sigma.", ge=2.5, le=20
+        None,
+        "For pix2pix: the speckle's calibrated Rayleigh sigma.",
+        ge=2.5,
+        le=20,
+        when=["unwrap", "pix2pix"],
     )
 
     def check(self) -> None:
@@ -85,7 +87,6 @@ class Unwrap(Stage):
     name = "unwrap"
     settings: UnwrapSettings
     outputs = UNWRAPPED, CONFIDENCE
-    steerable: ClassVar[Mapping[str, tuple[str, ...]]] = {"unwrap": get_args(Unwrapper)}
 
     @classmethod
     def runs(cls, settings: UnwrapSettings) -> bool:
@@ -122,7 +123,6 @@ class UnwrapDosimeter(Stage):
     settings: DosimeterSettings
     outputs = DENOISED, UNCERTAINTY, UNWRAPPED, CONFIDENCE
     flags = NON_FINITE, UNEXPLAINED
-    steerable: ClassVar[Mapping[str, tuple[str, ...]]] = {"speckle_sigma": ()}
 
     @classmethod
     def runs(cls, settings: DosimeterSettings) -> bool:

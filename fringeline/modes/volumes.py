@@ -1,7 +1,7 @@
 """The stages that give each B-scan its place in a volume, and draw that volume from above."""
 
 from collections.abc import Mapping
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
@@ -30,16 +30,27 @@ class VolumeSettings(Settings):
         None, "The B-scans in a volume. With it, results have `enface`.", ge=1, le=_MOST_BSCANS
     )
     volume_start: int = setting(
-        0, "The number of a B-scan, or set of repeats, with which a volume begins.", ge=0
+        0,
+        "The number of a B-scan, or set of repeats, with which a volume begins.",
+        ge=0,
+        when=["bscans_per_volume"],
     )
-    bscan_um: float | None = setting(None, "The distance between a volume's B-scans.", gt=0)
+    bscan_um: float | None = setting(
+        None, "The distance between a volume's B-scans.", gt=0, when=["bscans_per_volume"]
+    )
     slab: tuple[_Row, _Row] | None = setting(
-        None, "The rows that `enface` shows: from the first, up to the second. By default all."
+        None,
+        "The rows that `enface` shows: from the first, up to the second. By default all.",
+        when=["bscans_per_volume"],
     )
     slab_from: Literal["top", "surface"] = setting(
-        "top", "Whether the slab's rows count from the B-scan's top or from the sample's surface."
+        "top",
+        "Whether the slab's rows count from the B-scan's top or from the sample's surface.",
+        when=["bscans_per_volume"],
     )
-    projection: Literal["mean", "max"] = setting("mean", "What `enface` shows of the slab.")
+    projection: Literal["mean", "max"] = setting(
+        "mean", "What `enface` shows of the slab.", when=["bscans_per_volume"]
+    )
 
     def check(self) -> None:
         if not self.bscans_per_volume and (given := self.chosen()):
@@ -56,11 +67,6 @@ class Project(Stage):
     name = "project"
     settings: VolumeSettings
     flags = (NO_SURFACE,)
-    steerable: ClassVar[Mapping[str, tuple[str, ...]]] = {
-        "slab": (),
-        "slab_from": ("top", "surface"),
-        "projection": ("mean", "max"),
-    }
 
     @classmethod
     def runs(cls, settings: VolumeSettings) -> bool:
@@ -85,6 +91,8 @@ class Project(Stage):
                 result.flags.add(NO_SURFACE.name)
         elif not settings.slab:
             first = below_zero_delay(work, form_of(work))
+        if len(found := np.extract(np.isfinite(origin), origin)):
+            result.info["slab"] = float(np.median(found)), first, end
         for name, source in _SOURCES.items():
             if source in result:
                 maximum = settings.projection == "max"

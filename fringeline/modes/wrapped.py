@@ -1,6 +1,5 @@
 """What the stages that make wrapped phase have in common: a sign, a scale and a reference."""
 
-from collections.abc import Mapping
 from typing import ClassVar, Literal, TypeVar
 
 import numpy as np
@@ -60,7 +59,6 @@ class WrappedStage(OrderedStage[_State]):
     """A mode's first stage, whose `measure` gives the output `wrapped`."""
 
     settings: WrappedSettings
-    steerable: ClassVar[Mapping[str, tuple[str, ...]]] = {"wavelength_nm": (), "pixel_um": ()}
     reads_by: ClassVar[set[str]]  # the settings that decide how a frame becomes phase
 
     def __init__(self, setup: Setup) -> None:

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fringeline.acquire.options import ReadOptions
-from fringeline.common.arrays import Shape
 from fringeline.common.errors import FringelineError
 from fringeline.common.messages import Frame, Result, Stamp, pixels_of
 from fringeline.common.parallel import sharing
@@ -207,13 +206,18 @@ class Pipeline:
         self._settle()
         self.adopt(self._checked(self.plan.changed(changes)))
 
-    def prepare(self, changes: dict[str, Any], shape: Shape | None) -> Plan:
-        """Return a plan to `adopt`, warm for results of this shape. Frames may flow meanwhile."""
-        old = self.plan
+    def prepare(self, changes: dict[str, Any], frame: Frame | None) -> Plan:
+        """Return a plan to `adopt`, which suits this frame. Frames may flow meanwhile."""
+        old, streams = self.plan, Streams()
         plan = self._checked(old.changed(changes))
         with sharing(plan.threads):
             for stage in set(plan.stages) - set(old.stages):
-                stage.warm_up(shape or WARM_UP_SHAPE)
+                stage.warm_up(WARM_UP_SHAPE)
+        for number in range(plan.sets.size if frame else 0):
+            assert frame
+            stamp = Stamp("", plan.sets.start + number)
+            run_alone(job := Job(plan, streams, Frame(frame.pixels, stamp)))
+            job.outcome()
         return plan
 
     def adopt(self, plan: Plan) -> None:

@@ -11,12 +11,14 @@ import numpy as np
 from pydantic import create_model
 
 from fringeline.common.arrays import Float, Shape
+from fringeline.common.camera_image import CAMERA_IMAGE
 from fringeline.common.errors import FringelineError
-from fringeline.common.layout import Command, Flag, Layout, Output
+from fringeline.common.layout import Command, Flag, Layout, Output, Setting
 from fringeline.common.messages import Sets
 from fringeline.pipeline import flags
-from fringeline.pipeline.settings import RecordSettings, RunSettings, Settings
+from fringeline.pipeline.settings import RunSettings, Settings
 from fringeline.pipeline.stage import Stage
+from fringeline.pipeline.steerable import steerable
 
 _Named = TypeVar("_Named", Output, Flag, Command)
 _registry: dict[str, "Mode"] = {}
@@ -82,10 +84,20 @@ class Mode:
             outputs=distinct(stage.outputs for stage in stages),
             flags=distinct([*(stage.flags for stage in stages), flags.ALL]),
             commands=distinct(stage.commands for stage in stages),
-            pictures=tuple(self.pictures),
-            steerable={name: each for stage in stages for name, each in stage.steerable.items()}
-            | dict.fromkeys(RecordSettings.model_fields, ()),
+            pictures=(*self.pictures, CAMERA_IMAGE),
+            steerable={each.name: self._choices.get(each.name, ()) for each in self.steerable},
         )
+
+    @cached_property
+    def _choices(self) -> dict[str, tuple[str, ...]]:
+        return {name: each for stage in self.stages for name, each in stage.choices.items()}
+
+    @cached_property
+    def steerable(self) -> tuple[Setting, ...]:
+        """The settings that peers may change. `denoise` is one only where it has choices."""
+        unlimited = {"denoise"} - self._choices.keys()
+        fields = {name: each for name, each in self.fields.items() if name not in unlimited}
+        return tuple(steerable(fields, self._choices))
 
     def sets(self, settings: Settings) -> Sets:
         """Return how its frames fall into sets, under these settings."""

@@ -7,8 +7,10 @@ from pathlib import Path
 from textwrap import shorten
 from typing import Annotated, Any, Literal, Self, get_args
 
+import tomli_w
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from fringeline.common.atomic import saving
 from fringeline.common.errors import FringelineError
 from fringeline.common.parallel import MOST_THREADS
 from fringeline.pipeline.tables import FOLDER, MAY_NAME_FILES
@@ -19,9 +21,24 @@ _LONGEST_WINDOW_S = 86400  # anything longer is a mistake of units
 SEVERAL = "several"  # marks a list, whose option takes all the values that follow it
 
 
-def setting(default: Any, text: str, **limits: Any) -> Any:
-    """Declare a field of `Settings`, with its help text and pydantic's limits, such as `gt=0`."""
-    return Field(default, description=text, **limits)
+def setting(
+    default: Any, text: str, when: Iterable[Any] = (), fixed: bool = False, **limits: Any
+) -> Any:
+    """Declare a field of `Settings`.
+
+    Parameters
+    ----------
+    default, text
+        Its value unless it is given, and its help.
+    when
+        Another setting and its values, as in `Setting`, without which a viewer hides this one.
+    fixed
+        Peers may not change it. That holds for every path too.
+    **limits
+        pydantic's, such as `gt=0`.
+    """
+    extra: dict[str, Any] = {"when": list(when), "fixed": fixed}
+    return Field(default, description=text, json_schema_extra=extra, **limits)
 
 
 class Settings(BaseModel):
@@ -94,6 +111,7 @@ class RunSettings(RecordSettings):
         "How many cores to use; by default all that the process may. Results do not depend on it.",
         ge=1,
         le=MOST_THREADS,
+        fixed=True,
     )
 
 
@@ -103,7 +121,7 @@ class BackgroundSettings(Settings):
     background: Path | None = setting(
         None, "A frame without the sample: its phase, lines or spectrum are subtracted."
     )
-    background_key: str | None = setting(None, "Which array of the background's file.")
+    background_key: str | None = setting(None, "Which array of the background's file.", fixed=True)
 
 
 def _path_as_text(value: Any) -> Any:
@@ -119,10 +137,12 @@ class NetworkSettings(Settings):
         " fen2n; none; or a model's path.",
     )
     backend: Literal["auto", "tensorrt", "torch", "cpu"] = setting(
-        "auto", "What runs the networks. auto tries TensorRT, PyTorch on CUDA, then the CPU."
+        "auto",
+        "What runs the networks. auto tries TensorRT, PyTorch on CUDA, then the CPU.",
+        fixed=True,
     )
     precision: Literal["auto", "fp32"] = setting(
-        "auto", "auto takes 16-bit arithmetic where it is faster and agrees with fp32."
+        "auto", "auto takes 16-bit arithmetic where it is faster and agrees with fp32.", fixed=True
     )
 
 
@@ -138,6 +158,21 @@ def _explain(problem: Any, known: Iterable[str]) -> str:
         return f"Setting {name} = {shorten(repr(problem['input']), _QUOTED)}: {reason}."
     close = difflib.get_close_matches(name, known, 1)
     return f"Unknown setting {name!r}." + (f" Did you mean {close[0]!r}?" if close else "")
+
+
+def portable(settings: Settings) -> dict[str, Any]:
+    """Return the settings that differ from their defaults, with paths that hold in any folder."""
+    values = settings.chosen()
+    for key in (*settings.paths(), "denoise"):
+        if key in values and Path(values[key]).exists():
+            values[key] = str(Path(values[key]).resolve())
+    return values
+
+
+def write_config(path: Path, values: dict[str, Any]) -> None:
+    """Write settings as a TOML file that `read_config` gives back."""
+    with saving(path) as draft:
+        draft.write_text(tomli_w.dumps(values), encoding="utf-8")
 
 
 def read_config(path: Path, kind: type[Settings]) -> dict[str, Any]:

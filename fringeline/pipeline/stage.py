@@ -86,7 +86,7 @@ class Stage:
     flags: ClassVar[tuple[Flag, ...]] = ()
     commands: ClassVar[tuple[Command, ...]] = ()
     files: ClassVar[Mapping[str, FileSetting]] = {}
-    steerable: ClassVar[Mapping[str, tuple[str, ...]]] = {}  # with any choices; never a path
+    choices: ClassVar[Mapping[str, tuple[str, ...]]] = {}  # for peers, of what may be a path
     comes_last: ClassVar[bool] = False  # for an ordered stage: it runs after the user's own
     dense: ClassVar[bool] = False  # it does its dense work on the network's GPU, which is `gpu`
 

@@ -13,7 +13,6 @@ from typing import Any
 from fringeline.acquire.stream.control import ControlServer
 from fringeline.acquire.stream.receiver import Receiver
 from fringeline.acquire.stream.sender import Publisher
-from fringeline.common.arrays import Float
 from fringeline.common.clock import now_ns
 from fringeline.common.errors import FrameError, FringelineError
 from fringeline.common.messages import Frame, Result, Stamp
@@ -23,17 +22,15 @@ from fringeline.pipeline import flags
 from fringeline.pipeline.core import Pipeline
 from fringeline.pipeline.executor import Supply
 from fringeline.pipeline.job import Job
-from fringeline.pipeline.plan import Plan
 from fringeline.run.recording_session import Booking, RecordingSession
 from fringeline.run.report import RunLog
-from fringeline.run.steering import Steering
+from fringeline.run.riders import Riders
+from fringeline.run.steering import Camera, Steering
 from fringeline.store.log import Log
 
 log = logging.getLogger(__name__)
 _PATIENCE_S = 2.0
-_PICTURE_RIDES = 16  # a viewer shows only the newest result, so one picture rides on several
 _ALARM = "alarm"  # the flag of a result that names alarms in its info
-_LONGEST_TEXT = 256  # characters; no name is longer
 _MOST_STREAMS = 32  # whose alarms are remembered
 
 
@@ -69,18 +66,18 @@ class LiveRun:
         control: ControlServer | None = None,
         record_folder: Path = Path(),
         rows: Log | None = None,
+        camera: Camera | None = None,
     ) -> None:
         self._pipeline, self._receiver = pipeline, receiver
         receiver.keep_whole(pipeline.plan.sets)
-        self._publisher, self._control, self._rows = publisher, control, rows
+        self._publisher, self._rows, self._log = publisher, rows, RunLog()
         self.recordings = RecordingSession(pipeline, record_folder, receiver)
-        self._steering, self._log = Steering(control, pipeline, self.recordings), RunLog()
+        self._riders = Riders(control.endpoint if control else None)
+        self._steering = Steering(control, pipeline, self.recordings, self._riders, camera)
         self._first: Stamp | None = None
         self._in_flight: deque[tuple[Booking, int]] = deque()  # with the frames dropped before
         self._told_at: dict[str, float] = {}
         self._alarms = AlarmWatch()
-        self._pictures: dict[str, Float] = {}
-        self._shown: tuple[Plan | None, dict[str, Any]] = None, {}
 
     def run(self, until: Callable[[int], bool]) -> None:
         """Go on until `until(frames processed)` is true, or a lossless stream ends."""
@@ -145,7 +142,7 @@ class LiveRun:
             result.arrays = {}
         else:
             result.info["latency_ms"] = _age_ms(result.stamp)
-            self._publish(job, result)
+            self._publish(job)
             self._alarms.tell(result)
             if not self._write_row(result):
                 return None  # it is not acknowledged, so its sender keeps it for the next run
@@ -171,38 +168,10 @@ class LiveRun:
         self._receiver.reject(reason)
         self._receiver.acknowledge(message)  # no later receiver could use it either
 
-    def _publish(self, job: Job, result: Result) -> None:
-        if not self._publisher:
-            return
-        if (grid := result.grid) and len(grid) == 2 and not result.blank:
-            self._steering.shape = grid[0], grid[1]
-        if self._log.processed % _PICTURE_RIDES == 0:
-            self._pictures = {}
-        while self._steering.pictures:
-            name = self._steering.pictures.pop()
-            self._pictures[name] = job.plan.mode.pictures[name](job.work.frame)
-        arrays, info = result.arrays | self._pictures, result.info | self._controls(job.plan)
-        self._publisher.publish(replace(result, arrays=arrays, info=info))
-
-    def _controls(self, plan: Plan) -> dict[str, Any]:
-        """Return what the viewer's controls show. A model's path stays on this machine."""
-        if self._shown[0] is not plan:
-            about, network = plan.describe(), plan.setup.network
-            values = {
-                name: _brief(getattr(plan.setup.settings, name))
-                for name in plan.mode.layout.steerable
-            }
-            values |= {"denoise": network.model.name} if network else {}
-            engine = {key: about[key] for key in ("backend", "device", "precision", "model")}
-            control = self._control.endpoint if self._control else None
-            shown = {
-                "mode": about["mode"],
-                "settings": values,
-                "control": control,
-                "engine": engine,
-            }
-            self._shown = plan, shown
-        return self._shown[1]
+    def _publish(self, job: Job) -> None:
+        self._steering.frame = job.frame
+        if self._publisher:
+            self._publisher.publish(self._riders.load(job))
 
     def _tell(self, flag: str, text: str) -> None:
         now = time.monotonic()
@@ -225,13 +194,6 @@ class LiveRun:
             | {"recordings": self.recordings.close(), "log": self._rows and self._rows.finish()}
             | self._pipeline.describe()
         )
-
-
-def _brief(value: Any) -> Any:
-    """Return a setting without its masks' pixels, which would ride on every result."""
-    if isinstance(value, dict):
-        return {key: _brief(each) for key, each in value.items()}
-    return None if isinstance(value, str) and len(value) > _LONGEST_TEXT else value
 
 
 def _age_ms(stamp: Stamp) -> float:

@@ -37,7 +37,7 @@ class RecordingSession:
     """
 
     def __init__(self, pipeline: Pipeline, folder: Path, receiver: Receiver) -> None:
-        self._pipeline, self._folder, self._lossless = pipeline, folder, receiver.lossless
+        self._pipeline, self.folder, self._lossless = pipeline, folder, receiver.lossless
         self._acknowledge = receiver.acknowledge
         self.recorder: Recorder | None = None
         self._made: list[Recorder] = []
@@ -55,7 +55,7 @@ class RecordingSession:
         if self.recorder and not self.recorder.failure:
             return
         self.stop()
-        pipeline, path = self._pipeline, path or unused_name(self._folder, ".zarr")
+        pipeline, path = self._pipeline, path or unused_name(self.folder, ".zarr")
         on_stored = self._acknowledge if self._lossless else None
         self.recorder = Recorder(path, pipeline.describe(), pipeline.plan.mode.layout, on_stored)
         self._made.append(self.recorder)

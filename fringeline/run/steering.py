@@ -3,15 +3,27 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any
+from typing import Any, Protocol
 
 from fringeline.acquire.stream import control
-from fringeline.common.arrays import Shape
+from fringeline.common.atomic import unused_name
 from fringeline.common.errors import FringelineError
+from fringeline.common.messages import Frame
 from fringeline.pipeline.core import Pipeline
 from fringeline.pipeline.mode import all_settings
 from fringeline.pipeline.plan import Plan
+from fringeline.pipeline.settings import portable, write_config
 from fringeline.run.recording_session import RecordingSession
+from fringeline.run.riders import Riders, in_full
+
+
+class Camera(Protocol):
+    """A source whose exposure and gain can be changed while it runs."""
+
+    @property
+    def exposure(self) -> control.Exposure: ...
+
+    def expose(self, exposure: control.Exposure) -> "Future[None]": ...
 
 
 class Steering:
@@ -21,11 +33,18 @@ class Steering:
     """
 
     def __init__(
-        self, server: control.ControlServer | None, pipeline: Pipeline, session: RecordingSession
+        self,
+        server: control.ControlServer | None,
+        pipeline: Pipeline,
+        session: RecordingSession,
+        riders: Riders,
+        camera: Camera | None,
     ) -> None:
         self._server, self._pipeline, self._session = server, pipeline, session
-        self.pictures: set[str] = set()  # that were asked for
-        self.shape: Shape | None = None  # of the latest results
+        self._riders, self._camera = riders, camera
+        self.frame: Frame | None = None  # the latest that gave a result
+        if camera:
+            riders.info["camera"] = camera.exposure.model_dump()
         self._ready: Callable[[], bool] = lambda: True
         self._action: Callable[[], None] | None = None
 
@@ -59,8 +78,12 @@ class Steering:
             self._action = self._session.start
         elif name == control.STOP_RECORDING:
             self._action = self._stop_recording
-        elif name in self._pipeline.plan.mode.pictures:
-            self.pictures.add(name)
+        elif name == control.SAVE_SETTINGS:
+            self._action = self._save_settings
+        elif request.camera:
+            self._expose(request.camera)
+        elif name in (control.DESCRIBE, *self._pipeline.plan.mode.layout.pictures):
+            self._riders.asked[name] = request
             self._action = _nothing
         else:
             self._action = lambda: self._command(name)
@@ -75,16 +98,35 @@ class Steering:
                 )
             if steerable[name] and value not in (None, *steerable[name]):
                 raise FringelineError(f"{name} is one of {', '.join(steerable[name])}.")
+        present = dict(self._pipeline.plan.setup.settings)
+        changes = {name: in_full(value, present[name]) for name, value in changes.items()}
         all_settings().parse(changes, folder=None)  # or in a table
 
         def prepare() -> None:
             try:
-                plan.set_result(self._pipeline.prepare(changes, self.shape))
+                plan.set_result(self._pipeline.prepare(changes, self.frame))
             except Exception as error:
                 plan.set_exception(error)
 
         threading.Thread(target=prepare, name="fringeline-prepare", daemon=True).start()
         return plan
+
+    def _expose(self, exposure: control.Exposure) -> None:
+        if not self._camera:
+            raise FringelineError("Only a camera that `fringeline live` has opened can be set.")
+        changed = self._camera.expose(exposure)
+
+        def note() -> None:
+            changed.result()
+            self._riders.info["camera"] = exposure.model_dump()
+
+        self._ready, self._action = changed.done, note
+
+    def _save_settings(self) -> None:
+        """The file is written here, since it names paths that no peer is told."""
+        plan, path = self._pipeline.plan, unused_name(self._session.folder, ".toml")
+        write_config(path, portable(plan.setup.settings))
+        self._riders.info["saved_settings"] = path.name
 
     def _adopt(self, plan: Plan) -> None:
         self._session.check(plan)

@@ -18,7 +18,11 @@ def has_display() -> bool:
 
 
 def show(
-    source: str, screenshot: Path | None = None, keys: Path | None = None, overwrite: bool = False
+    source: str,
+    screenshot: Path | None = None,
+    keys: Path | None = None,
+    overwrite: bool = False,
+    layout: str | None = None,
 ) -> None:
     """Run the window until it is closed, or until the screenshot is saved."""
     if not has_display():
@@ -40,7 +44,8 @@ def show(
         os.nice(10)  # on a small machine, painting must give way to measuring
     with closing(LiveSource(source, keys) if "://" in source else RecordedSource(source)) as opened:
         application = QApplication(["fringeline"])
-        window = Window(opened)
+        window = Window(opened, layout)
+        window.remembers = not screenshot
         window.show()
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: application.exit(0))
@@ -48,7 +53,9 @@ def show(
         pictures: list[bytes] = []
 
         def shoot() -> None:
-            quiet = window.shown and (window.meter.waiting() or isinstance(opened, RecordedSource))
+            quiet = window.shown and (
+                not window.survey.busy if window.survey else window.meter.waiting()
+            )
             if window.shown >= _FRAMES_BEFORE_SCREENSHOT or quiet:
                 pictures.append(png_of(window))
                 application.exit(0)

@@ -1,8 +1,11 @@
 """Where the window's results come from: a running pipeline, or a recording."""
 
 import time
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +13,7 @@ from fringeline.acquire.stream.access import Access
 from fringeline.acquire.stream.control import ControlClient
 from fringeline.acquire.stream.receiver import Receiver
 from fringeline.common.errors import FringelineError
-from fringeline.common.messages import Result
+from fringeline.common.messages import Result, Stamp
 from fringeline.store.recording.format import RAW
 from fringeline.store.recording.reader import open_recording
 from fringeline.viewer.state import flag_texts
@@ -42,12 +45,13 @@ class LiveSource:
                 results.append(_with_layout(message, message.info.get("mode")))
             else:
                 self._receiver.reject("These are not results; view what `run --publish` gives.")
-        announced = results[-1].info.get("control") if results else None
-        if announced and not (self._control and self._control.announced == announced):
-            if self._control:
-                self._control.close()
-            self._control = ControlClient(self.name, announced, self._access)
         return results
+
+    def connect(self, announced: str | None) -> None:
+        """Steer the pipeline that has announced this endpoint, and forget what was sent before."""
+        if self._control:
+            self._control.close()
+        self._control = ControlClient(self.name, announced, self._access) if announced else None
 
     def send(self, do: str, **settings: object) -> None:
         if not self._control:
@@ -71,7 +75,28 @@ class RecordedSource:
         self.playing, self.place = False, 0
         self.place = self._with_result(0, 1)
         self._shown, self._due = -1, 0.0
+        self._settings_at = lru_cache(1)(self.recording.settings_at)
         self._shape: tuple[int, ...] = (1, 1)
+
+    def settings(self) -> dict[str, Any]:
+        """Return the settings that were in force at the present place."""
+        return self._settings_at(self.place)
+
+    def raw(self) -> np.ndarray | None:
+        """Return the camera's frame at the present place, if it was kept."""
+        with suppress(FringelineError):
+            return self.recording.frame(self.place).pixels
+        return None
+
+    def places(self) -> Iterator[int]:
+        return filter(self.gives_result, range(len(self.recording)))
+
+    def bare_result(self, place: int) -> Result:
+        """Return a result without its arrays, which is quick."""
+        line = self.recording.line(place)
+        numbers = {name: float(value) for name, value in line.numbers.items()}
+        stamp = Stamp(line.stream, line.sequence, line.time_ns)
+        return Result({}, set(line.flags), line.info, line.timings_ms, stamp, numbers)
 
     def gives_result(self, place: int) -> bool:
         """Return whether a frame had a result, which one of an incomplete set has not."""

@@ -2,6 +2,7 @@
 
 import time
 from collections import deque
+from collections.abc import Collection
 from dataclasses import dataclass
 from statistics import median
 
@@ -92,7 +93,7 @@ class Unit:
 
     name: str
     factor: float = 1.0
-    quantity: str = "Unwrapped"
+    quantity: str = ""
 
     @classmethod
     def of(cls, result: Result, wavelength_nm: float | None) -> "Unit":
@@ -110,28 +111,6 @@ def is_path(result: Result) -> bool:
     return output.unit == "rad" and not output.cyclic
 
 
-def pitch(result: Result) -> tuple[float, float]:
-    """Views are in camera pixels, since the sideband's own pixels need not be square."""
-    down, across = result.info.get("pitch_px", (1, 1))
-    return down, across
-
-
-def measured(result: Result) -> np.ndarray:
-    return as_image(result[result.measured or ""])
-
-
-def as_image(array: np.ndarray) -> np.ndarray:
-    """Return any of a result's arrays as 2-D floats; a complex one gives its magnitude."""
-    real = np.abs(array) if array.dtype.kind == "c" else array
-    return np.atleast_2d(real if real.dtype.kind == "f" else real.astype(float))
-
-
-def pixel_at(result: Result, x: float, y: float) -> tuple[int, int] | None:
-    (down, across), (rows, columns) = pitch(result), measured(result).shape
-    row, column = int(y // down), int(x // across)
-    return (row, column) if 0 <= row < rows and 0 <= column < columns else None
-
-
 def read_out(result: Result, row: int, column: int, unit: Unit) -> str:
     parts = [f"row {row}, column {column}"]
     for name, array in result.items():
@@ -143,20 +122,38 @@ def read_out(result: Result, row: int, column: int, unit: Unit) -> str:
     return printable("    ".join(parts))
 
 
-def read_numbers(result: Result) -> str:
-    return printable("    ".join(f"{name} {value:.6g}" for name, value in result.numbers.items()))
+def uncertainty_of(name: str) -> str:
+    """Return the name that a number's uncertainty has, if it has one."""
+    region, dot, own = name.rpartition(".")
+    kind, _, unit = own.rpartition("_")
+    return f"{region}{dot}{'' if kind == 'mean' else kind + '_'}uncertainty_{unit}"
 
 
-def line_profile(
-    result: Result, name: str, start: tuple[float, float], end: tuple[float, float]
-) -> tuple[np.ndarray, np.ndarray]:
-    """Distance in camera pixels and the nearest values, between two (x, y); NaN off the frame."""
-    image, (down, across) = as_image(result[name]), pitch(result)
-    length = float(np.hypot(end[0] - start[0], end[1] - start[1]))
-    count = min(int(length / min(down, across)) + 2, 2000)
-    x, y = np.linspace(start, end, count).T
-    rows, columns = (y // down).astype(int), (x // across).astype(int)
-    inside = (rows >= 0) & (rows < image.shape[0]) & (columns >= 0) & (columns < image.shape[1])
-    return np.linspace(0, length, count), np.where(
-        inside, image[rows * inside, columns * inside], np.nan
-    )
+def main_numbers(names: Collection[str]) -> list[str]:
+    """Return the numbers that are not another's uncertainty."""
+    companions = set(map(uncertainty_of, names))
+    return [name for name in names if name not in companions]
+
+
+class Alarms:
+    """An alarm is shown while it is raised, and afterwards until it is acknowledged."""
+
+    def __init__(self) -> None:
+        self.raised: tuple[str, ...] = ()
+        self.unseen: dict[str, str] = {}  # the time of day at which each was last raised
+        self._counts: dict[tuple[str, str], int] = {}
+
+    def add(self, result: Result) -> bool:
+        """Return whether an alarm is new. The counts also tell of one between two results."""
+        self.raised, news = tuple(result.info.get("alarms", ())), False
+        counts = result.info.get("alarm_counts", {})
+        for name, count in counts.items():
+            if count > self._counts.get(key := (result.stamp.stream, name), 0):
+                self.unseen[name], news = time.strftime("%H:%M:%S"), True
+            self._counts[key] = count
+        return news
+
+    def text(self) -> str:
+        parts = [f"ALARM: {name}" for name in self.raised]
+        past = {name: at for name, at in self.unseen.items() if name not in self.raised}
+        return printable("    ".join(parts + [f"{n} was raised at {t}" for n, t in past.items()]))

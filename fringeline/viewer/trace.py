@@ -8,11 +8,11 @@ import numpy as np
 
 from fringeline.common.atomic import saving
 from fringeline.common.layout import CONFIDENCE, TRUSTED
-from fringeline.common.messages import Result
+from fringeline.common.messages import Result, Stamp
 from fringeline.store.table import BOM, END, Header, flags_cell, number_cells, text_cell
-from fringeline.viewer.state import Unit, measured, pitch
+from fringeline.viewer.geometry import Box, measured, pitch
+from fringeline.viewer.state import Unit
 
-Region = tuple[float, float, float, float]  # left, top, width, height, in camera pixels
 _WIDTH = 8
 
 
@@ -23,21 +23,14 @@ class Trace:
         self._values = array("d")
         self._numbers: dict[str, array[float]] = {}  # NaN pads each up to its latest point
         self._texts: list[tuple[str, str]] = []  # each point's stream and flags, as cells
+        self._flags: set[str] = set()
+        self.marks: list[tuple[int, str]] = []  # the points at which flags were raised, and which
 
-    def add(self, result: Result, region: Region) -> None:
-        (left, top, width, height), (down, across) = region, pitch(result)
-        part = np.s_[
-            max(round(top / down), 0) : max(round((top + height) / down), 0),
-            max(round(left / across), 0) : max(round((left + width) / across), 0),
-        ]
-        values = measured(result)[part]
-        usable = np.isfinite(values)
-        if CONFIDENCE in result:
-            usable &= result[CONFIDENCE][part] > TRUSTED
-        count = int(np.count_nonzero(usable))
-        mean = values.sum(where=usable, dtype=float) / count if count else np.nan
-        if count and result.layout.output(result.measured or "").cyclic:
-            mean = np.angle(np.exp(1j * values[usable]).sum(dtype=complex))
+    def add(self, result: Result, region: Box) -> None:
+        mean, count = _mean_in(result, region) if result else (np.nan, 0)
+        if raised := result.flags - self._flags:
+            self.marks.append((len(self), " ".join(sorted(raised))))
+        self._flags = result.flags
         for name, value in result.numbers.items():
             column = self._numbers.setdefault(name, array("d"))
             column.extend([*[np.nan] * (len(self._texts) - len(column)), value])
@@ -47,10 +40,27 @@ class Trace:
         # Most points repeat the last one's texts, and share them to save memory.
         self._texts.append(self._texts[-1] if self._texts[-1:] == [texts] else texts)
 
-    def recent(self, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """Seconds since the first point, or frame numbers if frames have no times; and means."""
-        rows = np.array(self._values[-count * _WIDTH :]).reshape(-1, _WIDTH)
-        return (rows[:, 1] - self._values[1] if self.timed() else rows[:, 0]), rows[:, 2]
+    def __len__(self) -> int:
+        return len(self._texts)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._numbers)
+
+    def times(self, first: int) -> np.ndarray:
+        """Return the seconds since the very first point, or frame numbers if there are no times."""
+        own = np.array(self._values[first * _WIDTH + self.timed() :: _WIDTH])
+        return own - self._values[1] if self.timed() else own
+
+    def time_of(self, stamp: Stamp) -> float:
+        return stamp.time_ns / 1e9 - self._values[1] if self.timed() else stamp.sequence
+
+    def values(self, name: str | None, first: int) -> np.ndarray:
+        """Return a number from this point on, or without a name the box's mean."""
+        if name is None:
+            return np.array(self._values[first * _WIDTH + 2 :: _WIDTH])
+        known = np.array(self._numbers.get(name, array("d"))[first:])
+        return np.pad(known, (0, len(self) - first - len(known)), constant_values=np.nan)
 
     def timed(self) -> bool:
         return bool(self._values and self._values[1])
@@ -79,3 +89,21 @@ class Trace:
                     *(f"{v:.1f}" for v in region),
                 )
                 file.write(",".join((*cells, *self._texts[at])) + number_cells(numbers) + END)
+
+
+def _mean_in(result: Result, box: Box) -> tuple[float, int]:
+    """Return the mean of the trusted pixels in a box, and their number."""
+    (left, top, width, height), (down, across) = box, pitch(result)
+    part = np.s_[
+        max(round(top / down), 0) : max(round((top + height) / down), 0),
+        max(round(left / across), 0) : max(round((left + width) / across), 0),
+    ]
+    values = measured(result)[part]
+    usable = np.isfinite(values)
+    if CONFIDENCE in result:
+        usable &= result[CONFIDENCE][part] > TRUSTED
+    if not (count := int(np.count_nonzero(usable))):
+        return np.nan, 0
+    if result.layout.output(result.measured or "").cyclic:
+        return np.angle(np.exp(1j * values[usable]).sum(dtype=complex)), count
+    return values.sum(where=usable, dtype=float) / count, count

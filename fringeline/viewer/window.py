@@ -1,270 +1,289 @@
 """The viewer's window."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
-from typing import Any
+from dataclasses import replace
+from functools import partial
 
-import numpy as np
 import shiboken6
 from PySide6.QtCore import QSize, Qt, QTimer
 from PySide6.QtGui import QCloseEvent
-from PySide6.QtWidgets import (
-    QLabel,
-    QMainWindow,
-    QSlider,
-    QSplitter,
-    QStackedWidget,
-    QToolBar,
-    QVBoxLayout,
-    QWidget,
-)
+from PySide6.QtWidgets import QDoubleSpinBox, QMainWindow, QSlider, QToolBar, QVBoxLayout, QWidget
 
-from fringeline.common.atomic import saving, unused_name
+from fringeline.acquire.stream.control import SAVE_SETTINGS
 from fringeline.common.errors import FringelineError
-from fringeline.common.layout import CONFIDENCE
 from fringeline.common.messages import Result
 from fringeline.common.text import printable
-from fringeline.viewer.controls import Controls, add_action, add_labelled, number_box, set_quietly
-from fringeline.viewer.extras import SPECTRUM, ArraysWindow, Extra, SpectrumWindow, SurfaceWindow
-from fringeline.viewer.plots import Plots
+from fringeline.viewer import exports, layouts, pictures
+from fringeline.viewer.aligning import SPECTRUM, CameraPanel
+from fringeline.viewer.banners import AlarmBanner, FlagBanner
+from fringeline.viewer.board import Board
+from fringeline.viewer.docks import PANELS, Docks
+from fringeline.viewer.geometry import pixel_at
+from fringeline.viewer.image_panel import ImagePanel
+from fringeline.viewer.image_plot import ImagePlot
+from fringeline.viewer.link import Link
+from fringeline.viewer.plots import BOX, TracePanel
 from fringeline.viewer.screenshot import png_of
 from fringeline.viewer.sources import LiveSource, RecordedSource
-from fringeline.viewer.state import (
-    Meter,
-    Unit,
-    is_path,
-    pixel_at,
-    read_numbers,
-    read_out,
-)
+from fringeline.viewer.state import Meter, is_path, read_out
+from fringeline.viewer.surface import SurfacePanel
+from fringeline.viewer.survey import Survey
+from fringeline.viewer.tool_bar import Commands, add_action
 from fringeline.viewer.trace import Trace
-from fringeline.viewer.views import Arrangement, PhaseView, View, arrangement_of, view_for
+from fringeline.viewer.widgets import RED, label
 
 _TICK_MS = 30
 _MESSAGE_MS = 10_000  # long enough to read a path
-_PLOTS_EVERY_S = 0.25  # axes and text cost more to paint than the images do
-
-
-def _label() -> QLabel:
-    label = QLabel(textFormat=Qt.TextFormat.PlainText)
-    label.setMinimumWidth(1)  # a long text must not widen the window
-    return label
+_SLOW_EVERY_S = 0.25  # for the panels that are not `fast`
+_TIMINGS = 150  # results whose latency is shown
 
 
 class Window(QMainWindow):
-    def __init__(self, source: LiveSource | RecordedSource) -> None:
+    """Shows results in panels. `layout` is a ready one's name, or None for the remembered one."""
+
+    remembers = True  # whether the layout is saved for the next time
+
+    def __init__(self, source: LiveSource | RecordedSource, layout: str | None = None) -> None:
         super().__init__()
-        self.source, self.meter, self.trace = source, Meter(), Trace()
-        self.result: Result | None = None
-        self.shown, self._plotted_at, self._stale = 0, 0.0, False
-        self._wavelength_told: float | None = None
-        self.extras: dict[type, Extra] = {}
+        self.source, self.meter, self.shown, self._asked = source, Meter(), 0, layout
+        self.board = Board(source, Link(source) if isinstance(source, LiveSource) else None)
+        self.survey = Survey(self.board, source) if isinstance(source, RecordedSource) else None
+        self.surface: SurfacePanel | None = None
+        self.exports: list[exports.Export] = []
+        self._slow_at, self._slow_due, self._saved = 0.0, False, None
         self.setWindowTitle(printable(f"Fringeline: {source.name}"))
         self.resize(self.screen().availableSize().boundedTo(QSize(1400, 860)) * 0.95)
         self._lay_out()
+        self._add_menus()
         self._add_tools()
         self._timer = QTimer(self, timerType=Qt.TimerType.PreciseTimer)
         self._timer.timeout.connect(self.refresh)
         self._timer.start(_TICK_MS)
 
+    @property
+    def result(self) -> Result:
+        return self.board.result
+
     def _lay_out(self) -> None:
-        self._views: dict[Arrangement, View] = {}
-        self._stack = QStackedWidget()
-        self.view = self._view(PhaseView)
-        self.plots, self.cursor_text, self.status = Plots(), _label(), _label()
-        self.numbers = _label()
-        self.numbers.hide()
-        splitter = QSplitter(Qt.Orientation.Vertical)
-        splitter.addWidget(self._stack)
-        splitter.addWidget(self.plots)
-        splitter.setSizes([6800, 3200])
-        centre = QWidget()
-        self.setCentralWidget(centre)
+        self.docks, self.alarm = Docks(self.board), AlarmBanner(bool(self.board.link))
+        self.cursor_text, self.status, self.error = label(), label(), label()
+        self.error.setStyleSheet(f"color: {RED}; font-weight: bold")
+        self.setCentralWidget(centre := QWidget())
         self._column = QVBoxLayout(centre)
         self._column.setContentsMargins(0, 0, 0, 0)
-        self._column.addWidget(splitter, 1)
-        self._column.addWidget(self.cursor_text)
-        self._column.addWidget(self.numbers)
+        self._column.setSpacing(1)
+        for widget in (self.alarm, self.docks, self.error, self.cursor_text):
+            self._column.addWidget(widget, widget is self.docks)
         self.statusBar().addPermanentWidget(self.status)
-        self.banner = _label()
-        self.banner.setParent(centre)  # it floats, so that the images do not jump
-        self.banner.setStyleSheet(
-            "background: #f2b134; color: black; font-size: 17px; padding: 8px"
-        )
+        self.banner = FlagBanner(centre)
 
-    def _view(self, arrangement: Arrangement) -> View:
-        if arrangement not in self._views:
-            view = self._views[arrangement] = view_for(arrangement)
-            view.changed.connect(self._touch)
-            self._stack.addWidget(view)
-        return self._views[arrangement]
+    def _add_menus(self) -> None:
+        board, menu = self.board, self.menuBar().addMenu("&Save")
+        for text, key, do in (
+            ("Snapshot", "S", lambda: exports.save_snapshot(board, png_of(self))),
+            ("Trace as CSV", "E", lambda: exports.save_trace(board)),
+            ("Figure", "G", lambda: self._export(".png")),
+            ("Movie: start or end", "M", self._film),
+        ):
+            add_action(menu, text, key, partial(self._attempt, do))
+        if board.link:
+            add_action(
+                menu, "Settings as a config file", "Ctrl+S", partial(board.link.send, SAVE_SETTINGS)
+            )
+        menu = self.menuBar().addMenu("&Layout")
+        for number, name in enumerate(layouts.NAMES, 1):
+            add_action(menu, name.capitalize(), str(number), partial(self.use_layout, name))
+        menu, keys = self.menuBar().addMenu("&Add a panel"), {"image": "O", SPECTRUM: "F"}
+        self._adding = {
+            kind: add_action(menu, panel.title, keys.get(kind, ""), partial(self._open, kind))
+            for kind, panel in PANELS.items()
+        }
+        add_action(menu, SurfacePanel.title, "D", self._open_surface)
 
     def _add_tools(self) -> None:
-        bar = QToolBar("View", movable=False)
+        board, bar = self.board, QToolBar("View", movable=False)
         self.addToolBar(bar)
-        self.pause = add_action(bar, "Pause", "Space", self._touch, toggle=True)
-        add_action(bar, "Snapshot", "S", lambda _: self._snapshot())
-        add_action(bar, "Export CSV", "E", lambda _: self._export())
-        self.lock = add_action(bar, "Lock levels", "L", self._touch, toggle=True)
-        add_action(bar, "Show all", "A", lambda _: self.view.show_all())
-        self.veil = add_action(bar, "Veil doubtful", "V", self._touch, toggle=True)
-        self.veil.setChecked(True)
-        self._surface = add_action(bar, "3-D surface", "D", lambda _: self._open(SurfaceWindow))
-        self._spectrum = add_action(bar, "Spectrum", "F", lambda _: self._open(SpectrumWindow))
-        self._others = add_action(bar, "Other arrays", "O", lambda _: self._open(ArraysWindow))
-        self.wavelength = number_box(" nm", 0, 20_000, 1, "not set")
-        self.wavelength.valueChanged.connect(self._touch)
-        self._for_path = add_labelled(bar, "Wavelength", self.wavelength)
-        if isinstance(self.source, LiveSource):
-            self.controls = Controls(self._send, self.wavelength)
-            self.controls.setMovable(False)
-            self.addToolBarBreak()
-            self.addToolBar(self.controls)
-        else:
-            self.slider = QSlider(Qt.Orientation.Horizontal)
-            self.slider.setMaximum(len(self.source.recording) - 1)
-            self.slider.valueChanged.connect(self._seek)
-            self._column.addWidget(self.slider)
-            self.slider.setFocus()
-            self.pause.setChecked(True)
+        self.pause = add_action(bar, "Pause", "Space", lambda _: board.set(), toggle=True)
+        add_action(bar, "Lock levels", "L", lambda on: board.set(locked=on), toggle=True)
+        add_action(bar, "Show all", "A", self._show_all)
+        add_action(bar, "Veil doubtful", "V", lambda on: board.set(veil=on), True).setChecked(True)
+        self.addAction("Acknowledge", "K", self.alarm.acknowledge)
+        self.addAction("Stop drawing", "Escape", lambda: board.set(tool=None))
+        if board.link:
+            self.commands = Commands(board.link)
+            return self.addToolBar(self.commands)
+        assert isinstance(self.source, RecordedSource)
+        self.wavelength = QDoubleSpinBox(prefix="Wavelength ", suffix=" nm", maximum=20_000)
+        self.wavelength.setSpecialValueText("No wavelength")
+        self.wavelength.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
+        self.wavelength.editingFinished.connect(self.wavelength.clearFocus)
+        self.wavelength.valueChanged.connect(lambda nm: board.set(wavelength_nm=nm))
+        self._asks_wavelength = bar.addWidget(self.wavelength)
+        self.slider = QSlider(Qt.Orientation.Horizontal, maximum=len(self.source.recording) - 1)
+        self.slider.valueChanged.connect(self._seek)
+        self._column.addWidget(self.slider)
+        self.slider.setFocus()
+        self.pause.setChecked(True)
 
-    def _touch(self, *_: object) -> None:
-        self._stale = True
+    def _seek(self, place: int) -> None:
+        if isinstance(self.source, RecordedSource) and place != self.source.place:
+            self.source.seek(place)
 
-    def _say(self, text: str) -> None:
-        self.statusBar().showMessage(printable(text), _MESSAGE_MS)
+    def _show_all(self) -> None:
+        self.board.set(zoom=None)
+        for plot in self.docks.findChildren(ImagePlot):
+            plot.zoom_to(None)
+
+    def use_layout(self, name: str) -> None:
+        if self.result:
+            self.docks.arrange(layouts.ready(name, self.result))
+
+    def _open(self, kind: str) -> None:
+        """A new image panel shows the first array that none does yet."""
+        taken = {panel.shows for panel in self.docks.panels} | {self.result.measured}
+        free = (name for name in pictures.arrays_of(self.result) if name not in taken)
+        if kind in ("image", "trace") or not any(
+            type(p) is PANELS[kind] for p in self.docks.panels
+        ):
+            self.docks.open(kind, next(free, "") if kind == "image" else "")
+
+    def _open_surface(self) -> None:
+        self.surface = self.surface or SurfacePanel(self.board)
+        self.surface.show()
+        self.board.set()
+
+    def _export(self, suffix: str) -> str:
+        """Export the image under the mouse, or else the last one."""
+        images = [p for p in self.docks.panels if isinstance(p, ImagePanel) and p.picture]
+        if not images:
+            raise FringelineError("There is no image to export.")
+        panel = next((each for each in images if each.underMouse()), images[-1])
+        self.exports.append(
+            exports.Export(self.board, panel.shows, panel.plot.bar.levels(), suffix)
+        )
+        return "Filming until M is pressed again." if self.exports[-1].filming else "Saving..."
+
+    def _film(self) -> str:
+        if filming := next((each for each in self.exports if each.filming), None):
+            filming.end()
+        return "Saving..." if filming else self._export(".mp4")
+
+    def _attempt(self, do: Callable[[], str]) -> None:
+        with self._telling():
+            self.statusBar().showMessage(printable(do()), _MESSAGE_MS)
 
     @contextmanager
     def _telling(self) -> Iterator[None]:
         try:
             yield
         except (FringelineError, OSError) as error:
-            self._say(str(error))
-
-    def _send(self, do: str, **settings: object) -> None:
-        with self._telling():
-            if isinstance(self.source, LiveSource):
-                self.source.send(do, **settings)
-
-    def _seek(self, place: int) -> None:
-        if isinstance(self.source, RecordedSource) and place != self.source.place:
-            if place < self.source.place:
-                self.trace = Trace()
-            self.source.seek(place)
-
-    def _open(self, kind: type) -> None:
-        if kind not in self.extras:
-            self.extras[kind] = kind()
-        self.extras[kind].show()
-        self._touch()
-
-    def unit(self) -> Unit:
-        return Unit.of(self.result or Result(), self.wavelength.value())
+            self.statusBar().showMessage(printable(str(error)), _MESSAGE_MS)
 
     def refresh(self) -> None:
-        source, paused = self.source, self.pause.isChecked()
-        if isinstance(source, RecordedSource):
-            source.playing, paused = not paused, False
+        board, paused = self.board, self.pause.isChecked()
+        if isinstance(self.source, RecordedSource):
+            self.source.playing, paused = not paused, False
         with self._telling():
-            for result in (results := source.take()):
+            for result in self.source.take():
                 self._note(result, paused)
-            if results and not paused:
-                self.result, self.shown = results[-1], self.shown + 1
-            if self.result is not None and (self._stale or (results and not paused)):
-                self._paint(self.result)
+            if board.link:
+                board.link.attend()
+            if self.survey and board.result:
+                traces = (each for each in self.docks.panels if isinstance(each, TracePanel))
+                self.survey.go_on(any(each.number == BOX for each in traces))
+            if board.result:
+                self._paint()
         self._show_status()
 
     def _note(self, result: Result, paused: bool) -> None:
-        if (view := self._view(arrangement_of(result))) is not self.view:
-            if paused:
-                return
-            self.view, self.trace = view, Trace()
-            self._stack.setCurrentWidget(self.view)
+        board, riders = self.board, result.layout.pictures
+        own = replace(result, arrays={n: a for n, a in result.items() if n not in riders})
+        self.meter.add(own)
+        self.alarm.add(own)
+        if board.link:
+            board.link.follow(own)
+            self.commands.follow(own)
+        alike = bool(board.result) and layouts.kind_of(own) == layouts.kind_of(board.result)
         if not paused:
-            self.view.fit(result)
-        self.meter.add(result)
-        self.plots.add(result)
-        self.trace.add(result, self.view.region())
-        for action in self._for_path:
-            action.setVisible(is_path(result))
-        for action in (self.veil, self._surface):
-            action.setVisible(CONFIDENCE in view.shows)
-        self._others.setVisible(bool(ArraysWindow.others(result, view)))
-        if "volume" in result.info and ArraysWindow not in self.extras:
-            self._open(ArraysWindow)  # once, since it has the pictures from above
-        live = isinstance(self.source, LiveSource)
-        self._spectrum.setVisible(live and SPECTRUM in result.layout.pictures)
-        if live:
-            self.controls.follow(result)
-        if (told := result.info.get("wavelength_nm")) and told != self._wavelength_told:
-            self._wavelength_told = told
-            set_quietly(self.wavelength, told)
+            if not alike:
+                self._remember()
+            board.set(result=own)
+            board.fit(own)
+            board.volume.add(own)
+            self.shown += 1
+            if not alike:
+                self._begin(own)
+            board.pictures |= {n: (result[n], result.info.get(n)) for n in riders if n in result}
+        board.timings = [*board.timings[1 - _TIMINGS :], own.timings_ms]
+        if board.link and (alike or not paused):
+            board.trace.add(own, board.box)
+        for export in self.exports:
+            export.add(own)
 
-    def _paint(self, result: Result) -> None:
-        unit, view = self.unit(), self.view
-        view.levels.locked = self.lock.isChecked()
-        view.paint(result, unit, self.veil.isChecked())
-        place = pixel_at(result, *view.pointer) if view.pointer else None
-        self.cursor_text.setText(f" {read_out(result, *place, unit)}" if place else "")
-        self.numbers.setText(f" {read_numbers(result)}")
-        self.numbers.setVisible(bool(result.numbers))
-        self._stale = time.monotonic() - self._plotted_at < _PLOTS_EVERY_S
-        if self._stale:
-            return
-        self._plotted_at = time.monotonic()
-        self.plots.draw(view.cut(result), view.cut_title, self.trace, unit)
-        for kind, window in self.extras.items():
-            if window.isVisible():
-                window.paint(result, view)
-                if kind is SpectrumWindow and SPECTRUM in result.layout.pictures:
-                    self._send(SPECTRUM)
+    def _begin(self, result: Result) -> None:
+        """Lay the window out for a new kind of results."""
+        self.board.trace, self.board.pictures = Trace(), {}
+        own = None if self._asked else layouts.remembered(result, bool(self.board.link))
+        self.docks.arrange(own or layouts.ready(self._asked or layouts.usual(result), result))
+        for kind, action in self._adding.items():
+            action.setVisible(kind in self.docks.kinds())
+
+    def _remember(self) -> None:
+        if self.remembers and (layout := self.docks.layout_now()):
+            layouts.remember(self.result, bool(self.board.link), layout)
+
+    def _paint(self) -> None:
+        board, now = self.board, time.monotonic()
+        stale, board.stale = board.stale, False
+        self._slow_due |= stale
+        if slow := self._slow_due and now - self._slow_at > _SLOW_EVERY_S:
+            self._slow_at, self._slow_due = now, False
+        panels = [p for p in (*self.docks.panels, self.surface) if p and p.isVisible()]
+        board.camera_shown = any(isinstance(panel, CameraPanel) for panel in panels)
+        for panel in panels:
+            if stale if panel.fast else slow:
+                panel.paint()
+        if stale:
+            place = pixel_at(board.result, *board.pointer) if board.pointer else None
+            self.cursor_text.setText(
+                f" {read_out(board.result, *place, board.unit)}" if place else ""
+            )
 
     def _show_status(self) -> None:
-        if isinstance(self.source, LiveSource):
-            banner, status = self.meter.banner(), self.meter.status()
-            if refusal := self.source.answer():
-                self._say(refusal)
-                self.controls.forget()
-        else:
+        result, link = self.result, self.board.link
+        if isinstance(self.source, RecordedSource):
             self.slider.setValue(self.source.place)
-            banner = self.source.banner(self.result)
+            self._asks_wavelength.setVisible(is_path(result) and "wavelength_nm" not in result.info)
+            banner = self.source.banner(result)
             status = f"Frame {self.source.place + 1} of {len(self.source.recording)}"
-        self.status.setText(status)
-        self.banner.setVisible(bool(banner))
-        if banner:
-            self.banner.setText(banner)
-            self.banner.adjustSize()
-            self.banner.move((self.width() - self.banner.width()) // 2, 40)
-
-    def _snapshot(self) -> None:
-        with self._telling():
-            path = unused_name(Path(), ".png", ".npz")
-            with saving(path) as draft:
-                draft.write_bytes(png_of(self))
-                if self.result is not None:
-                    np.savez(draft.with_suffix(".npz"), **dict[str, Any](self.result))
-            self._say(f"Saved {path.resolve()}, and its arrays as .npz")
-
-    def _export(self) -> None:
-        with self._telling():
-            trace, path = self.trace, unused_name(Path(), ".csv")
-            if isinstance(self.source, RecordedSource):
-                trace = Trace()
-                for place in filter(self.source.gives_result, range(len(self.source.recording))):
-                    trace.add(self.source.result(place), self.view.region())
-            trace.export(path, self.unit())
-            self._say(f"Saved {path.resolve()}")
+        else:
+            banner, status = self.meter.banner(), self.meter.status()
+        self.status.setText("Filming    " * any(each.filming for each in self.exports) + status)
+        self.banner.say(banner, self.docks)
+        self.error.setText(f" {printable(link.error)}" if link else "")
+        self.error.setVisible(bool(link and link.error))
+        if (saved := result.info.get("saved_settings")) != self._saved:
+            self._saved = saved
+            self._attempt(lambda: f"The pipeline has saved its settings as {saved}." * bool(saved))
+        for export in [each for each in self.exports if each.outcome.done()]:
+            self.exports.remove(export)
+            self._attempt(export.outcome.result)
 
     def closeEvent(self, event: QCloseEvent) -> None:
+        if self._timer.isActive():
+            self._remember()
         self._timer.stop()
-        for window in self.extras.values():
-            window.close()
+        if self.surface:
+            self.surface.close()
         super().closeEvent(event)
 
     def dispose(self) -> None:
         """Destroy the windows from the top down. At exit, PySide takes any order and crashes."""
         self.close()
-        for window in (*self.extras.values(), self):
+        for export in self.exports:
+            export.end()
+            export.outcome.exception()
+        for window in filter(None, (self.surface, self)):
             shiboken6.delete(window)

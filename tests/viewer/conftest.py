@@ -39,8 +39,8 @@ def opened(application, tmp_path, monkeypatch):
     monkeypatch.setattr("sys.excepthook", lambda kind, error, trace: raised.append(error))
     with ExitStack() as stack:
 
-        def open_window(source):
-            window = Window(stack.enter_context(closing(source)))
+        def open_window(source, layout=None):
+            window = Window(stack.enter_context(closing(source)), layout)
             stack.callback(window.dispose)
             window.show()
             window.activateWindow()
@@ -57,7 +57,7 @@ def live(opened):
     stop = threading.Event()
     with ExitStack() as stack:
 
-        def begin(mode, frame, **settings):
+        def begin(mode, frame, layout=None, **settings):
             now, sender, publisher = (
                 [frame],
                 stack.enter_context(Sender(ANY_PORT)),
@@ -67,13 +67,13 @@ def live(opened):
             receiver = stack.enter_context(Receiver(sender.endpoint))
             run = LiveRun(Pipeline(mode, **settings), receiver, publisher, control)
             for work in (
-                lambda: send_paced(sender, (now[0] for _ in range(10**6)), 15, stop.is_set),
+                lambda: send_paced(sender, (now[0] for _ in range(10**6)), 25, stop.is_set),
                 lambda: run.run(lambda processed: stop.is_set()),
             ):
                 stack.callback(in_background(work).result, 60)
             stack.callback(stop.set)
-            window = opened(LiveSource(publisher.endpoint))
-            until(lambda: window.shown > 3)
+            window = opened(LiveSource(publisher.endpoint), layout)
+            until(lambda: window.shown > 3 and window.board.link.declared)
             return window, now
 
         yield begin

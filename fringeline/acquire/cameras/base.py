@@ -1,6 +1,6 @@
 """What can be asked of any camera, and how a refusal is worded."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -25,6 +25,8 @@ class CameraSettings:
         The gain in the camera's own unit, which is dB on most.
     trigger
         The camera's name for the input that starts each frame, or `off` to run freely.
+    stop
+        Ends the frames when it returns True, even while the camera waits for its trigger.
     """
 
     exposure_ms: float | None = None
@@ -32,6 +34,7 @@ class CameraSettings:
     channel: int | None = None
     gain: float | None = None
     trigger: str | None = None
+    stop: Callable[[], bool] = bool
 
 
 @contextmanager

@@ -44,7 +44,7 @@ def stream(which: str, settings: CameraSettings) -> Iterator[Frames]:
         stack.callback(camera.StopGrabbing)
         gap = partial(wrapping_gap, skips_zero=camera.GetDeviceInfo().GetDeviceClass() == _GIGE)
         poll = partial(_poll, pylon, camera, settings.channel)
-        yield counted(poll, gap, timing, settings.channel)
+        yield counted(poll, gap, timing, settings.channel, settings.stop)
 
 
 def _find(pylon: Any, which: str) -> Any:

@@ -62,6 +62,7 @@ def counted(
     gap: Callable[[int, int], int | None],
     timing: Timing,
     channel: int | None,
+    stop: Callable[[], bool] = bool,
 ) -> Frames:
     """Yield a camera's whole frames, each with the number lost just before it.
 
@@ -75,6 +76,8 @@ def counted(
         How long to wait for a frame.
     channel
         The colour to keep. By default it is the strongest, if the light has only one.
+    stop
+        Is asked whenever no frame has come, and ends the frames.
 
     Raises
     ------
@@ -85,6 +88,8 @@ def counted(
     while True:
         incomplete, due = 0, time.monotonic() + timing.period_s + PATIENCE_S
         while (grab := poll()) is None or grab.pixels is None:
+            if stop():
+                return
             incomplete += grab is not None
             if time.monotonic() < due:
                 continue

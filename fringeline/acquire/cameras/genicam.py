@@ -43,7 +43,7 @@ def stream(which: str, settings: CameraSettings) -> Iterator[Frames]:
         camera.start()
         stack.callback(camera.stop)
         gap = partial(wrapping_gap, skips_zero=camera.device.tl_type == "GEV")
-        yield counted(reader.poll, gap, timing, settings.channel)
+        yield counted(reader.poll, gap, timing, settings.channel, settings.stop)
 
 
 def _parse(which: str, demo: Path) -> tuple[Path, str | None]:

@@ -48,7 +48,7 @@ def stream(configuration: str, settings: CameraSettings) -> Iterator[Frames]:
             core.startSequenceAcquisition(_UNTIL_STOPPED, 0, False)
             # Adapters have no common way to tell of a trigger, so any of them may be waiting.
             timing = Timing(core.getExposure() / 1e3, triggered=True)
-            yield counted(partial(_poll, core), _gap, timing, settings.channel)
+            yield counted(partial(_poll, core), _gap, timing, settings.channel, settings.stop)
         finally:
             if core.getCameraDevice() and core.isSequenceRunning():
                 core.stopSequenceAcquisition()

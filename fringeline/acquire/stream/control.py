@@ -4,14 +4,25 @@ import json
 from typing import Self
 
 import zmq
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, PositiveFloat, ValidationError, model_validator
 
 from fringeline.acquire.stream.access import Access
 from fringeline.acquire.stream.endpoints import SHORT_MESSAGE, Port
+from fringeline.common.camera_image import CAMERA_IMAGE, Viewport
 from fringeline.common.errors import FringelineError
 
 CONFIGURE = "configure"
 START_RECORDING, STOP_RECORDING = "start_recording", "stop_recording"
+DESCRIBE, SAVE_SETTINGS, SET_CAMERA = "describe", "save_settings", "set_camera"
+
+
+class Exposure(BaseModel):
+    """What a peer may change of a camera. None is as the camera had it."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    exposure_ms: PositiveFloat | None = None
+    gain: float | None = None
 
 
 class Request(BaseModel):
@@ -19,11 +30,15 @@ class Request(BaseModel):
 
     model_config = ConfigDict(extra="allow")
     do: str
+    view: Viewport | None = None  # for the camera's image
+    camera: Exposure | None = None  # for `set_camera`
 
     @model_validator(mode="after")
     def _bare(self) -> Self:
         if self.model_extra and self.do != CONFIGURE:
             raise ValueError(f"{self.do} takes no {', '.join(self.model_extra)}")
+        if (self.view and self.do != CAMERA_IMAGE) or bool(self.camera) != (self.do == SET_CAMERA):
+            raise ValueError(f"view goes with {CAMERA_IMAGE}, and camera with {SET_CAMERA}")
         return self
 
 

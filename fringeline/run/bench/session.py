@@ -1,6 +1,5 @@
 """Feed a `fringeline run` process by the clock, and note when each result comes out."""
 
-import json
 import sys
 import tempfile
 import time
@@ -19,6 +18,7 @@ from fringeline.acquire.stream.sender import Sender
 from fringeline.common.clock import now_ns
 from fringeline.common.errors import FringelineError
 from fringeline.common.messages import Result
+from fringeline.pipeline.settings import write_config
 
 _COMMAND = [sys.executable, "-m", "fringeline"]
 _START_S = 900  # TensorRT may have plans to build
@@ -131,10 +131,7 @@ def open_session(
     results = free_endpoint()
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        # TOML reads JSON's values, but for tables. Those settings also take JSON as a text.
-        plain = {name: json.dumps(v) if isinstance(v, dict) else v for name, v in settings.items()}
-        lines = (f"{name} = {json.dumps(v, ensure_ascii=False)}\n" for name, v in plain.items())
-        (folder / "settings.toml").write_text("".join(lines), encoding="utf-8")
+        write_config(folder / "settings.toml", settings)
         sender, receiver = (
             stack.enter_context(Sender(ANY_PORT)),
             stack.enter_context(Receiver(results, keep=64)),

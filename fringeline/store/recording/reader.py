@@ -259,6 +259,12 @@ class Recording:
             arrays, set(line.flags), line.info, line.timings_ms, stamp, numbers, self.layout
         )
 
+    def settings_at(self, place: int) -> dict[str, Any]:
+        """Return the settings, as far as they are not the defaults, that a frame was taken with."""
+        number = self._starts[max(start for start in self._starts if start <= place)][0]
+        described = self._snapshots.description(number)
+        return (described[0] if described else self.about).get("settings", {})
+
     def snapshot(self, number: int) -> tuple[Snapshot, dict[str, Path]]:
         """Return a snapshot and, for each setting that named a file, the recording's copy of it."""
         self.need_raw()  # no state is kept for frames that cannot be replayed

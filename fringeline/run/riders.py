@@ -1,0 +1,75 @@
+"""What rides on a live run's published results, for the viewers' sake."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fringeline.acquire.stream.control import DESCRIBE, Request
+from fringeline.common.camera_image import CAMERA_IMAGE, Viewport, camera_image
+from fringeline.common.messages import Result
+from fringeline.pipeline.job import Job
+from fringeline.pipeline.plan import Plan
+
+_RIDES = 2  # results that carry what was asked for once, since a viewer may miss one
+_LONGEST_TEXT = 256  # characters; no name is longer
+
+
+class Riders:
+    """Every result gets the settings and the engine. Anything larger has to be asked for."""
+
+    def __init__(self, control: str | None) -> None:
+        self.asked: dict[str, Request] = {}
+        self.info: dict[str, Any] = {"control": control}
+        self._riding: list[tuple[int, dict[str, np.ndarray], dict[str, Any]]] = []
+        self._plan: Plan | None = None
+
+    def load(self, job: Job) -> Result:
+        """Return a job's result with its riders."""
+        if self._plan is not job.plan:
+            self._plan = job.plan
+            self.info |= _about(job.plan)
+        while self.asked:
+            self._riding.append((_RIDES, *_made(self.asked.popitem()[1], job)))
+        result = job.work.result
+        arrays, info = dict(result.arrays), result.info | self.info
+        for _, own, about in self._riding:
+            arrays, info = arrays | own, info | about
+        self._riding = [(left - 1, own, about) for left, own, about in self._riding if left > 1]
+        return replace(result, arrays=arrays, info=info)
+
+
+def _made(request: Request, job: Job) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+    mode, work = job.plan.mode, job.work
+    if request.do == DESCRIBE:
+        return {}, {DESCRIBE: [each.model_dump(mode="json") for each in mode.steerable]}
+    if request.do == CAMERA_IMAGE:
+        clipped = work.result.info.get("saturated_fraction", 0)
+        image, about = camera_image(work.frame, request.view or Viewport(), clipped)
+        return {CAMERA_IMAGE: image}, {CAMERA_IMAGE: about}
+    return {request.do: mode.pictures[request.do](work.frame)}, {}
+
+
+def _about(plan: Plan) -> dict[str, Any]:
+    """Return what the viewer's controls show. A model's path stays on this machine."""
+    about, network, settings = plan.describe(), plan.setup.network, plan.setup.settings
+    values = {name: _brief(getattr(settings, name)) for name in plan.mode.layout.steerable}
+    values |= {"denoise": network.model.name} if network else {}
+    engine = {key: about[key] for key in ("backend", "device", "precision", "model")}
+    return {"mode": about["mode"], "settings": values, "engine": engine}
+
+
+def _brief(value: Any) -> Any:
+    """Return a setting without its masks' pixels, which would ride on every result."""
+    if isinstance(value, dict):
+        return {key: _brief(each) for key, each in value.items()}
+    return None if isinstance(value, str) and len(value) > _LONGEST_TEXT else value
+
+
+def in_full(value: Any, present: Any) -> Any:
+    """Put back into a peer's setting the masks that were left out of it on its way there."""
+    if not (isinstance(value, dict) and isinstance(present, dict)):
+        return value
+    if value == _brief(present):
+        return present
+    return {key: in_full(each, present.get(key)) for key, each in value.items()}

@@ -1,0 +1,96 @@
+"""A source, a pipeline and the viewer, from their start until one of them ends."""
+
+import logging
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fringeline.acquire.stream.access import Access
+from fringeline.acquire.stream.control import ControlServer
+from fringeline.acquire.stream.endpoints import ANY_PORT
+from fringeline.acquire.stream.receiver import Receiver
+from fringeline.acquire.stream.sender import Publisher, Sender
+from fringeline.common.errors import FringelineError
+from fringeline.pipeline.core import Pipeline
+from fringeline.run.feed import CameraFeed, Feed
+from fringeline.run.live import LiveRun
+from fringeline.store.log import Log
+
+log = logging.getLogger(__name__)
+_CLOSING_S = 60  # for the viewer to finish a movie
+
+
+@dataclass(frozen=True)
+class Together:
+    """The options of `live` and `demo`, as their help describes them."""
+
+    headless: bool
+    frames: int | None
+    screenshot: Path | None
+    log_path: Path | None
+    overwrite: bool
+    record: Path | None = None
+    record_folder: Path = Path()
+    layout: str | None = None
+
+    def run(self, pipeline: Pipeline, feed: Feed) -> dict[str, Any]:
+        """Return the run's report. All sockets are on this machine alone."""
+        with ExitStack() as stack:
+            publisher = stack.enter_context(Publisher(ANY_PORT))
+            control = stack.enter_context(closing(ControlServer(publisher.endpoint, Access())))
+            viewer = None
+            if self.screenshot or not self.headless:
+                viewer = stack.enter_context(self._viewer(publisher.endpoint))
+            pipeline.warm_up()
+            # A short file would be over before the window is open.
+            while viewer and viewer.poll() is None and not publisher.wait_for_receiver(0.1):
+                pass
+            sender = stack.enter_context(Sender(ANY_PORT))
+            receiver = stack.enter_context(Receiver(sender.endpoint))
+            path, camera = self.log_path, feed if isinstance(feed, CameraFeed) else None
+            rows = Log(path, overwrite=self.overwrite, lossless=False) if path else None
+            live = LiveRun(pipeline, receiver, publisher, control, self.record_folder, rows, camera)
+            stack.callback(live.close)
+            stack.enter_context(closing(feed)).start(sender)
+
+            def finished(processed: int) -> bool:
+                feed.finished = processed + receiver.counts.rejected + receiver.counts.dropped
+                if feed.ended.done():
+                    feed.ended.result()
+                spent = feed.ended.done() and feed.finished >= sender.sent
+                closed = viewer is not None and viewer.poll() is not None
+                enough = self.frames is not None and processed >= self.frames
+                if spent and not processed:
+                    raise FringelineError("No frame of the source could be processed.")
+                if self.screenshot:
+                    return closed and (enough or spent or not self.frames)
+                return closed or enough or (spent and not viewer)
+
+            with suppress(KeyboardInterrupt):
+                if self.record:
+                    live.recordings.start(self.record)
+                live.run(finished)
+            if viewer and viewer.poll():
+                raise FringelineError("The viewer failed. To run without it, pass --headless.")
+        return live.report()
+
+    @contextmanager
+    def _viewer(self, endpoint: str) -> Iterator["subprocess.Popen[bytes]"]:
+        command = [sys.executable, "-m", "fringeline", "view", endpoint]
+        command += [f"--layout={self.layout}"] * bool(self.layout)
+        if self.screenshot:
+            command += [f"--screenshot={self.screenshot}", *["--overwrite"] * self.overwrite]
+        environment = os.environ | ({"QT_QPA_PLATFORM": "offscreen"} if self.headless else {})
+        with subprocess.Popen(command, env=environment) as process:
+            try:
+                yield process
+            finally:
+                process.terminate()
+                with suppress(subprocess.TimeoutExpired, KeyboardInterrupt):
+                    process.wait(_CLOSING_S)
+                process.kill()

@@ -1,0 +1,55 @@
+"""What the window says across its whole width: flags, and alarms."""
+
+from PySide6.QtWidgets import QApplication, QFrame, QHBoxLayout, QLabel, QWidget
+
+from fringeline.common.messages import Result
+from fringeline.viewer.state import Alarms
+from fringeline.viewer.widgets import RED, button, label
+
+
+class FlagBanner(QLabel):
+    """It floats, so that the images do not jump."""
+
+    def __init__(self, parent: QWidget) -> None:
+        super().__init__(parent, textFormat=label().textFormat())
+        self.setStyleSheet("background: #f2b134; color: black; font-size: 16px; padding: 6px")
+
+    def say(self, text: str, over: QWidget) -> None:
+        self.setVisible(bool(text))
+        if text:
+            self.setText(text)
+            self.adjustSize()
+            self.move(max(over.width() - self.width(), 0) // 2, over.y() + 56)
+            self.raise_()
+
+
+class AlarmBanner(QFrame):
+    """It stays while an alarm is raised, and afterwards until it is acknowledged."""
+
+    def __init__(self, live: bool) -> None:
+        super().__init__()
+        self._live, self._alarms, self.text = live, Alarms(), label()
+        self.text.setStyleSheet("color: white; font-size: 22px; font-weight: bold")
+        self.setStyleSheet(f"QFrame {{background: {RED}}}")
+        self.button = button("Acknowledge (K)", self.acknowledge)
+        row = QHBoxLayout(self)
+        row.addWidget(self.text, 1)
+        row.addWidget(self.button)
+        self.hide()
+
+    def add(self, result: Result) -> None:
+        if self._alarms.add(result) and self._live:
+            QApplication.beep()
+            QApplication.alert(self.window())
+        self._show()
+
+    def acknowledge(self) -> None:
+        self._alarms.unseen.clear()
+        self._show()
+
+    def _show(self) -> None:
+        if not self._live:  # a recording's alarms are past, and marked in its trace
+            self._alarms.unseen.clear()
+        self.text.setText(text := self._alarms.text())
+        self.button.setVisible(bool(self._alarms.unseen))
+        self.setVisible(bool(text))

@@ -1,0 +1,86 @@
+"""Where a result's pixels lie among the camera's, and how long things are."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fringeline.common.messages import Result
+
+Point = tuple[float, float]  # x and y
+Box = tuple[float, float, float, float]  # left, top, width and height
+_LENGTHS = (1e6, "m"), (1e3, "mm"), (1.0, "µm"), (1e-3, "nm")  # in um
+
+
+class Scale(NamedTuple):
+    """The length of one unit of a view, in um, along each axis for which it is known."""
+
+    across: float | None = None
+    down: float | None = None
+
+    @classmethod
+    def of(cls, result: Result) -> "Scale":
+        down, across = result.info.get("pixel_um") or (result.info.get("depth_um"), None)
+        return cls(across and across / pitch(result)[1], down and down / pitch(result)[0])
+
+    def distance(self, start: Point, end: Point) -> tuple[float, str]:
+        """Return the distance between two points in um or, if that cannot be told, in px."""
+        dx, dy = end[0] - start[0], end[1] - start[1]
+        if self.across and self.down:
+            return math.hypot(dx * self.across, dy * self.down), "µm"
+        return math.hypot(dx, dy), "px"
+
+
+def length_unit(um: float) -> tuple[float, str]:
+    """Return the size in um, and the name, of the largest unit that is no longer than this."""
+    return next((each for each in _LENGTHS if each[0] <= um), _LENGTHS[-1])
+
+
+def length_text(length: float, unit: str) -> str:
+    size, name = length_unit(length) if unit == "µm" else (1, unit)
+    return f"{length / size:.4g} {name}"
+
+
+def pitch(result: Result) -> tuple[float, float]:
+    """Views are in camera pixels, since the sideband's own pixels need not be square."""
+    down, across = result.info.get("pitch_px", (1, 1))
+    return down, across
+
+
+def as_image(array: np.ndarray) -> np.ndarray:
+    """Return any of a result's arrays as 2-D floats; a complex one gives its magnitude."""
+    real = np.abs(array) if array.dtype.kind == "c" else array
+    return np.atleast_2d(real if real.dtype.kind == "f" else real.astype(float))
+
+
+def measured(result: Result) -> np.ndarray:
+    return as_image(result[result.measured or ""])
+
+
+def extent_of(result: Result) -> Box:
+    """Return what the result's grid covers. Its first pixel is centred on the camera's first."""
+    (down, across), (rows, columns) = (
+        pitch(result),
+        np.atleast_2d(result[result.measured or ""]).shape,
+    )
+    return (1 - across) / 2, (1 - down) / 2, columns * across, rows * down
+
+
+def _nearest(result: Result, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Return the row and the column at each point, and whether it lies on the grid."""
+    (down, across), (left, top, width, height) = pitch(result), extent_of(result)
+    inside = (x >= left) & (x < left + width) & (y >= top) & (y < top + height)
+    rows, columns = ((y - top) // down).astype(int), ((x - left) // across).astype(int)
+    return rows * inside, columns * inside, inside
+
+
+def pixel_at(result: Result, x: float, y: float) -> tuple[int, int] | None:
+    row, column, inside = _nearest(result, np.array(x), np.array(y))
+    return (int(row), int(column)) if inside else None
+
+
+def line_profile(result: Result, name: str, start: Point, end: Point) -> np.ndarray:
+    """Return an array's nearest values at even steps between two points; NaN off the frame."""
+    count = min(int(math.dist(start, end) / min(pitch(result))) + 2, 2000)
+    rows, columns, inside = _nearest(result, *np.linspace(start, end, count).T)
+    return np.where(inside, as_image(result[name])[rows, columns], np.nan)
