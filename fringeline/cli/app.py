@@ -22,6 +22,7 @@ app = App(
 # By command, its module. Those that make a pipeline load every mode, which the others are spared.
 _COMMANDS = {
     "demo": "live",
+    "sample": "sample",
     "live": "live",
     "send": "send",
     "run": "run",

@@ -112,20 +112,24 @@ def live(
         Write the run's counts and latencies to this JSON file.
     """
     from fringeline.pipeline.core import Pipeline
+    from fringeline.pipeline.mode import mode_named
     from fringeline.run.feed import CameraFeed, Feed, StoredFeed, stored_frames
     from fringeline.run.together import Together
 
     check_outputs(overwrite, screenshot, report, log_path, record=record)
     (kind, _, which), wanted = source.partition(":"), camera.of(source, reading)
+    given, headless = gather(settings, config), _is_headless(headless)
     feed: Feed
     if wanted:
         feed = CameraFeed(kind, which, wanted, fps)
     else:
+        # The window's controls act on the next frame, so a still picture has to keep coming.
+        looked_at = not (headless or log_path or record)
+        still = looked_at * mode_named(mode).sets(mode_named(mode).parse(given)).size
         once = not loop and kind != "simulator"
-        feed = StoredFeed(stored_frames(source, loop, reading), fps, every=once)
+        feed = StoredFeed(stored_frames(source, loop, reading, still), fps, every=once)
     outputs = screenshot, log_path, overwrite, record, record_folder
-    together = Together(_is_headless(headless), frames, *outputs, layout=layout)
-    given = gather(settings, config)
+    together = Together(headless, frames, *outputs, layout=layout)
     with (
         Pipeline(mode, stages=load_stages(stage), reading=reading, **given) as pipeline,
         options.needs_extra(kind) if wanted else nullcontext(),

@@ -65,6 +65,7 @@ def process(
     from fringeline.common.scratch import discard, resume_folder
     from fringeline.pipeline.core import Pipeline
     from fringeline.run import batch, cluster, replay
+    from fringeline.run.digest import Digest
     from fringeline.store.output import PICTURES, check_output, write_results
     from fringeline.store.pictures import Look, picture_paths
     from fringeline.store.recording.reader import Recording
@@ -96,7 +97,7 @@ def process(
             log.warning(
                 "%s had stages of its own (%s). Give them with --stage.", source.folder, names
             )
-    resume = resume_folder(output)
+    resume, digest = resume_folder(output), Digest()
     with ExitStack() as stack:
         stages, remote = load_stages(stage), None
         reading = reading if "background" in given else None
@@ -116,6 +117,7 @@ def process(
                     total += 1
                     results += bool(entry.result)
                     flags.update(entry.result.flags)
+                    digest.add(entry.result.numbers)
                     yield entry
 
         layout = pipeline.plan.mode.layout
@@ -128,3 +130,5 @@ def process(
     paths = picture_paths(output, drawn or results)
     where = f"{paths[0]} ... {paths[-1].name}" if len(paths) > 1 else output
     print(f"Wrote {total} {'frame' if total == 1 else 'frames'} to {where}.")
+    for line in digest.lines() if output.suffix.lower() == ".csv" else ():
+        print(line)

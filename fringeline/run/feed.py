@@ -21,8 +21,13 @@ _HELD_FRAMES = 8  # a loop this short is decoded once
 _LOOK_AGAIN_S = 0.002
 
 
-def stored_frames(source: str, loop: bool, reading: ReadOptions | None) -> Iterable[Any]:
-    """Return the frames of a file, a folder, a recording or simulator:MODE."""
+def stored_frames(
+    source: str, loop: bool, reading: ReadOptions | None, still: int = 0
+) -> Iterable[Any]:
+    """Return the frames of a file, a folder, a recording or simulator:MODE.
+
+    A source of up to `still` frames is repeated even without `loop`.
+    """
     from fringeline.acquire.files import open_source
     from fringeline.store.recording.reader import Recording
 
@@ -41,7 +46,7 @@ def stored_frames(source: str, loop: bool, reading: ReadOptions | None) -> Itera
     )
     if len(stack) <= _HELD_FRAMES:
         read = list(read()).__iter__
-    return repeat(read) if loop else read()
+    return repeat(read) if loop or len(stack) <= still else read()
 
 
 class Feed:
