@@ -41,7 +41,8 @@ def test_the_tables_of_arrays_and_flags_are_those_that_the_modes_declare():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere_and_commands_parse(page):
     for target, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", text := read(page)):
-        assert (linked := page.parent / target if target else page).exists()
+        linked = page.parent / target if target else page
+        assert linked.exists()
         if anchor:
             titles = re.findall(r"^#+ (.*)", read(linked), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
@@ -59,7 +60,9 @@ def test_a_guide_gives_the_numbers_and_the_pictures_that_it_shows(guide, tmp_pat
 
     def run(words, folder):
         done = inline(*words, cwd=folder)
-        assert done.returncode == 0 or (timed and re.search("over the budget|not processed", done.stderr)), done.stderr
+        assert done.returncode == 0 or (
+            timed and re.search("over the budget|not processed", done.stderr)
+        ), done.stderr
         return done.stdout
 
     for shown, made in guides.follow(guide, tmp_path, run):
@@ -71,7 +74,9 @@ def test_a_guide_gives_the_numbers_and_the_pictures_that_it_shows(guide, tmp_pat
             found = [own for text, own in printed if text == words and len(own) == len(numbers)]
             assert found, (words, made)
             # Times are the machine's own. Zero is judged beside the line's other numbers.
-            near = pytest.approx(numbers, rel=0.01, abs=0.003 * min(max([*map(abs, numbers), 0]), 1e3))
+            near = pytest.approx(
+                numbers, rel=0.01, abs=0.003 * min(max([*map(abs, numbers), 0]), 1e3)
+            )
             assert timed or near in found, (words, made)
             compared += 1
     assert compared

@@ -29,8 +29,9 @@ _MEMBERS = {
 }
 _INTRODUCTION = """# API
 
-This page is made from the docstrings by `docs/tools/reference.py`. [In your own program](library.md)
-shows how the parts go together, and [Settings](settings.md) lists the keywords of `Pipeline`.
+This page is made from the docstrings by `docs/tools/reference.py`.
+[In your own program](library.md) shows how the parts go together, and [Settings](settings.md)
+lists the keywords of `Pipeline`.
 """
 _TABLE = "| Setting | Modes | Values, default first | Meaning |\n| --- | --- | --- | --- |\n"
 
@@ -90,12 +91,12 @@ def _choices(annotation: Any) -> list[Any]:
 
 
 def _typed(value: Any) -> str:
-    if isinstance(value, tuple):
+    if isinstance(value, tuple | list):
         return " ".join(map(str, value))
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def modes_cell(names: list[str]) -> str:
+def _modes_cell(names: list[str]) -> str:
     return "all" if len(names) == len(modes()) else ", ".join(names)
 
 
@@ -104,9 +105,9 @@ def settings() -> str:
     rows = []
     for name, field in all_settings().model_fields.items():
         owners = [mode.name for mode in modes().values() if name in mode.fields]
-        values = dict.fromkeys([field.default, *_choices(field.annotation)])
-        shown = ", ".join(f"`{_typed(each)}`" for each in values if each is not None)
-        cells = f"`{name}`", modes_cell(owners), shown, field.description
+        values = [field.default, *_choices(field.annotation)]
+        shown = ", ".join(dict.fromkeys(f"`{_typed(v)}`" for v in values if v is not None))
+        cells = f"`{name}`", _modes_cell(owners), shown, field.description
         order = len(owners) < len(modes()), not {"holo", "phase", "steps"} & {*owners}, -len(owners)
         rows.append(((*order, owners), f"| {' | '.join(cells)} |\n"))
     table = "".join(row for _, row in sorted(rows, key=lambda each: each[0]))

@@ -1,7 +1,6 @@
 """A source, a pipeline and the viewer together."""
 
 import logging
-from contextlib import nullcontext
 from pathlib import Path
 
 from fringeline.cli import options
@@ -54,7 +53,7 @@ def demo(
     """
     from fringeline.pipeline.core import Pipeline
     from fringeline.pipeline.mode import demos
-    from fringeline.run.feed import StoredFeed, stored_frames
+    from fringeline.run.player import Player, stored_frames
     from fringeline.run.together import Together
 
     check_outputs(overwrite, screenshot, report, log_path)
@@ -64,7 +63,7 @@ def demo(
     given = dict(shown.settings) | gather(settings, config)
     together = Together(headless, frames, screenshot, log_path, overwrite, layout=layout)
     with Pipeline(mode, stages=load_stages(stage), **given) as pipeline:
-        figures = together.run(pipeline, StoredFeed(stored_frames(f"simulator:{name}", True, None)))
+        figures = together.run(pipeline, Player(stored_frames(f"simulator:{name}", True, None)))
     conclude(figures, report, overwrite)
 
 
@@ -111,30 +110,28 @@ def live(
     report
         Write the run's counts and latencies to this JSON file.
     """
+    from fringeline.acquire.cameras.process import CameraProcess
     from fringeline.pipeline.core import Pipeline
     from fringeline.pipeline.mode import mode_named
-    from fringeline.run.feed import CameraFeed, Feed, StoredFeed, stored_frames
+    from fringeline.run.player import Player, stored_frames
     from fringeline.run.together import Together
 
     check_outputs(overwrite, screenshot, report, log_path, record=record)
     (kind, _, which), wanted = source.partition(":"), camera.of(source, reading)
     given, headless = gather(settings, config), _is_headless(headless)
-    feed: Feed
+    sending: Player | CameraProcess
     if wanted:
-        feed = CameraFeed(kind, which, wanted, fps)
+        sending = CameraProcess(kind, which, wanted, fps)
     else:
         # The window's controls act on the next frame, so a still picture has to keep coming.
         looked_at = not (headless or log_path or record)
         still = looked_at * mode_named(mode).sets(mode_named(mode).parse(given)).size
         once = not loop and kind != "simulator"
-        feed = StoredFeed(stored_frames(source, loop, reading, still), fps, every=once)
+        sending = Player(stored_frames(source, loop, reading, still), fps, every=once)
     outputs = screenshot, log_path, overwrite, record, record_folder
     together = Together(headless, frames, *outputs, layout=layout)
-    with (
-        Pipeline(mode, stages=load_stages(stage), reading=reading, **given) as pipeline,
-        options.needs_extra(kind) if wanted else nullcontext(),
-    ):
-        figures = together.run(pipeline, feed)
+    with Pipeline(mode, stages=load_stages(stage), reading=reading, **given) as pipeline:
+        figures = together.run(pipeline, sending)
     conclude(figures, report, overwrite)
 
 

@@ -1,7 +1,5 @@
 """Options that several commands share."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -104,13 +102,3 @@ def progress_bar() -> "Progress":
     columns, console = (label, BarColumn(), share, TimeRemainingColumn()), Console(stderr=True)
     # Redirecting would take prints past the terminal's guard, and the bar's own codes through it.
     return Progress(*columns, console=console, redirect_stdout=False, redirect_stderr=False)
-
-
-@contextmanager
-def needs_extra(extra: str) -> Iterator[None]:
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise FringelineError(
-            f'This needs {error.name}. In Fringeline\'s folder, run: pip install ".[{extra}]"'
-        ) from error

@@ -16,7 +16,7 @@ from fringeline.cli.pipeline_options import (
     gather,
     load_stages,
 )
-from fringeline.common.errors import FringelineError
+from fringeline.common.errors import FringelineError, needs_extra
 from fringeline.pipeline.mode import mode_named
 from fringeline.pipeline.settings import BackgroundSettings
 
@@ -105,7 +105,7 @@ def process(
             Pipeline(mode, stages=stages, reading=reading, **start | given)
         )
         if workers or scheduler:
-            with options.needs_extra("cluster"):
+            with needs_extra("cluster"):
                 remote = stack.enter_context(cluster.cluster(scheduler, workers, resume))
         entries = batch.process_all(pipeline, sources, given, remote)
 

@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 
 from fringeline.cli import options
-from fringeline.common.errors import FringelineError
+from fringeline.common.errors import FringelineError, needs_extra
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ def send(
     from fringeline.acquire.cameras import open_camera
     from fringeline.acquire.stream.pacing import send_paced, stream_by_stream, thinned
     from fringeline.acquire.stream.sender import Sender
-    from fringeline.run.feed import FPS, stored_frames
+    from fringeline.run.player import FPS, stored_frames
 
     (kind, _, which), wanted = source.partition(":"), camera.of(source, reading)
     stored = () if wanted else stored_frames(source, loop, reading)
@@ -50,7 +50,7 @@ def send(
             log.info("Waiting for a receiver on %s.", sender.endpoint)
             sender.wait_for_receiver()
         if wanted:
-            with options.needs_extra(kind):
+            with needs_extra(kind):
                 live = stack.enter_context(open_camera(kind, which, wanted))
             send_paced(sender, islice(thinned(sender, live, fps or 0), frames), 0)
         else:

@@ -11,6 +11,7 @@ from cyclopts import Parameter, validators
 
 from fringeline.cli import options
 from fringeline.common.atomic import check_writable
+from fringeline.common.errors import needs_extra
 
 if TYPE_CHECKING:
     from fringeline.train.loop import Budget
@@ -56,7 +57,7 @@ def train(
     seed
         Seeds the weights and the data.
     """
-    with options.needs_extra("train"):
+    with needs_extra("train"):
         from fringeline.train.checkpoint import path_beside
         from fringeline.train.loop import Budget
         from fringeline.train.presets import make_task
@@ -94,7 +95,7 @@ def adapt(
     seed
         Seeds the data.
     """
-    with options.needs_extra("train"):
+    with needs_extra("train"):
         from fringeline.train.adapt import adaptation_task, draw_comparison
         from fringeline.train.loop import Budget
 
@@ -126,7 +127,7 @@ def _run(
     illustrate: Callable[[Path], None] = lambda model: None,
     conclude: Callable[[], dict[str, Any]] = dict,
 ) -> dict[str, Any]:
-    with options.needs_extra("train"):
+    with needs_extra("train"):
         from fringeline.train.session import train_model
 
     with options.progress_bar() as bar:

@@ -20,10 +20,9 @@ from fringeline.run.riders import Riders, in_full
 class Camera(Protocol):
     """A source whose exposure and gain can be changed while it runs."""
 
-    @property
-    def exposure(self) -> control.Exposure: ...
+    exposure: control.Exposure
 
-    def expose(self, exposure: control.Exposure) -> "Future[None]": ...
+    def expose(self, exposure: control.Exposure) -> "Future[Any]": ...
 
 
 class Steering:
@@ -114,11 +113,11 @@ class Steering:
     def _expose(self, exposure: control.Exposure) -> None:
         if not self._camera:
             raise FringelineError("Only a camera that `fringeline live` has opened can be set.")
-        changed = self._camera.expose(exposure)
+        camera, changed = self._camera, self._camera.expose(exposure)
 
         def note() -> None:
             changed.result()
-            self._riders.info["camera"] = exposure.model_dump()
+            self._riders.info["camera"] = camera.exposure.model_dump()
 
         self._ready, self._action = changed.done, note
 

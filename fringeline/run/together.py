@@ -10,15 +10,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from fringeline.acquire.cameras.process import CameraProcess
 from fringeline.acquire.stream.access import Access
 from fringeline.acquire.stream.control import ControlServer
 from fringeline.acquire.stream.endpoints import ANY_PORT
 from fringeline.acquire.stream.receiver import Receiver
-from fringeline.acquire.stream.sender import Publisher, Sender
+from fringeline.acquire.stream.sender import Publisher
 from fringeline.common.errors import FringelineError
 from fringeline.pipeline.core import Pipeline
-from fringeline.run.feed import CameraFeed, Feed
 from fringeline.run.live import LiveRun
+from fringeline.run.player import Player
 from fringeline.store.log import Log
 
 log = logging.getLogger(__name__)
@@ -38,7 +39,7 @@ class Together:
     record_folder: Path = Path()
     layout: str | None = None
 
-    def run(self, pipeline: Pipeline, feed: Feed) -> dict[str, Any]:
+    def run(self, pipeline: Pipeline, source: Player | CameraProcess) -> dict[str, Any]:
         """Return the run's report. All sockets are on this machine alone."""
         with ExitStack() as stack:
             publisher = stack.enter_context(Publisher(ANY_PORT))
@@ -50,19 +51,15 @@ class Together:
             # A short file would be over before the window is open.
             while viewer and viewer.poll() is None and not publisher.wait_for_receiver(0.1):
                 pass
-            sender = stack.enter_context(Sender(ANY_PORT))
-            receiver = stack.enter_context(Receiver(sender.endpoint))
-            path, camera = self.log_path, feed if isinstance(feed, CameraFeed) else None
+            receiver = stack.enter_context(Receiver(stack.enter_context(closing(source)).start()))
+            path, camera = self.log_path, source if isinstance(source, CameraProcess) else None
             rows = Log(path, overwrite=self.overwrite, lossless=False) if path else None
             live = LiveRun(pipeline, receiver, publisher, control, self.record_folder, rows, camera)
             stack.callback(live.close)
-            stack.enter_context(closing(feed)).start(sender)
 
             def finished(processed: int) -> bool:
-                feed.finished = processed + receiver.counts.rejected + receiver.counts.dropped
-                if feed.ended.done():
-                    feed.ended.result()
-                spent = feed.ended.done() and feed.finished >= sender.sent
+                counts = receiver.counts
+                spent = source.is_spent(processed + counts.rejected + counts.dropped)
                 closed = viewer is not None and viewer.poll() is not None
                 enough = self.frames is not None and processed >= self.frames
                 if spent and not processed:

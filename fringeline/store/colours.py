@@ -10,7 +10,7 @@ from fringeline.common.layout import Layout
 from fringeline.common.palette import palette
 
 Limits = tuple[float, float]
-ColourMap = Literal["viridis", "gray", "twilight"]
+ColourMap = Literal["viridis", "gray", "twilight", "inferno"]
 TURN = -math.pi, math.pi
 _BRIGHTNESS = "grey", "dB"  # the units of amplitudes and B-scans
 _PERCENTILES = 0.1, 99.9  # a few wild pixels should not flatten all the others

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QSlider
+from PySide6.QtWidgets import QLabel, QSlider
 
 from fringeline.acquire.stream.control import SET_CAMERA
 from fringeline.common.camera_image import CAMERA_IMAGE, MOST_SIDE, Viewport, camera_image
@@ -17,21 +17,27 @@ from fringeline.viewer.image_plot import ImagePlot
 from fringeline.viewer.plots import PlotPanel
 from fringeline.viewer.settings_panel import SettingsPanel
 from fringeline.viewer.sources import RecordedSource
-from fringeline.viewer.state import Levels
 from fringeline.viewer.widgets import Field, Panel, button, label
 
 SPECTRUM = "spectrum"  # a picture that a mode may offer
 _STEPS = 500  # of the focus slider, to either side
+_DIALS = {"exposure_ms": "Exposure (ms)", "gain": "Gain"}
+_Camera = tuple[np.ndarray, dict[str, Any]]  # an image, and what `camera_image` says of it
 
 
-def _camera(board: Board, view: Viewport | None) -> tuple[np.ndarray, dict[str, Any]] | None:
+def _edges(about: dict[str, Any]) -> np.ndarray:
+    low, high = about["range"]
+    return np.linspace(low, high, len(about["histogram"]) + 1)
+
+
+def _camera(board: Board, view: Viewport | None) -> _Camera | None:
     """Return the last camera image, and see to the next. Without a view, any size will do."""
     if isinstance(source := board.source, RecordedSource):
         clipped, frame = board.result.info.get("saturated_fraction", 0), source.raw()
         return None if frame is None else camera_image(frame, view or Viewport(side=1), clipped)
-    if board.link and CAMERA_IMAGE in board.result.layout.pictures:
-        if view or not board.camera_shown:
-            board.link.ask_for(CAMERA_IMAGE, view=(view or Viewport(side=1)).model_dump())
+    needed = view or not board.camera_shown
+    if needed and board.link and CAMERA_IMAGE in board.result.layout.pictures:
+        board.link.ask_for(CAMERA_IMAGE, view=(view or Viewport(side=1)).model_dump())
     return board.pictures.get(CAMERA_IMAGE)
 
 
@@ -42,7 +48,8 @@ class CameraPanel(Panel):
     fast = True
 
     def build(self) -> None:
-        self.plot, self._levels, self._drawn = ImagePlot(), Levels(0), None
+        self.plot = ImagePlot()
+        self._drawn: _Camera | None = None
         self.column.addWidget(self.plot)
 
     def paint(self) -> None:
@@ -53,7 +60,7 @@ class CameraPanel(Panel):
             return
         (image, about), self._drawn = found, found
         # The levels are the whole frame's, since the means of blocks have lost its fringes.
-        edges = np.linspace(*about["range"], len(about["histogram"]) + 1)
+        edges = _edges(about)
         levels = edges[0], edges[np.flatnonzero(about["histogram"])[-1] + 1]
         places = indexes(image, levels, None)
         places[np.isinf(image)] = COLOURS + 4
@@ -71,15 +78,9 @@ class ExposurePanel(PlotPanel):
     def build(self) -> None:
         self.figures = label(wrap=True)
         self.column.addWidget(self.figures)
-        self.fields = {
-            name: Field(partial(self._set, name), "as it was") for name in ("exposure_ms", "gain")
-        }
-        self._titles = [label(), label()]
-        for title, text in zip(self._titles, ("Exposure (ms)", "Gain"), strict=True):
-            title.setText(text)
-            title.setMinimumWidth(0)
-        exposure, gain = self.fields.values()
-        self.add_row(self._titles[0], exposure, self._titles[1], gain)
+        self.fields = {name: Field(partial(self._set, name)) for name in _DIALS}
+        self._titles = {name: QLabel(text) for name, text in _DIALS.items()}
+        self.add_row(*(each[name] for name in _DIALS for each in (self._titles, self.fields)))
         self.add_plot()
         self.bars = self.plot.plot(stepMode="center", fillLevel=0, brush="#56b4e9", pen=None)
         self.name_axes("", "Grey level (bars are logarithmic)")
@@ -87,22 +88,21 @@ class ExposurePanel(PlotPanel):
 
     def _set(self, name: str, text: str) -> None:
         assert self.board.link
-        self.board.link.send(
-            SET_CAMERA, camera=self.board.result.info["camera"] | {name: text or None}
-        )
+        self.board.link.send(SET_CAMERA, camera={name: text or None})
 
     def paint(self) -> None:
         info = self.board.result.info
         shares = {"Fringe contrast": "contrast", "Clipped": "saturated_fraction"}
         texts = (f"{text} {100 * info[key]:.3g}%" for text, key in shares.items() if key in info)
         self.figures.setText("    ".join(texts))
-        for widget in (*self._titles, *self.fields.values()):
-            widget.setVisible("camera" in info)
-        for name, value in info.get("camera", {}).items():
-            self.fields[name].offer("" if value is None else f"{value:g}")
+        for name, field in self.fields.items():
+            value = info.get("camera", {}).get(name)
+            for widget in (self._titles[name], field):
+                widget.setVisible(value is not None)
+            field.offer(f"{value or 0:.4g}")
         if found := _camera(self.board, None):
             counts = np.log1p(1e4 * np.array(found[1]["histogram"]))
-            self.bars.setData(np.linspace(*found[1]["range"], len(counts) + 1), counts)
+            self.bars.setData(_edges(found[1]), counts)
 
 
 class SpectrumPanel(Panel):
@@ -115,7 +115,7 @@ class SpectrumPanel(Panel):
             "Automatic", lambda: self._send(carrier=None, sideband_radius=None), tip
         )
         self.add_row(self.note, self.automatic, stretch=0)
-        self.plot, self._shown = ImagePlot(), None
+        self.plot = ImagePlot()
         self.column.addWidget(self.plot)
         self.outline = pg.PlotCurveItem(pen=pg.mkPen("#00c8ff", style=Qt.PenStyle.DashLine))
         self.aperture = pg.CircleROI((0, 0), (0.1, 0.1), pen=pg.mkPen("#00c8ff", width=2))
@@ -129,12 +129,10 @@ class SpectrumPanel(Panel):
         self.board.link.configure(**changes)
 
     def _moved(self) -> None:
-        """A carrier that is off by a hair is a steep tilt, so a drop near a known one takes that."""
+        """A slightly wrong carrier is a steep tilt, so a drop on the other sideband snaps to it."""
         info, radius = self.board.result.info, self.aperture.size().x() / 2
-        centre, carrier = (
-            np.array(self.aperture.pos())[::-1] + radius,
-            np.array(info["carrier"] or 0),
-        )
+        centre = np.array(self.aperture.pos())[::-1] + radius
+        carrier = np.array(info.get("carrier") or (np.nan, np.nan))
         if not np.isclose(radius, info.get("sideband_radius", radius)):
             self._send(sideband_radius=round(radius, 4))
         elif np.hypot(*(centre + carrier)) < radius:
@@ -158,9 +156,8 @@ class SpectrumPanel(Panel):
             self.aperture.setSize((2 * radius,) * 2, finish=False)
             self.aperture.setPos((carrier[1] - radius, carrier[0] - radius), finish=False)
             if radii := info.get("aperture"):
-                edge = np.append(radii, radii[0]) * np.exp(
-                    2j * np.linspace(0, np.pi, len(radii) + 1)
-                )
+                turn = np.exp(2j * np.linspace(0, np.pi, len(radii) + 1))
+                edge = np.append(radii, radii[0]) * turn
                 self.outline.setData(carrier[1] + edge.real, carrier[0] + edge.imag)
 
 
@@ -169,13 +166,14 @@ class FocusPanel(SettingsPanel):
     only: ClassVar[tuple[str, ...]] = "wavelength_nm", "pixel_um", "refocus_um", "focus_range_um"
 
     def build(self) -> None:
-        self.slider = QSlider(Qt.Orientation.Horizontal, minimum=-_STEPS, maximum=_STEPS)
+        self.slider = QSlider(Qt.Orientation.Horizontal)
+        self.slider.setRange(-_STEPS, _STEPS)
         self.slider.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.slider.actionTriggered.connect(self._slid)
         self.distance, self._range = label(), (-1.0, 1.0)
         self.distance.setMinimumWidth(64)
-        self.find = button("Autofocus", lambda: self.change("refocus_um", "auto"))
-        self.add_row(self.slider, self.distance, self.find, stretch=0)
+        self.autofocus = button("Autofocus", lambda: self.change("refocus_um", "auto"))
+        self.add_row(self.slider, self.distance, self.autofocus, stretch=0)
         super().build()
 
     def _slid(self) -> None:
@@ -185,14 +183,13 @@ class FocusPanel(SettingsPanel):
     def paint(self) -> None:
         super().paint()
         result = self.board.result
-        um, nm = result.info.get("refocus_um", 0), result.info.get("wavelength_nm")
+        um, nm = result.info.get("refocus_um", 0), result.info.get("wavelength_nm", 0)
         self.distance.setText("-" * (um < 0) + length_text(abs(um), "µm") if um else "0")
         self.slider.setEnabled(bool(nm and "raw_pixel_um" in result.info))
         if self.slider.isEnabled() and not self.slider.isSliderDown():
             # By default it reaches as far as it takes a point to blur over the frame.
             reach = extent_of(result)[2] * result.info["raw_pixel_um"][1] ** 2 / (nm / 1e3)
             reach *= 2 ** np.ceil(np.log2(max(1.2 * abs(um) / reach, 1)))
-            self._range = tuple(
-                map(float, self.board.settings.get("focus_range_um") or (-reach, reach))
-            )
+            low, high = self.board.settings.get("focus_range_um") or (-reach, reach)
+            self._range = float(low), float(high)
             self.slider.setValue(round(np.interp(um, self._range, (-_STEPS, _STEPS))))

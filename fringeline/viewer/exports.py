@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from queue import Full, Queue
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -94,7 +94,7 @@ class Export:
             if not first:
                 raise FringelineError("That panel shows nothing to export.")
             self._name, unit = first.unit.quantity.lower() or first.name, first.unit.name
-            grid = "result" if first.on_grid else "own"
+            grid: Literal["result", "own"] = "result" if first.on_grid else "own"
             own = Output(name=self._name, unit=unit, cyclic=first.cyclic, grid=grid)
             layout = layout.model_copy(update={"outputs": (own,), "measured": (self._name,)})
             drawn = (replace(self._drawn(result), layout=layout) for result in results)

@@ -29,7 +29,8 @@ class ImagePanel(Panel):
         self.choice, self.caption = Choice(self._choose), label()
         self.ends = [Field(lambda _: self.board.set(), word, 52) for word in ("low", "high")]
         self.add_row(self.choice, self.caption, *self.ends, stretch=0)
-        self.plot, self._curves = ImagePlot(), None
+        self.plot = ImagePlot()
+        self._curves: pg.GraphicsLayoutWidget | None = None
         self.column.addWidget(self.plot)
         self.picture: Picture | None = None
         self.levels, self.range = Levels(0), (0.0, 1.0)

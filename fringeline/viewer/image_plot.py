@@ -31,7 +31,7 @@ def _table(colours: ColourMap, marks: str | None) -> np.ndarray:
 
 
 class Canvas(pg.ViewBox):  # type: ignore[misc]
-    """A drag pans, unless there is something to `draw`. That is told the path, and if it is whole."""
+    """A drag pans, unless `draw` is set. That gets the path, and whether it is whole."""
 
     def __init__(self) -> None:
         super().__init__(invertY=True, enableMenu=False)

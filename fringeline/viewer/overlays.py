@@ -118,10 +118,10 @@ class Regions(Overlay):
             roi.setZValue(10 if "(" in name else 30)
             text = self.add(pg.TextItem(printable(name), color=colour, anchor=(0, 1)))
             text.setPos(*(np.min(value, 0) if kind == "polygon" else value[:2]))
-            roi.sigRegionChangeFinished.connect(partial(self._moved, name, kind))
-            if not self.board.link:
-                while roi.handles:
-                    roi.removeHandle(0)
+            if self.board.link:
+                roi.sigRegionChangeFinished.connect(partial(self._moved, name, kind))
+            while roi.handles and not self.board.link:
+                roi.removeHandle(0)
 
     def _roi(self, name: str, kind: str, value: Any, colour: str) -> pg.ROI:
         style = {"pen": _pen(colour), "rotatable": False}

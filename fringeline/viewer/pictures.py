@@ -53,7 +53,7 @@ def _array(board: Board, name: str) -> Picture:
     result = board.result
     values, output = as_image(result[name]), result.layout.output(name)
     colours, scale = colour_map(result.layout, name), Scale.of(result)
-    plain = Picture(name, values, (0, 0, *values.shape[::-1]), Unit(output.unit), colours)
+    plain = Picture(name, values, (0, 0, values.shape[1], len(values)), Unit(output.unit), colours)
     if name.startswith("enface") and "volume" in result.info:
         scale = Scale(scale.across, result.info["volume"]["bscan_um"])
         unit = Unit(result.layout.output("bscan").unit * (name == "enface"))

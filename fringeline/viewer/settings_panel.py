@@ -37,7 +37,8 @@ class SettingsPanel(Panel):
         self.error, self.undo = label(wrap=True), button("Undo", self._undo)
         self.error.setStyleSheet(f"color: {RED}")
         self.add_row(self.error, self.undo, stretch=0)
-        self._scroll = QScrollArea(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
+        self._scroll = QScrollArea(widgetResizable=True)
+        self._scroll.setFrameShape(QFrame.Shape.NoFrame)
         self.column.addWidget(self._scroll)
         self._declared: dict[str, Setting] | None = None
         self.editors: dict[str, Field | Choice | QCheckBox] = {}

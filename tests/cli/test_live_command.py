@@ -10,12 +10,11 @@ import psutil
 import pytest
 from support import bump, inline, wait_until
 
-from fringeline import Receiver, Sender
+from fringeline import Receiver
 from fringeline.acquire.cameras import CameraSettings
+from fringeline.acquire.cameras.process import CameraProcess
 from fringeline.acquire.stream.control import Exposure
-from fringeline.acquire.stream.endpoints import ANY_PORT
 from fringeline.common.errors import FringelineError
-from fringeline.run.feed import CameraFeed
 
 PLAIN = "--denoise", "none", "--headless"
 
@@ -66,18 +65,30 @@ def test_it_ends_cleanly_when_the_window_does(start, stack, display, tmp_path):
     assert "Traceback" not in live.output()
 
 
-def test_a_cameras_exposure_is_changed_within_its_stream_and_a_refusal_changes_nothing():
-    feed = CameraFeed("micromanager", "demo", CameraSettings(exposure_ms=5), None)
-    with Sender(ANY_PORT) as sender, Receiver(sender.endpoint) as receiver, closing(feed):
-        feed.start(sender)
-        dim = receiver.receive(60)
-        feed.expose(Exposure(exposure_ms=20)).result(60)
-        with pytest.raises(FringelineError):
-            feed.expose(Exposure(exposure_ms=20, gain=1e9)).result(60)
+@pytest.mark.parametrize("kind", ["micromanager", "basler"])
+def test_a_cameras_exposure_is_changed_within_its_stream_and_a_refusal_changes_nothing(kind):
+    camera = CameraProcess(kind, "demo", CameraSettings(exposure_ms=5), None)
+    with closing(camera), Receiver(camera.start()) as receiver:
+        dim, before = receiver.receive(60), camera.exposure
+        assert before.exposure_ms == pytest.approx(5, rel=0.01)
+        camera.expose(Exposure(exposure_ms=20)).result(60)
+        with pytest.raises(FringelineError, match="Gain"):
+            camera.expose(Exposure(gain=1e9)).result(60)
         since = time.time_ns()
         bright = wait_until(lambda: (f := receiver.receive(60)).stamp.time_ns > since and f)
-    assert (feed.exposure, bright.stamp.stream) == (Exposure(exposure_ms=20), dim.stamp.stream)
-    assert bright.pixels.mean() == pytest.approx(4 * dim.pixels.mean(), rel=0.1)
+    assert (camera.exposure.gain, bright.stamp.stream) == (before.gain, dim.stamp.stream)
+    assert camera.exposure.exposure_ms == pytest.approx(20, rel=0.01)
+    if kind == "micromanager":  # Basler's simulation is as bright at any exposure
+        assert bright.pixels.mean() == pytest.approx(4 * dim.pixels.mean(), rel=0.1)
+
+
+def test_a_camera_whose_library_crashes_ends_the_run_with_a_message():
+    with closing(camera := CameraProcess("basler", "demo", CameraSettings(), None)):
+        camera.start()
+        (child,) = (p for p in psutil.Process().children() if "cameras.process" in str(p.cmdline()))
+        child.kill()
+        with pytest.raises(FringelineError, match="crashed"):
+            wait_until(lambda: camera.is_spent(0))
 
 
 def test_a_change_that_no_frame_would_pass_is_refused_and_frames_go_on(driven):

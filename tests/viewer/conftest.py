@@ -48,7 +48,8 @@ def opened(application, tmp_path, monkeypatch):
             return window
 
         yield open_window
-    assert raised == []
+    for error in raised:
+        raise error
 
 
 @pytest.fixture

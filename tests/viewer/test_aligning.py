@@ -84,7 +84,7 @@ def test_the_focus_is_found_and_then_moved_by_its_slider(live, rng):
     y, x = np.indices(sharp.shape)
     frame = np.abs(field + 2 * np.exp(2j * np.pi * (0.25 * y + 0.28 * x))) ** 2
     window, _ = live("holo", frame, "align", denoise="none", wavelength_nm=633, pixel_um=2)
-    click((focus := panel(window, "focus")).find)
+    click((focus := panel(window, "focus")).autofocus)
     until(lambda: abs(window.result.info.get("refocus_um", 0)) == pytest.approx(600, rel=0.1))
     found, slider = window.result.info["refocus_um"], focus.slider
     until(lambda: slider.value() * found > 0)

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from fringeline.common.errors import FringelineError
 
 Region = tuple[int, int, int, int]  # left, top, width, height
+# Sets an open camera's exposure in ms and its gain, unless None, and returns what it has by name.
+Dials = Callable[[float | None, float | None], dict[str, float | None]]
 
 
 @dataclass(frozen=True)
@@ -25,8 +27,8 @@ class CameraSettings:
         The gain in the camera's own unit, which is dB on most.
     trigger
         The camera's name for the input that starts each frame, or `off` to run freely.
-    stop
-        Ends the frames when it returns True, even while the camera waits for its trigger.
+    attend
+        Is called before each look for a frame, and ends the frames by returning True.
     """
 
     exposure_ms: float | None = None
@@ -34,7 +36,7 @@ class CameraSettings:
     channel: int | None = None
     gain: float | None = None
     trigger: str | None = None
-    stop: Callable[[], bool] = bool
+    attend: Callable[[Dials], bool] = lambda dials: False
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from fringeline.acquire.cameras.base import CameraSettings, explaining
-from fringeline.acquire.cameras.features import Features, configured
+from fringeline.acquire.cameras.features import Features, configured, dials_of
 from fringeline.acquire.cameras.frames import POLL_S, Frames, Grab, counted, wrapping_gap
 from fringeline.acquire.cameras.pixels import Layout, decode
 from fringeline.common.errors import FringelineError
@@ -44,7 +44,8 @@ def stream(which: str, settings: CameraSettings) -> Iterator[Frames]:
         stack.callback(camera.StopGrabbing)
         gap = partial(wrapping_gap, skips_zero=camera.GetDeviceInfo().GetDeviceClass() == _GIGE)
         poll = partial(_poll, pylon, camera, settings.channel)
-        yield counted(poll, gap, timing, settings.channel, settings.stop)
+        stop = partial(settings.attend, dials_of(features, timing))
+        yield counted(poll, gap, timing, settings.channel, stop)
 
 
 def _find(pylon: Any, which: str) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 
 from fringeline.acquire.cameras.base import (
     CameraSettings,
+    Dials,
     Region,
     check_range,
     check_roi,
@@ -124,16 +125,41 @@ def configured(features: Features, settings: CameraSettings) -> Iterator[Timing]
             raise FringelineError("The camera compresses its frames. Turn its compression off.")
         if settings.roi:
             _set_region(features, settings.roi)
-        if settings.exposure_ms:
-            features.set_if_present("ExposureMode", "Timed")
-            _set_by_hand(features, "ExposureAuto", _EXPOSURE_US, settings.exposure_ms * 1e3)
-        if settings.gain is not None:
-            _set_by_hand(features, "GainAuto", _GAIN, settings.gain)
+        _expose(features, settings.exposure_ms, settings.gain)
         if settings.trigger:
             _set_trigger(features, settings.trigger)
         features.undo.pop_all()
         features.set_if_present("AcquisitionMode", "Continuous")
         yield _timing(features)
+
+
+def _expose(features: Features, exposure_ms: float | None, gain: float | None) -> None:
+    if exposure_ms:
+        features.set_if_present("ExposureMode", "Timed")
+        _set_by_hand(features, "ExposureAuto", _EXPOSURE_US, exposure_ms * 1e3)
+    if gain is not None:
+        _set_by_hand(features, "GainAuto", _GAIN, gain)
+
+
+def dials_of(features: Features, timing: Timing) -> Dials:
+    """Return the dials of a camera that is acquiring. What they set stays in it afterwards."""
+
+    def turn(exposure_ms: float | None, gain: float | None) -> dict[str, float | None]:
+        kept, features.undo = features.undo, ExitStack()
+        try:
+            with features.undo:
+                _expose(features, exposure_ms, gain)
+                features.undo.pop_all()
+        finally:
+            features.undo = kept
+        us = features.get(features.find(*_EXPOSURE_US))
+        timing.period_s = max(timing.period_s, (us or 0) / 1e6)
+        return {
+            "exposure_ms": us / 1e3 if us else None,
+            "gain": features.get(features.find(*_GAIN)),
+        }
+
+    return turn
 
 
 def _set_region(features: Features, roi: Region) -> None:

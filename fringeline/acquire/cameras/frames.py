@@ -27,7 +27,7 @@ class Grab:
     number: int | None = None  # by the camera's counter, where it has one
 
 
-@dataclass(frozen=True)
+@dataclass
 class Timing:
     """When a camera's next frame is due."""
 
@@ -77,7 +77,7 @@ def counted(
     channel
         The colour to keep. By default it is the strongest, if the light has only one.
     stop
-        Is asked whenever no frame has come, and ends the frames.
+        Is asked before each poll, and ends the frames.
 
     Raises
     ------
@@ -86,12 +86,14 @@ def counted(
     """
     last, told = None, False
     while True:
-        incomplete, due = 0, time.monotonic() + timing.period_s + PATIENCE_S
-        while (grab := poll()) is None or grab.pixels is None:
+        incomplete, since = 0, time.monotonic()
+        while True:
             if stop():
                 return
+            if (grab := poll()) and grab.pixels is not None:
+                break
             incomplete += grab is not None
-            if time.monotonic() < due:
+            if time.monotonic() < since + timing.period_s + PATIENCE_S:
                 continue
             if not timing.triggered:
                 raise FringelineError(_silence(incomplete))

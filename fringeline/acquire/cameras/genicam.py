@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from fringeline.acquire.cameras.base import CameraSettings, explaining
-from fringeline.acquire.cameras.features import Features, configured
+from fringeline.acquire.cameras.features import Features, configured, dials_of
 from fringeline.acquire.cameras.frames import POLL_S, Frames, Grab, counted, wrapping_gap
 from fringeline.acquire.cameras.pixels import Layout, decode
 from fringeline.common.errors import FringelineError
@@ -43,7 +43,8 @@ def stream(which: str, settings: CameraSettings) -> Iterator[Frames]:
         camera.start()
         stack.callback(camera.stop)
         gap = partial(wrapping_gap, skips_zero=camera.device.tl_type == "GEV")
-        yield counted(reader.poll, gap, timing, settings.channel, settings.stop)
+        stop = partial(settings.attend, dials_of(features, timing))
+        yield counted(reader.poll, gap, timing, settings.channel, stop)
 
 
 def _parse(which: str, demo: Path) -> tuple[Path, str | None]:

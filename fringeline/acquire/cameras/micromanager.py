@@ -23,6 +23,8 @@ from fringeline.common.errors import FringelineError
 log = logging.getLogger(__name__)
 _IDLE_S = 0.0005  # Micro-Manager has no call that waits for a frame; this adds little latency
 _UNTIL_STOPPED = 2**31 - 1  # frames
+_ERRORS = RuntimeError, OSError, ValueError
+_GAIN = "Gain", "GaindB"
 
 
 @contextmanager
@@ -38,7 +40,7 @@ def stream(configuration: str, settings: CameraSettings) -> Iterator[Frames]:
         raise FringelineError(
             f"Give micromanager:FILE.cfg or micromanager:demo, not {configuration!r}."
         )
-    with explaining("Micro-Manager", RuntimeError, OSError, ValueError):
+    with explaining("Micro-Manager", *_ERRORS):
         core = CMMCorePlus()
         _stop_notifications(core)
         try:
@@ -48,7 +50,8 @@ def stream(configuration: str, settings: CameraSettings) -> Iterator[Frames]:
             core.startSequenceAcquisition(_UNTIL_STOPPED, 0, False)
             # Adapters have no common way to tell of a trigger, so any of them may be waiting.
             timing = Timing(core.getExposure() / 1e3, triggered=True)
-            yield counted(partial(_poll, core), _gap, timing, settings.channel, settings.stop)
+            stop = partial(settings.attend, partial(_turn, core))
+            yield counted(partial(_poll, core), _gap, timing, settings.channel, stop)
         finally:
             if core.getCameraDevice() and core.isSequenceRunning():
                 core.stopSequenceAcquisition()
@@ -91,6 +94,21 @@ def _configure(core: Any, settings: CameraSettings) -> None:
         _set_trigger(core, settings.trigger)
 
 
+def _turn(core: Any, exposure_ms: float | None, gain: float | None) -> dict[str, float | None]:
+    """The camera's `Dials`. Many adapters take no change while they acquire."""
+    if exposure_ms or gain is not None:
+        core.stopSequenceAcquisition()
+        try:
+            with explaining("Micro-Manager", *_ERRORS):
+                _configure(core, CameraSettings(exposure_ms=exposure_ms, gain=gain))
+        finally:
+            core.startSequenceAcquisition(_UNTIL_STOPPED, 0, False)
+    has: dict[str, float | None] = {"exposure_ms": core.getExposure() or None}
+    with suppress(IndexError, ValueError):  # it has no gain, or one with names for values
+        has["gain"] = float(core.getProperty(core.getCameraDevice(), _properties(core, *_GAIN)[0]))
+    return has
+
+
 def _properties(core: Any, *names: str) -> list[str]:
     """Return those of these properties that can be set, in this adapter's own spelling."""
     camera = core.getCameraDevice()
@@ -103,7 +121,7 @@ def _properties(core: Any, *names: str) -> list[str]:
 
 
 def _set_gain(core: Any, gain: float) -> None:
-    camera, names = core.getCameraDevice(), _properties(core, "Gain", "GaindB")
+    camera, names = core.getCameraDevice(), _properties(core, *_GAIN)
     if not names:
         raise FringelineError("This camera has no Gain to set. Set its own property in the .cfg.")
     for automatic in _properties(core, "GainAuto"):

@@ -17,7 +17,7 @@ DESCRIBE, SAVE_SETTINGS, SET_CAMERA = "describe", "save_settings", "set_camera"
 
 
 class Exposure(BaseModel):
-    """What a peer may change of a camera. None is as the camera had it."""
+    """What a peer may change of a camera. None leaves it as it is."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
