@@ -5,6 +5,7 @@ A `text` block has lines that the commands before it print, and a picture is the
 opened, or the file of that name that they wrote.
 """
 
+import os
 import re
 import shlex
 import shutil
@@ -44,7 +45,8 @@ def _words(line: str) -> list[str]:
 
 def _run(words: list[str], folder: Path) -> str:
     command = [sys.executable, "-m", "fringeline", *words]
-    return subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, text=True).stdout
+    plain = os.environ | {"QT_QPA_PLATFORM": "offscreen"}  # so the window has one size everywhere
+    return subprocess.run(command, cwd=folder, env=plain, stdout=subprocess.PIPE, text=True).stdout
 
 
 if __name__ == "__main__":

@@ -44,6 +44,7 @@ _SAME_SPECKLE = 0.4  # the decorrelation under which a mean has nearly the speck
 _MOST_DB = 150  # over the scan's mean; float32 holds the square of such an amplitude
 _NEPERS_PER_DB = float(np.log(10) / 20)  # of amplitude
 _Shifts = tuple[tuple[float, float] | None, ...]
+_REPEATED = "repeats", *range(2, MOST_IN_SET + 1)
 
 
 class RepeatSettings(SetSettings):
@@ -55,7 +56,7 @@ class RepeatSettings(SetSettings):
         fixed=True,
     )
     repeat_shift_px: int = setting(
-        32, "A repeat that has moved further than this is left out.", ge=0, le=2048
+        32, "A repeat that has moved further than this is left out.", ge=0, le=2048, when=_REPEATED
     )
 
 
@@ -233,7 +234,10 @@ def _mean(scans: list[Float], amplitude: Float) -> Float:
 
 class DopplerSettings(RepeatSettings, SweepSettings, WavelengthSettings, IndexSettings):
     repeat_interval_ms: float | None = setting(
-        None, "The time from one repeat to the next. With it, results have a velocity.", gt=0
+        None,
+        "The time from one repeat to the next. With it, results have a velocity.",
+        gt=0,
+        when=_REPEATED,
     )
 
     def check(self) -> None:

@@ -15,6 +15,7 @@ from fringeline.common.errors import FringelineError
 
 FPS = 40  # at which stored frames are sent, unless a rate is given
 _HELD_FRAMES = 8  # a loop this short is decoded once
+_SLOW_FRAMES = 2  # at the start, which wait for searches and the compiler
 _LOOK_AGAIN_S = 0.002
 
 
@@ -76,7 +77,8 @@ class Player:
         def awaited() -> Iterator[Any]:
             for frame in self._frames:
                 yield frame
-                while self._every and self._finished < sender.sent and not stop():
+                waits = self._every or sender.sent <= _SLOW_FRAMES
+                while waits and self._finished < sender.sent and not stop():
                     time.sleep(_LOOK_AGAIN_S)
 
         while not (sender.wait_for_receiver(0.1) or stop()):

@@ -1,5 +1,6 @@
 """What rides on a live run's published results, for the viewers' sake."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from fringeline.acquire.stream.control import DESCRIBE, Request
 from fringeline.common.camera_image import CAMERA_IMAGE, Viewport, camera_image
+from fringeline.common.layout import Setting
 from fringeline.common.messages import Result
 from fringeline.pipeline.job import Job
 from fringeline.pipeline.plan import Plan
@@ -42,12 +44,21 @@ class Riders:
 def _made(request: Request, job: Job) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
     mode, work = job.plan.mode, job.work
     if request.do == DESCRIBE:
-        return {}, {DESCRIBE: [each.model_dump(mode="json") for each in mode.steerable]}
+        return {}, {DESCRIBE: [each.model_dump(mode="json") for each in _offered(job.plan)]}
     if request.do == CAMERA_IMAGE:
         clipped = work.result.info.get("saturated_fraction", 0)
         image, about = camera_image(work.frame, request.view or Viewport(), clipped)
         return {CAMERA_IMAGE: image}, {CAMERA_IMAGE: about}
     return {request.do: mode.pictures[request.do](work.frame)}, {}
+
+
+def _offered(plan: Plan) -> Iterator[Setting]:
+    """Whether a setting applies is settled here, if that hangs on one that peers cannot change."""
+    for each in plan.mode.steerable:
+        if not each.when or each.when[0] in plan.mode.layout.steerable:
+            yield each
+        elif each.applies(dict(plan.setup.settings)):
+            yield each.model_copy(update={"when": ()})
 
 
 def _about(plan: Plan) -> dict[str, Any]:

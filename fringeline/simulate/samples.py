@@ -53,7 +53,8 @@ def cell(rng: Generator) -> Sample:
 
 
 def deformation(rng: Generator) -> Sample:
-    files = {"holograms.tif": np.array(plate.deformation((768, 768), 48))}
+    frames = np.array(plate.deformation((768, 768), 96))
+    files = {"holograms.tif": (frames >> 4).astype(np.uint8)}
     return Sample(files, f"The plate's centre moves by {plate.PEAK_NM:g} nm, and back.")
 
 

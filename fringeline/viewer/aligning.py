@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pyqtgraph as pg
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QRectF, Qt
 from PySide6.QtWidgets import QLabel, QSlider
 
 from fringeline.acquire.stream.control import SET_CAMERA
@@ -54,7 +54,10 @@ class CameraPanel(Panel):
 
     def paint(self) -> None:
         canvas = self.plot.canvas
-        side = min(max(round(canvas.width()), round(canvas.height()), 1), MOST_SIDE)
+        shown = canvas.rect()
+        if self._drawn:
+            shown &= canvas.mapFromView(QRectF(*self.plot.extent)).boundingRect()
+        side = min(max(round(shown.width()), round(shown.height()), 1), MOST_SIDE)
         found = _camera(self.board, Viewport(side=side, box=self._drawn and self.plot.visible()))
         if not found or found is self._drawn:
             return

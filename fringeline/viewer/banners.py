@@ -1,6 +1,7 @@
 """What the window says across its whole width: flags, and alarms."""
 
-from PySide6.QtWidgets import QApplication, QFrame, QHBoxLayout, QLabel, QWidget
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QApplication, QFrame, QHBoxLayout, QLabel
 
 from fringeline.common.messages import Result
 from fringeline.viewer.state import Alarms
@@ -8,19 +9,15 @@ from fringeline.viewer.widgets import RED, button, label
 
 
 class FlagBanner(QLabel):
-    """It floats, so that the images do not jump."""
+    """It keeps its line while it is empty, so that the images do not jump."""
 
-    def __init__(self, parent: QWidget) -> None:
-        super().__init__(parent, textFormat=label().textFormat())
-        self.setStyleSheet("background: #f2b134; color: black; font-size: 16px; padding: 6px")
+    def __init__(self) -> None:
+        super().__init__(textFormat=Qt.TextFormat.PlainText, wordWrap=True, margin=3)
 
-    def say(self, text: str, over: QWidget) -> None:
-        self.setVisible(bool(text))
-        if text:
+    def say(self, text: str) -> None:
+        if text != self.text():
             self.setText(text)
-            self.adjustSize()
-            self.move(max(over.width() - self.width(), 0) // 2, over.y() + 56)
-            self.raise_()
+            self.setStyleSheet("background: #f2b134; color: black; font-weight: bold" * bool(text))
 
 
 class AlarmBanner(QFrame):

@@ -76,4 +76,4 @@ class Board:
             self._size, self.zoom, self.divider = (width, height), None, width / 2
             left = 0.7 if result.layout.view == "scan" else 0.42
             self.box = left * width, 0.42 * height, 0.16 * width, 0.16 * height
-            self.line = (0.1 * width, 0.35 * height), (0.9 * width, 0.35 * height)
+            self.line = (0.1 * width, 0.5 * height), (0.9 * width, 0.5 * height)

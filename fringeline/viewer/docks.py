@@ -4,6 +4,7 @@ from itertools import count
 from typing import Any
 
 from pyqtgraph.dockarea import Dock, DockArea
+from pyqtgraph.dockarea.Container import TContainer
 from pyqtgraph.dockarea.Dock import DockLabel
 from PySide6.QtWidgets import QVBoxLayout, QWidget
 
@@ -101,6 +102,9 @@ class Docks(QWidget):
         old.deleteLater()
         if usable := Node(kind="vertical", parts=[layout]).only(self.kinds()):
             self._area.restoreState({"main": self._state(usable), "float": []})
+            for tabs in self._area.findChildren(TContainer):
+                for place in reversed(range(tabs.count())):  # this dims all labels but the first
+                    tabs.raiseDock(tabs.widget(place))
 
     def _state(self, node: Node) -> tuple[str, Any, dict[str, Any]]:
         if not node.parts:

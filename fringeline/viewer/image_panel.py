@@ -74,6 +74,8 @@ class ImagePanel(Panel):
         board, factor = self.board, picture.unit.factor
         self.levels.locked, self.levels.least_span = board.locked, picture.least_span
         found = TURN if picture.cyclic else self.levels.update(picture.values, picture.confidence)
+        if picture.name == "amplitude":  # from zero, so that even light looks even
+            found = 0, found[1]
         # A negative factor, as in a bubble, turns the colours round with the bar.
         ends = self._typed(sorted(level * factor for level in found))
         self.range = ends[0] / factor, ends[1] / factor
@@ -84,7 +86,10 @@ class ImagePanel(Panel):
             places[high] = COLOURS + (MARKS - 1) * picture.over[high].clip(max=1)
         marks = None if picture.over is None else "inferno"
         self.plot.draw(places, picture.extent, picture.colours, ends, marks)
-        self.plot.frame(picture.extent, picture.scale, board.result.layout.view != "scan")
+        # A B-scan fills its panel, since its depth is often a fraction of its width.
+        from_above = picture.name.startswith("enface") and all(picture.scale)
+        true_aspect = from_above or board.result.layout.view != "scan"
+        self.plot.frame(picture.extent, picture.scale, true_aspect)
         if picture.on_grid and board.zoom != self._zoom:
             self._zoom = board.zoom
             self.plot.zoom_to(board.zoom)

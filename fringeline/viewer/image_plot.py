@@ -63,10 +63,14 @@ class ImagePlot(pg.GraphicsLayoutWidget):  # type: ignore[misc]
         for axis in (self.plot.getAxis("left"), self.plot.getAxis("bottom"), self.bar.axis):
             axis.setTickFont(small)
             axis.enableAutoSIPrefix(False)
-        self.plot.getAxis("left").setWidth(44)
+        self.plot.getAxis("left").setWidth(50)
+        self.plot.getAxis("bottom").setHeight(32)
         self.bar.getAxis("left").setWidth(2)
         self.bar.axis.setWidth(40)
         self._rule = QGraphicsRectItem(self.canvas)
+        self._backing = QGraphicsRectItem(self._rule)
+        self._backing.setBrush(pg.mkBrush(0, 0, 0, 150))
+        self._backing.setPen(pg.mkPen(None))
         self.rule_text = QGraphicsSimpleTextItem(self._rule)
         self._rule.setBrush(pg.mkBrush("w"))
         self._rule.setZValue(5)
@@ -128,6 +132,7 @@ class ImagePlot(pg.GraphicsLayoutWidget):  # type: ignore[misc]
             self.rule_text.setText(length_text(length, "µm"))
             self._rule.setRect(0, 0, length / um * self.canvas.width(), 4)
             self.rule_text.setPos(0, -self.rule_text.boundingRect().height())
+            self._backing.setRect(self.rule_text.boundingRect().translated(self.rule_text.pos()))
             corner = self.canvas.mapFromView(
                 pg.Point(self.extent[0], self.extent[1] + self.extent[3])
             )

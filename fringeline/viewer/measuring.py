@@ -17,7 +17,7 @@ from PySide6.QtWidgets import (
 from fringeline.common.text import printable
 from fringeline.viewer import places
 from fringeline.viewer.state import main_numbers, uncertainty_of
-from fringeline.viewer.widgets import Choice, Field, Panel, button
+from fringeline.viewer.widgets import Choice, Field, Panel, button, label
 
 LOST_SIGNAL = "lost signal"
 
@@ -33,8 +33,9 @@ class NumbersPanel(Panel):
         self.table.verticalHeader().hide()
         self.table.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 3)
         self.table.horizontalHeader().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
-        for column, digits in ((1, 10), (2, 7)):
-            self.table.setColumnWidth(column, self.fontMetrics().horizontalAdvance("0" * digits))
+        for column, widest in ((1, "-0.0000e-00"), (2, "0.0e-00")):  # a cut number would mislead
+            self.table.setColumnWidth(column, self.fontMetrics().horizontalAdvance(widest) + 12)
+        self.table.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self.column.addWidget(self.table)
 
     def paint(self) -> None:
@@ -42,7 +43,7 @@ class NumbersPanel(Panel):
         self.table.setRowCount(len(names := main_numbers(numbers)))
         for row, name in enumerate(names):
             sigma = numbers.get(uncertainty_of(name))
-            cells = printable(name), f"{numbers[name]:.6g}", "" if sigma is None else f"{sigma:.2g}"
+            cells = printable(name), f"{numbers[name]:.5g}", "" if sigma is None else f"{sigma:.2g}"
             for column, text in enumerate(cells):
                 if item := self.table.item(row, column):
                     item.setText(text)
@@ -95,6 +96,8 @@ class RegionsPanel(ListPanel):
             self.tools[tool] = button(tool, partial(self._pick, tool), tip)
             self.tools[tool].setCheckable(True)
             grid.addWidget(self.tools[tool], *divmod(place, 3))
+        self.hint = label(wrap=True)
+        self.column.addWidget(self.hint)
         self.add_list()
         self.list.itemChanged.connect(self._rename)
         self.rename = button("Rename", lambda: self.list.editItem(self.list.currentItem()))
@@ -126,6 +129,8 @@ class RegionsPanel(ListPanel):
         for tool, widget in self.tools.items():
             widget.setVisible(places.TOOLS[tool][0] in settings)
             widget.setChecked(self.board.tool == tool)
+        idle = "To measure, press a button and drag on the measurement."
+        self.hint.setText(places.TOOLS[self.board.tool][1] if self.board.tool else idle)
         self.offer({name: name for name in places.places_of(settings)})
         for widget in (self.rename, self.remove):
             widget.setEnabled(self.chosen is not None)

@@ -15,6 +15,7 @@ from fringeline.viewer.geometry import Point, Scale, length_text
 from fringeline.viewer.image_plot import ImagePlot
 
 _REGION, _ZERO, _PUPIL, _BOX, _BLUE = "#ff6ec7", "#7dff7d", "#00c8ff", "#ffb000", "#00c8ff"
+_SHADE = 0, 0, 0, 150  # behind a text
 
 
 def _pen(colour: str) -> Any:
@@ -68,7 +69,7 @@ class Probes(Overlay):
         self.line = self.add(pg.LineSegmentROI([(0, 0), (1, 0)], pen=_pen("w"), rotatable=False))
         self.box = self.add(pg.RectROI((0, 0), (1, 1), pen=_pen(_BOX), rotatable=False))
         self.box.setZValue(20)  # over the line, whose wide grip would otherwise take its drags
-        self.length = self.add(pg.TextItem(color="w", anchor=(0.5, 1)))
+        self.length = self.add(pg.TextItem(color="w", anchor=(1, 1), fill=_SHADE))
         self.on_move(self.line, self.line.sigRegionChanged, self._take_line)
         self.on_move(self.box, self.box.sigRegionChanged, self._take_box)
 
@@ -83,7 +84,7 @@ class Probes(Overlay):
     def _measure(self) -> None:
         line = self.board.line
         self.length.setText(length_text(*Scale.of(self.board.result).distance(*line)))
-        self.length.setPos(*np.mean(line, 0))
+        self.length.setPos(*line[1])
 
     def state(self) -> object:
         return self.board.box, self.board.line, Scale.of(self.board.result)
@@ -116,7 +117,7 @@ class Regions(Overlay):
             colour = _ZERO if name == settings.get("zero") else _PUPIL if "(" in name else _REGION
             roi = self.add(self._roi(name, kind, value, colour))
             roi.setZValue(10 if "(" in name else 30)
-            text = self.add(pg.TextItem(printable(name), color=colour, anchor=(0, 1)))
+            text = self.add(pg.TextItem(printable(name), color=colour, anchor=(0, 1), fill=_SHADE))
             text.setPos(*(np.min(value, 0) if kind == "polygon" else value[:2]))
             if self.board.link:
                 roi.sigRegionChangeFinished.connect(partial(self._moved, name, kind))
@@ -220,10 +221,11 @@ class Slab(Overlay):
 
 
 class Cross(Overlay):
-    """Where the volume is cut."""
+    """Where the volume is cut and, as a thin line, how far the scan has got."""
 
     def build(self) -> None:
         self.lines = [self.add(pg.InfiniteLine(0, a, _pen(_BOX), movable=True)) for a in (0, 90)]
+        self._front = self.add(pg.InfiniteLine(0, 0, _BLUE))
         for line in self.lines:
             line.sigDragged.connect(self._moved)
 
@@ -231,9 +233,10 @@ class Cross(Overlay):
         self.board.set(cut=tuple(int(line.value()) for line in self.lines))
 
     def state(self) -> object:
-        return pictures.cut_place(self.board)
+        return pictures.cut_place(self.board), self.board.result.info["volume"]["slice"]
 
     def place(self) -> None:
+        self._front.setValue(self.board.result.info["volume"]["slice"] + 1)
         for line, place in zip(self.lines, pictures.cut_place(self.board), strict=True):
             line.setValue(place + 0.5)
 

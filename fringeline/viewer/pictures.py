@@ -57,7 +57,8 @@ def _array(board: Board, name: str) -> Picture:
     if name.startswith("enface") and "volume" in result.info:
         scale = Scale(scale.across, result.info["volume"]["bscan_um"])
         unit = Unit(result.layout.output("bscan").unit * (name == "enface"))
-        return replace(plain, scale=scale, unit=unit, colours="gray")
+        values = board.volume.from_above(result, name)
+        return replace(plain, values=values, scale=scale, unit=unit, colours="gray")
     if result[name].shape != result.grid:
         return plain
     judged = colours != "gray" and name != CONFIDENCE and CONFIDENCE in result

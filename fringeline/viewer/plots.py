@@ -5,7 +5,7 @@ import pyqtgraph as pg
 from PySide6.QtWidgets import QCheckBox
 
 from fringeline.common.layout import CONFIDENCE, TRUSTED
-from fringeline.viewer.geometry import Scale, line_profile
+from fringeline.viewer.geometry import Scale, length_unit, line_profile
 from fringeline.viewer.state import main_numbers, uncertainty_of
 from fringeline.viewer.widgets import Choice, Panel, markup
 
@@ -58,8 +58,9 @@ class ProfilePanel(PlotPanel):
         if CONFIDENCE in result:
             trusted = np.where(line_profile(result, CONFIDENCE, *line) > TRUSTED, values, np.nan)
         length, unit = Scale.of(result).distance(*line)
+        size, unit = length_unit(length) if unit == "µm" else (1, unit)
         curves = {"doubtful": values, "measured": trusted}
-        return np.linspace(0, length, len(values)), curves, f"Along the line ({unit})"
+        return np.linspace(0, length / size, len(values)), curves, f"Along the line ({unit})"
 
     def _a_scan(self) -> tuple[np.ndarray, dict[str, np.ndarray], str]:
         result, pointer = self.board.result, self.board.pointer

@@ -26,13 +26,13 @@ class Levels:
     def update(self, image: np.ndarray, trusted: np.ndarray | None = None) -> tuple[float, float]:
         if self.locked and self.range:
             return self.range
-        every = max(1, min(image.shape) // 64)
+        every = max(1, min(image.shape) // 96)
         sample = image[::every, ::every]
         usable = np.isfinite(sample)
         if trusted is not None and (good := usable & (trusted[::every, ::every] > TRUSTED)).any():
             usable = good
         if usable.any():
-            low, high = (float(v) for v in np.percentile(sample[usable], (0.2, 99.8)))
+            low, high = (float(v) for v in np.percentile(sample[usable], (0.05, 99.95)))
             span = max(high - low, self.least_span, 1e-5 * abs(high)) or 1.0
             if not self._fits(low, high, span):
                 middle = (low + high) / 2
@@ -55,7 +55,7 @@ class Meter:
     """The pipeline's rate, latency and flags over the last moments."""
 
     def __init__(self) -> None:
-        self._recent: deque[tuple[float, int, float]] = deque(maxlen=40)
+        self._recent: deque[tuple[float, int, float, float]] = deque(maxlen=40)
         self._flagged_at: dict[str, float] = {}
         self._losses = ""
 
@@ -64,7 +64,9 @@ class Meter:
         processed = int(info.get("processed", 0))
         if self._recent and (processed < self._recent[-1][1] or self.waiting()):
             self._recent.clear()
-        self._recent.append((now, processed, float(info.get("latency_ms", np.nan))))
+        # Results reach a busy window in bursts, so the rate goes by the pipeline's clock.
+        latency, sent = float(info.get("latency_ms", np.nan)), result.stamp.time_ns / 1e9
+        self._recent.append((now, processed, latency, sent + latency / 1e3 if sent else now))
         self._flagged_at.update(dict.fromkeys(flag_texts(result), now))
         self._losses = f"{info.get('dropped', 0)} dropped    {info.get('rejected', 0)} rejected"
 
@@ -81,7 +83,7 @@ class Meter:
     def status(self) -> str:
         if not self._recent:
             return ""
-        (began, first, _), (ended, last, _) = self._recent[0], self._recent[-1]
+        (_, first, _, began), (_, last, _, ended) = self._recent[0], self._recent[-1]
         rate = (last - first) / (ended - began) if ended > began and not self.waiting() else 0
         latency = median(entry[2] for entry in self._recent)
         return f"{rate:.1f} frames/s    latency {latency:.1f} ms    {self._losses}"

@@ -9,7 +9,17 @@ from functools import partial
 import shiboken6
 from PySide6.QtCore import QSize, Qt, QTimer
 from PySide6.QtGui import QCloseEvent
-from PySide6.QtWidgets import QDoubleSpinBox, QMainWindow, QSlider, QToolBar, QVBoxLayout, QWidget
+from PySide6.QtWidgets import (
+    QApplication,
+    QDoubleSpinBox,
+    QHBoxLayout,
+    QLabel,
+    QMainWindow,
+    QSlider,
+    QToolBar,
+    QVBoxLayout,
+    QWidget,
+)
 
 from fringeline.acquire.stream.control import SAVE_SETTINGS
 from fringeline.common.errors import FringelineError
@@ -54,7 +64,8 @@ class Window(QMainWindow):
         self.exports: list[exports.Export] = []
         self._slow_at, self._slow_due, self._saved = 0.0, False, None
         self.setWindowTitle(printable(f"Fringeline: {source.name}"))
-        self.resize(self.screen().availableSize().boundedTo(QSize(1400, 860)) * 0.95)
+        fits = self.screen().availableSize().boundedTo(QSize(1920, 1080)) * 0.95
+        self.resize(QSize(1366, 768) if QApplication.platformName() == "offscreen" else fits)
         self._lay_out()
         self._add_menus()
         self._add_tools()
@@ -68,16 +79,19 @@ class Window(QMainWindow):
 
     def _lay_out(self) -> None:
         self.docks, self.alarm = Docks(self.board), AlarmBanner(bool(self.board.link))
-        self.cursor_text, self.status, self.error = label(), label(), label()
+        self.cursor_text, self.error, self.banner = label(), label(), FlagBanner()
+        self.status = QLabel(textFormat=Qt.TextFormat.PlainText, margin=3)
         self.error.setStyleSheet(f"color: {RED}; font-weight: bold")
         self.setCentralWidget(centre := QWidget())
         self._column = QVBoxLayout(centre)
         self._column.setContentsMargins(0, 0, 0, 0)
         self._column.setSpacing(1)
-        for widget in (self.alarm, self.docks, self.error, self.cursor_text):
+        for widget in (self.alarm, self.docks, self.error):
             self._column.addWidget(widget, widget is self.docks)
-        self.statusBar().addPermanentWidget(self.status)
-        self.banner = FlagBanner(centre)
+        self._column.addLayout(row := QHBoxLayout())
+        row.addWidget(self.banner, 1)
+        row.addWidget(self.status)
+        self.statusBar().addWidget(self.cursor_text, 1)
 
     def _add_menus(self) -> None:
         board, menu = self.board, self.menuBar().addMenu("&Save")
@@ -212,7 +226,7 @@ class Window(QMainWindow):
                 self._remember()
             board.set(result=own)
             board.fit(own)
-            board.volume.add(own)
+            board.volume.add(own, bool(board.link))
             self.shown += 1
             if not alike:
                 self._begin(own)
@@ -262,7 +276,7 @@ class Window(QMainWindow):
         else:
             banner, status = self.meter.banner(), self.meter.status()
         self.status.setText("Filming    " * any(each.filming for each in self.exports) + status)
-        self.banner.say(banner, self.docks)
+        self.banner.say(banner)
         self.error.setText(f" {printable(link.error)}" if link else "")
         self.error.setVisible(bool(link and link.error))
         if (saved := result.info.get("saved_settings")) != self._saved:

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 from viewing import drag, enter, image, setting, until
 
-from fringeline import Pipeline, record
+from fringeline import Frame, Pipeline, Stamp, record
 from fringeline.common.palette import COLOURS
 from fringeline.pipeline.mode import demos, simulated_frames
 from fringeline.viewer.overlays import Slab
 from fringeline.viewer.pictures import ACROSS, ALONG, FLOW_OVER, REMOVED
 from fringeline.viewer.sources import RecordedSource
+from fringeline.viewer.volume import Volume
 
 SCAN = simulated_frames("oct", (120, 160), 1)[0]
 
@@ -61,3 +62,15 @@ def test_what_cleaning_removed_is_shown(live):
     removed = image(window, REMOVED).picture.values
     assert removed.std() > 0
     assert removed + window.result["cleaned"] == pytest.approx(SCAN, abs=1e-3)
+
+
+def test_live_the_last_volume_stays_ahead_of_the_scan_and_a_gap_is_empty():
+    plain = {"denoise": "none", "stripes": "none", "notch": "none"}
+    pipeline, volume = Pipeline("oct", bscans_per_volume=5, **plain), Volume()
+    for number in (0, 1, 2, 3, 5, 7):
+        result = pipeline(Frame(SCAN + np.float32(number), Stamp("a", number)))
+        volume.add(result, live=True)
+    wanted = [5, np.nan, 7, 3, np.nan]
+    np.testing.assert_allclose(volume.across(9)[4] - SCAN[4, 9], wanted)
+    above = volume.from_above(result, "enface")[:, 9]
+    np.testing.assert_allclose(above - above[0] + 5, wanted, atol=1e-3)

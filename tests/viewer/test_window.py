@@ -78,8 +78,9 @@ def test_zoom_is_linked_and_the_scale_bar_the_axes_and_the_ruler_are_true(live):
 def test_the_line_and_the_box_are_dragged_and_the_means_exported(live, tmp_path):
     window, _ = live("phase", wrap(BUMP), denoise="none")
     plot, profile, trace = image(window).plot, panel(window, "profile"), panel(window, "trace")
-    drag(plot, (90, 84), (90, 120))
-    until(lambda: np.nanmax(profile.curves["measured"].getData()[1]) > 5.9)
+    assert np.nanmax(profile.curves["measured"].getData()[1]) > 5.9
+    drag(plot, (90, 120), (90, 20))
+    until(lambda: np.nanmax(profile.curves["measured"].getData()[1]) < 0.5)
     drag(plot, (160, 132), (40, 210))
     until(lambda: abs(trace.curve.getData()[1][-1]) < 0.01)
     means = [float(row["mean_rad"]) for row in exported(window, tmp_path)]
