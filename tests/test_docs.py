@@ -73,10 +73,7 @@ def test_a_guide_gives_the_numbers_and_the_pictures_that_it_shows(guide, tmp_pat
         for words, numbers in map(split, shown.splitlines()):
             found = [own for text, own in printed if text == words and len(own) == len(numbers)]
             assert found, (words, made)
-            # Times are the machine's own. Zero is judged beside the line's other numbers.
-            near = pytest.approx(
-                numbers, rel=0.01, abs=0.003 * min(max([*map(abs, numbers), 0]), 1e3)
-            )
-            assert timed or near in found, (words, made)
+            # Times are the machine's own, so only their lines are looked for.
+            assert timed or pytest.approx(numbers, rel=0.005, abs=0.002) in found, (words, made)
             compared += 1
     assert compared

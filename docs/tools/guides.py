@@ -1,4 +1,4 @@
-"""Follow the guides as a reader would. Run as a script, this draws their pictures anew.
+"""Follow the guides as a reader would. Run as a script, this draws the manual's pictures.
 
 In a guide, a `toml` or `python` block is a file, which its first line names. An `sh` block is run.
 A `text` block has lines that the commands before it print, and a picture is the window that they
@@ -57,3 +57,6 @@ if __name__ == "__main__":
                     shutil.copyfile(made, shown)
                 else:
                     print(f"{guide.name} shows\n{shown}of\n{made}")
+    cell = '{"cells": {"ellipse": [520, 600, 260, 240]}}'
+    optics = "--wavelength-nm=633", "--pixel-um=0.2", f"--regions={cell}", "--layout=measure"
+    _run(["demo", *optics, "--screenshot=viewer.png", "--overwrite"], GUIDES[0].parents[1])

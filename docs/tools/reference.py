@@ -62,7 +62,7 @@ def _entry(level: str, name: str, thing: Any) -> Iterator[str]:
         own = getattr(part, "arg_name", None) or getattr(part, "return_name", None)
         words = [kind.capitalize()] * (kind != "param") + [f"`{own}`"] * bool(own)
         if type_name := getattr(part, "type_name", None):
-            words.append(f"({type_name})" if own else type_name)
+            words.append(f"*{type_name}*")
         if kind == "references":
             items.append(f"- Source: {meaning.removeprefix('.. [1] ')}")
         elif kind != "examples":

@@ -22,7 +22,7 @@ from fringeline.pipeline.stage import Setup, Stage, Work
 NO_LAYER = Flag(name="thickness_unknown", text="A region shows no layer with two boundaries")
 NO_DECAY = Flag(
     name="attenuation_unknown",
-    text="A region has too little signal, or the size of a dB is unknown",
+    text="A region shows no attenuation: it has too little signal, or the size of a dB is unknown",
 )
 _EMPTY = 1 / 3  # the share of a frame that is dark, or has air, if its darkest parts are noise
 _IN_PIXELS = "surface_px", "thickness_px", "attenuation_per_px", "attenuation_uncertainty_per_px"
