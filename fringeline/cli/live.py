@@ -129,7 +129,7 @@ def live(
         once = not loop and kind != "simulator"
         sending = Player(stored_frames(source, loop, reading, still), fps, every=once)
     outputs = screenshot, log_path, overwrite, record, record_folder
-    together = Together(headless, frames, *outputs, layout=layout)
+    together = Together(headless, frames, *outputs, layout=layout, title=source)
     with Pipeline(mode, stages=load_stages(stage), reading=reading, **given) as pipeline:
         figures = together.run(pipeline, sending)
     conclude(figures, report, overwrite)

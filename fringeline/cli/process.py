@@ -89,6 +89,8 @@ def process(
     )
     total, results, flags = sum(map(len, sources)), 0, Counter[str]()
     first, start = sources[0], {}
+    if total == 1 and background and background.resolve() == inputs[0].resolve():
+        log.warning("The frame is its own background. --background-key picks another array.")
     if isinstance(first, Recording) and first.about["mode"] == mode:
         start = replay.recorded_settings(*first.snapshot(0))
     for source in sources:
@@ -124,7 +126,7 @@ def process(
         drawn = write_results(output, counted(), pipeline.describe(), layout, overwrite, look)
     discard(resume)
     for flag, count in sorted(flags.items()):
-        log.warning("%d of %d frames flagged %s.", count, total, flag)
+        log.warning("%d of %d frames flagged %s. %s.", count, total, flag, layout.explain(flag))
     recorded = output.suffix.lower() == ".zarr"  # which keeps each frame of a set
     total = batch.frames_kept(pipeline, output, total if recorded else results)
     paths = picture_paths(output, drawn or results)

@@ -1,6 +1,9 @@
 """View results."""
 
 from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
 
 from fringeline.cli import options
 from fringeline.common.atomic import check_writable
@@ -14,6 +17,7 @@ def view(
     screenshot: Path | None = None,
     overwrite: options.Overwrite = False,
     keys: options.KeyFile = None,
+    title: Annotated[str, Parameter(show=False, allow_leading_hyphen=True)] = "",
 ) -> None:
     """Show a pipeline's results, or a recording.
 
@@ -28,4 +32,4 @@ def view(
 
     if screenshot:
         check_writable(screenshot, overwrite)
-    show(source, screenshot, keys, overwrite, layout)
+    show(source, screenshot, keys, overwrite, layout, title)

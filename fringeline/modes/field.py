@@ -182,6 +182,7 @@ class FieldStage(WrappedStage[_State]):
                 state.chasing = False
                 found = find_focus(scene, span)
                 state.focus_unknown, last = found is None, last if found is None else found
+                state.window = state.window if found is None else None
             else:
                 found, there = follow_focus(scene, last)
                 found, state.chasing = float(np.clip(found, *span)) if span else found, not there
@@ -207,6 +208,7 @@ class FieldStage(WrappedStage[_State]):
     def reconfigure(self, state: _State, change: Change) -> _State:
         if change.changed & _OPTICS or "refocus_um" in change.stated:
             state.focus_um, state.focus_unknown = None, False
+            state.window = None  # these settings then give the picture that a new run would
         return super().reconfigure(state, change)
 
     def obey(self, command: str, state: _State) -> None:

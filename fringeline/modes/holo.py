@@ -179,6 +179,10 @@ class Demodulate(FieldStage[HoloState]):
         if zero and (moved := signed(np.subtract(band.carrier, zero.sideband.carrier))).any():
             drift = 2 * np.pi * moved * pitch
         through = zero and (zero, replace(band, carrier=zero.sideband.carrier))
+        centre = zero.sideband.carrier if zero else band.carrier
+        if state.centred_on not in (None, centre):  # the object lies elsewhere in the picture now
+            state.window = None
+        state.centred_on = centre
         self.give(work, state, sensed, through, drift)
         rule = "reference" if zero else "given carrier" if self.settings.carrier else tilt.RULE
         info = work.result.info

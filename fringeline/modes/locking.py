@@ -43,6 +43,7 @@ class HoloState(FieldState):
     search_again: bool = False
     resize: bool = False  # the lock is to get another aperture, and keep its carrier
     reference_band: Sideband | None = None  # searched for if it is missing
+    centred_on: Frequency | None = None  # the carrier that a Fresnel picture's middle stands for
     drifted_to: Frequency | None = None  # the last carrier that the zero was subtracted at
 
 

@@ -131,9 +131,23 @@ def cover_of(place: dict[str, Any], grid: Grid) -> Cover:
         if (mask := _decode(value)).shape != grid.frame:
             raise FringelineError(f"A mask is {mask.shape}, where {grid.frame} is needed.")
         return shapes.mask_cover(mask, grid.shape, grid.pitch)
+    return shapes.polygon_cover(_corners(kind, value), grid.shape, grid.pitch)
+
+
+def _corners(kind: str, value: Any) -> np.ndarray:
     outline = {"box": shapes.box_corners, "ellipse": shapes.ellipse_corners}.get(kind)
-    corners = outline(*value) if outline else np.array(value)
-    return shapes.polygon_cover(corners, grid.shape, grid.pitch)
+    return outline(*value) if outline else np.array(value)
+
+
+def misses_frame(place: dict[str, Any], grid: Grid) -> bool:
+    """Return whether most of an outline is off the frame, unless it is meant to take in all."""
+    ((kind, value),) = place.items()
+    if kind == "png":
+        return False
+    x, y = _corners(kind, value).T
+    area = abs(x @ np.roll(y, 1) - y @ np.roll(x, 1)) / 2
+    inside = cover_of(place, grid).shares.sum() * grid.pitch[0] * grid.pitch[1]
+    return bool(inside < min(area, grid.frame[0] * grid.frame[1]) / 2)
 
 
 class Atlas:

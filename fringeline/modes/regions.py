@@ -14,7 +14,7 @@ from fringeline.measure.regions import Errors, Plane, Summary, fit_plane, summar
 from fringeline.measure.shapes import Cover
 from fringeline.modes.denoising import UnwrapSettings
 from fringeline.modes.evidence import COMMON, errors_of
-from fringeline.modes.places import Atlas, Grid, RegionSettings
+from fringeline.modes.places import Atlas, Grid, RegionSettings, misses_frame
 from fringeline.modes.shared import PixelSettings
 from fringeline.modes.units import UnitSettings
 from fringeline.pipeline.settings import Settings, setting
@@ -63,6 +63,7 @@ class _Region(NamedTuple):
     pixels: float
     centre: np.ndarray  # (row, column)
     in_zero: float  # the share of it that lies in the zero region
+    astray: bool  # most of it is off the frame
 
 
 class MeasureRegions(Stage):
@@ -117,7 +118,8 @@ class MeasureRegions(Stage):
             rows, columns = (np.arange(side.start, side.stop) for side in cover.box)
             centre = np.array([shares.sum(1) @ rows, shares.sum(0) @ columns])
             common = 0 if zero is None else float(np.vdot(shares, zero[cover.box]))
-            regions[name] = _Region(cover, pixels, centre, common)
+            astray = misses_frame(self.settings.regions[name], grid)
+            regions[name] = _Region(cover, pixels, centre, common, astray)
         return regions
 
     def admit(self, work: Work) -> None:
@@ -145,7 +147,7 @@ class MeasureRegions(Stage):
                 found = found._replace(variance=variance)
             if name != self.settings.zero:
                 found = found._replace(variance=found.variance + common)
-            if found.trusted < _WHOLE:
+            if found.trusted < _WHOLE or region.astray:
                 result.flags.add(DOUBTFUL.name)
             values = self._values(found, region.pixels * pixel, bool(size))
             result.numbers.update(zip(keys, values, strict=True))

@@ -64,6 +64,8 @@ class ScanScale(PixelSettings):
         depth_um, pixel_um = self.depth_um or depth_um, self.pixel_um or pixel_um
         if depth_um:
             work.result.info["depth_um"] = depth_um
+        elif pixel_um:
+            work.result.info["ascan_um"] = pixel_um
         note_scale(work, (depth_um, pixel_um) if depth_um and pixel_um else None, of_raw)
 
 

@@ -86,6 +86,7 @@ class Dispersion(State):
 
 class Reconstruct(OrderedStage[Dispersion]):
     name = "reconstruct"
+    regrids: ClassVar[set[str]] = {"zero_padding", "depth_range", "calibration"}
     settings: SpectraSettings
     outputs = scan_outputs("dB")
     flags = (SATURATED, CALIBRATION_WORSE)

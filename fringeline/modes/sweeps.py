@@ -1,7 +1,7 @@
 """The stage that undoes a scan pattern: flyback, return sweeps, and a mirror that swings."""
 
 from functools import lru_cache
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import NonNegativeInt
@@ -65,6 +65,7 @@ class UndoSweep(OrderedStage[Sweeps]):
     name = "sweep"
     settings: SweepSettings
     flags = (LAG_UNKNOWN,)
+    regrids: ClassVar[set[str]] = set(SweepSettings.model_fields)
 
     @classmethod
     def runs(cls, settings: SweepSettings) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
+from itertools import dropwhile
 from typing import Any, Self
 
 import numpy as np
@@ -235,11 +236,13 @@ class Pipeline:
             self._streams.hand_over(stream, self.plan.ordered.values())
 
     def _reconfigure(self, stream: Stream, change: Change) -> None:
-        stream.states = {
-            name: stage.reconfigure(stream.states[name].model_copy(), change)
-            for name, stage in self.plan.ordered.items()
-            if name in stream.states
-        }
+        states, stages = {}, self.plan.mode.stages
+        later = set(list(dropwhile(lambda kind: not kind.regrids & change.changed, stages))[1:])
+        for name, stage in self.plan.ordered.items():
+            if name in stream.states:
+                state = stage.reconfigure(stream.states[name].model_copy(), change)
+                states[name] = stage.carry_over(state, False) if type(stage) in later else state
+        stream.states = states
 
     def command(self, name: str) -> None:
         """Carry out one of the mode's commands, on every stream.

@@ -7,7 +7,7 @@ from pathlib import Path
 from textwrap import shorten
 from typing import Annotated, Any, Literal, Self, get_args
 
-import tomli_w
+import tomlkit
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from fringeline.common.atomic import saving
@@ -155,24 +155,31 @@ def _explain(problem: Any, known: Iterable[str]) -> str:
     name = str(problem["loc"][0])
     if problem["type"] != "extra_forbidden":
         reason = problem["msg"].removeprefix("Value error, ").rstrip(".")
+        if isinstance(problem["input"], dict):  # the reason names the table's faulty part
+            return f"Setting {name}: {reason}."
         return f"Setting {name} = {shorten(repr(problem['input']), _QUOTED)}: {reason}."
     close = difflib.get_close_matches(name, known, 1)
     return f"Unknown setting {name!r}." + (f" Did you mean {close[0]!r}?" if close else "")
 
 
-def portable(settings: Settings) -> dict[str, Any]:
-    """Return the settings that differ from their defaults, with paths that hold in any folder."""
+def portable(settings: Settings, folder: Path | None = None) -> dict[str, Any]:
+    """Return the settings that differ from their defaults, with paths that hold anywhere.
+
+    Those of files within `folder` are relative to it, for a config file there.
+    """
     values = settings.chosen()
     for key in (*settings.paths(), "denoise"):
         if key in values and Path(values[key]).exists():
-            values[key] = str(Path(values[key]).resolve())
+            path = Path(values[key]).resolve()
+            within = folder and path.is_relative_to(folder := folder.resolve())
+            values[key] = str(path.relative_to(folder) if folder and within else path)
     return values
 
 
 def write_config(path: Path, values: dict[str, Any]) -> None:
     """Write settings as a TOML file that `read_config` gives back."""
     with saving(path) as draft:
-        draft.write_text(tomli_w.dumps(values), encoding="utf-8")
+        draft.write_text(tomlkit.dumps(values), encoding="utf-8")
 
 
 def read_config(path: Path, kind: type[Settings]) -> dict[str, Any]:

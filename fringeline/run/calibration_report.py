@@ -32,7 +32,7 @@ def describe(outcome: Outcome) -> str:
     ]
     peaks = [mirror.after for mirror in outcome.mirrors]
     width = float(np.median([peak.width for peak in peaks]))
-    lines.append(f"Resolution: {length(width)}, in full at half the amplitude, with a Hann window.")
+    lines.append(f"Resolution: {length(width)} (FWHM of the amplitude), with a Hann window.")
     if len(peaks) > 1:
         (fall, halved), span = roll_off(peaks), float(np.ptp([peak.depth for peak in peaks]))
         reached = f", and {ROLL_OFF_DB} dB at a depth of {length(halved)}" if halved else ""

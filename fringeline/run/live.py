@@ -58,6 +58,8 @@ class AlarmWatch:
 class LiveRun:
     """Has frames processed, and publishes, records and logs the results. It obeys commands."""
 
+    asks_for_frames = True  # whether the log says so when none come
+
     def __init__(
         self,
         pipeline: Pipeline,
@@ -107,7 +109,11 @@ class LiveRun:
                 last_frame, waiting = time.monotonic(), False
                 yield self._begin(frame)
             else:
-                if not waiting and time.monotonic() - last_frame > _PATIENCE_S:
+                if (
+                    self.asks_for_frames
+                    and not waiting
+                    and time.monotonic() - last_frame > _PATIENCE_S
+                ):
                     hint = "Both ends must agree on --lossless and --keys."
                     log.info("Waiting for frames from %s. %s", self._receiver.endpoint, hint)
                     waiting = True
@@ -169,7 +175,7 @@ class LiveRun:
         self._receiver.acknowledge(message)  # no later receiver could use it either
 
     def _publish(self, job: Job) -> None:
-        self._steering.frame = job.frame
+        self._steering.frame, self._steering.info = job.frame, job.work.result.info
         if self._publisher:
             self._publisher.publish(self._riders.load(job))
 

@@ -1,6 +1,6 @@
 """What rides on a live run's published results, for the viewers' sake."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -70,17 +70,23 @@ def _about(plan: Plan) -> dict[str, Any]:
     return {"mode": about["mode"], "settings": values, "engine": engine}
 
 
-def _brief(value: Any) -> Any:
-    """Return a setting without its masks' pixels, which would ride on every result."""
+def _texts(value: Any, change: Callable[[str], str]) -> Any:
     if isinstance(value, dict):
-        return {key: _brief(each) for key, each in value.items()}
-    return None if isinstance(value, str) and len(value) > _LONGEST_TEXT else value
+        return {key: _texts(each, change) for key, each in value.items()}
+    return change(value) if isinstance(value, str) else value
+
+
+def _token(text: str) -> str:
+    return f"#{hash(text):x}" if len(text) > _LONGEST_TEXT else text
+
+
+def _brief(value: Any) -> Any:
+    """Return a setting with a token for each mask's pixels, which would ride on every result."""
+    return _texts(value, _token)
 
 
 def in_full(value: Any, present: Any) -> Any:
-    """Put back into a peer's setting the masks that were left out of it on its way there."""
-    if not (isinstance(value, dict) and isinstance(present, dict)):
-        return value
-    if value == _brief(present):
-        return present
-    return {key: in_full(each, present.get(key)) for key, each in value.items()}
+    """Put back into a peer's setting the masks for which it was given tokens."""
+    known: dict[str, str] = {}
+    _texts(present, lambda text: known.setdefault(_token(text), text))
+    return _texts(value, lambda text: known.get(text, text))

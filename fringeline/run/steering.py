@@ -42,6 +42,7 @@ class Steering:
         self._server, self._pipeline, self._session = server, pipeline, session
         self._riders, self._camera = riders, camera
         self.frame: Frame | None = None  # the latest that gave a result
+        self.info: dict[str, Any] = {}  # of that result
         if camera:
             riders.info["camera"] = camera.exposure.model_dump()
         self._ready: Callable[[], bool] = lambda: True
@@ -124,7 +125,10 @@ class Steering:
     def _save_settings(self) -> None:
         """The file is written here, since it names paths that no peer is told."""
         plan, path = self._pipeline.plan, unused_name(self._session.folder, ".toml")
-        write_config(path, portable(plan.setup.settings))
+        values = portable(plan.setup.settings, path.parent)
+        if "refocus_um" in self.info and not isinstance(values.get("refocus_um"), str):
+            values["refocus_um"] = self.info["refocus_um"]  # a search overrides the setting
+        write_config(path, values)
         self._riders.info["saved_settings"] = path.name
 
     def _adopt(self, plan: Plan) -> None:

@@ -38,6 +38,7 @@ class Together:
     record: Path | None = None
     record_folder: Path = Path()
     layout: str | None = None
+    title: str = "the simulator"
 
     def run(self, pipeline: Pipeline, source: Player | CameraProcess) -> dict[str, Any]:
         """Return the run's report. All sockets are on this machine alone."""
@@ -55,6 +56,7 @@ class Together:
             path, camera = self.log_path, source if isinstance(source, CameraProcess) else None
             rows = Log(path, overwrite=self.overwrite, lossless=False) if path else None
             live = LiveRun(pipeline, receiver, publisher, control, self.record_folder, rows, camera)
+            live.asks_for_frames = False  # its hint is about senders that the user starts
             stack.callback(live.close)
 
             def finished(processed: int) -> bool:
@@ -78,7 +80,7 @@ class Together:
 
     @contextmanager
     def _viewer(self, endpoint: str) -> Iterator["subprocess.Popen[bytes]"]:
-        command = [sys.executable, "-m", "fringeline", "view", endpoint]
+        command = [sys.executable, "-m", "fringeline", "view", endpoint, f"--title={self.title}"]
         command += [f"--layout={self.layout}"] * bool(self.layout)
         if self.screenshot:
             command += [f"--screenshot={self.screenshot}", *["--overwrite"] * self.overwrite]

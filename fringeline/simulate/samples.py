@@ -30,7 +30,7 @@ def _exposed(rng: Generator, electrons: np.ndarray) -> np.ndarray:
 
 
 def cell(rng: Generator) -> Sample:
-    """A cell that crawls, behind optics that curve the wave and whose phase drifts."""
+    """A cell that crawls, behind optics that curve the wave and whose phase drifts and tilts."""
     y, x = np.indices((512, 512), np.float32) - 256
     optics = 9 * (x**2 + 0.8 * y**2) / 256**2
     path_um = _CELL_PG * _INCREMENT_UM3_PER_PG / _CELL_PIXEL_UM**2  # summed over the pixels
@@ -47,7 +47,7 @@ def cell(rng: Generator) -> Sample:
         body = np.maximum(1 - np.abs(place / rim) ** 2, 0) ** 2
         body += 0.5 * np.exp(-(np.abs((place - 12j) / 15) ** 4))
         phase = body / body.sum() * path_um * 2 * np.pi / _WAVELENGTH_UM
-        frames.append(frame(phase + 0.4 * np.sin(angle)))
+        frames.append(frame(phase + 0.4 * np.sin(angle) + (x + y * np.cos(angle)) / 900))
     files = {"holograms.tif": np.array(frames), "empty.tif": frame(0 * x)}
     return Sample(files, f"The cell's dry mass is {_CELL_PG} pg.")
 

@@ -39,7 +39,7 @@ def slice_of(result: Result) -> Slice | None:
     """Return a result's place in a volume. One that holds nothing has none, and leaves a gap."""
     if not (told := result.info.get("volume")) or not result or result.blank:
         return None
-    in_scan = result.info.get("pixel_um") or (result.info.get("depth_um"), None)
+    in_scan = result.info.get("pixel_um") or map(result.info.get, ("depth_um", "ascan_um"))
     geometry = Geometry(int(told["slices"]), (told.get("bscan_um"), *in_scan))
     return Slice(result.stamp.stream, int(told["index"]), int(told["slice"]), geometry)
 

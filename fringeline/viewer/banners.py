@@ -1,7 +1,7 @@
 """What the window says across its whole width: flags, and alarms."""
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QApplication, QFrame, QHBoxLayout, QLabel
+from PySide6.QtWidgets import QApplication, QFrame, QHBoxLayout, QLabel, QWidget
 
 from fringeline.common.messages import Result
 from fringeline.viewer.state import Alarms
@@ -26,13 +26,22 @@ class AlarmBanner(QFrame):
     def __init__(self, live: bool) -> None:
         super().__init__()
         self._live, self._alarms, self.text = live, Alarms(), label()
-        self.text.setStyleSheet("color: white; font-size: 22px; font-weight: bold")
+        self.text.setStyleSheet("color: white; font-size: 20px; font-weight: bold")
         self.setStyleSheet(f"QFrame {{background: {RED}}}")
         self.button = button("Acknowledge (K)", self.acknowledge)
         row = QHBoxLayout(self)
+        row.setContentsMargins(8, 2, 4, 2)
         row.addWidget(self.text, 1)
         row.addWidget(self.button)
         self.hide()
+        self._frame = QFrame()
+
+    def frame_round(self, widget: QWidget) -> QFrame:
+        """Return a frame that is red while this banner shows."""
+        self._frame.setObjectName("alarmed")
+        (layout := QHBoxLayout(self._frame)).addWidget(widget)
+        layout.setContentsMargins(6, 6, 6, 0)
+        return self._frame
 
     def add(self, result: Result) -> None:
         if self._alarms.add(result) and self._live:
@@ -49,4 +58,6 @@ class AlarmBanner(QFrame):
             self._alarms.unseen.clear()
         self.text.setText(text := self._alarms.text())
         self.button.setVisible(bool(self._alarms.unseen))
-        self.setVisible(bool(text))
+        if self.isHidden() == bool(text):
+            self.setVisible(bool(text))
+            self._frame.setStyleSheet(f"#alarmed {{background: {RED}}}" * bool(text))

@@ -62,6 +62,7 @@ class Docks(QWidget):
         super().__init__()
         self._board, self._names, self._area = board, count(), DockArea()
         self._docks: dict[str, _Dock] = {}
+        self.setAutoFillBackground(True)  # over an alarm's red
         self._column = QVBoxLayout(self)
         self._column.setContentsMargins(0, 0, 0, 0)
         self._column.addWidget(self._area)

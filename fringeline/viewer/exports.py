@@ -20,6 +20,7 @@ from fringeline.viewer.board import Board
 from fringeline.viewer.pictures import ACROSS, ALONG, FLOW_OVER, picture_of
 from fringeline.viewer.sources import RecordedSource
 from fringeline.viewer.trace import Trace
+from fringeline.viewer.volume import Volume
 
 _WAITING = 64  # live results that a movie may be behind, before it leaves some out
 
@@ -62,7 +63,9 @@ class Export:
         if self.filming:
             results = chain(results, iter(self._queue.get, None))
         elif suffix == ".mp4":
-            results = _all_of(board.source.name)
+            results, self._board.volume = _all_of(board.source.name), Volume()
+        else:  # or its caption would be the time since itself
+            results = [replace(board.result, stamp=replace(board.result.stamp, time_ns=0))]
         threading.Thread(target=self._write, args=(results,), name="fringeline-export").start()
 
     def add(self, result: Result) -> None:
@@ -81,7 +84,7 @@ class Export:
         """Return a result that has the picture as its array, in the unit that is shown."""
         if not (picture := picture_of(replace(self._board, result=result), self._shows)):
             return replace(result, arrays={})
-        arrays = {self._name: picture.values * np.float32(picture.unit.factor)}
+        arrays = {self._name: picture.values * np.float32(self._unit.factor_for(picture.unit))}
         if picture.confidence is not None and self._board.veil:
             arrays[CONFIDENCE] = picture.confidence
         return replace(result, arrays=arrays)
@@ -93,9 +96,9 @@ class Export:
             first, layout = picture_of(self._board, self._shows), self._board.result.layout
             if not first:
                 raise FringelineError("That panel shows nothing to export.")
-            self._name, unit = first.unit.quantity.lower() or first.name, first.unit.name
+            self._name, self._unit = first.unit.quantity.lower() or first.name, first.unit
             grid: Literal["result", "own"] = "result" if first.on_grid else "own"
-            own = Output(name=self._name, unit=unit, cyclic=first.cyclic, grid=grid)
+            own = Output(name=self._name, unit=first.unit.name, cyclic=first.cyclic, grid=grid)
             layout = layout.model_copy(update={"outputs": (own,), "measured": (self._name,)})
             drawn = (replace(self._drawn(result), layout=layout) for result in results)
             with saving(self.path) as draft:

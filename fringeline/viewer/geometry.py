@@ -17,11 +17,16 @@ class Scale(NamedTuple):
 
     across: float | None = None
     down: float | None = None
+    top: float = 0  # what the axis down shows at the view's top edge, in the view's units
+    in_air: bool = False  # the lengths down are optical paths
 
     @classmethod
     def of(cls, result: Result) -> "Scale":
-        down, across = result.info.get("pixel_um") or (result.info.get("depth_um"), None)
-        return cls(across and across / pitch(result)[1], down and down / pitch(result)[0])
+        info, (rows, columns) = result.info, pitch(result)
+        down, across = info.get("pixel_um") or (info.get("depth_um"), info.get("ascan_um"))
+        in_air = "depth_um" in info  # depths count from the middle of row 0, before any crop
+        top = info.get("first_row", 0) - 0.5 if in_air else 0
+        return cls(across and across / columns, down and down / rows, top, in_air)
 
     def distance(self, start: Point, end: Point) -> tuple[float, str]:
         """Return the distance between two points in um or, if that cannot be told, in px."""

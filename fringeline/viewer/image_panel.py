@@ -87,7 +87,7 @@ class ImagePanel(Panel):
         marks = None if picture.over is None else "inferno"
         self.plot.draw(places, picture.extent, picture.colours, ends, marks)
         # A B-scan fills its panel, since its depth is often a fraction of its width.
-        from_above = picture.name.startswith("enface") and all(picture.scale)
+        from_above = picture.name.startswith("enface") and all(picture.scale[:2])
         true_aspect = from_above or board.result.layout.view != "scan"
         self.plot.frame(picture.extent, picture.scale, true_aspect)
         if picture.on_grid and board.zoom != self._zoom:

@@ -48,12 +48,21 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
         self.draw(self._path, event.isFinish())
 
 
+class _Axis(pg.AxisItem):  # type: ignore[misc]
+    origin = 0.0
+
+    def setRange(self, low: float, high: float) -> None:
+        super().setRange(low + self.origin, high + self.origin)
+
+
 class ImagePlot(pg.GraphicsLayoutWidget):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self.ci.setContentsMargins(2, 4, 6, 2)
         self.canvas, self.image = Canvas(), pg.ImageItem(axisOrder="row-major")
-        self.plot = self.addPlot(viewBox=self.canvas, enableMenu=False)
+        self.plot = self.addPlot(
+            viewBox=self.canvas, enableMenu=False, axisItems={"left": _Axis("left")}
+        )
         self.plot.hideButtons()
         self.plot.addItem(self.image)
         self.bar = pg.ColorBarItem(interactive=False, colorMapMenu=False, width=10, rounding=1e-30)
@@ -112,7 +121,9 @@ class ImagePlot(pg.GraphicsLayoutWidget):  # type: ignore[misc]
         ):
             size, name = length_unit(um * span / _AXIS_UNITS) if um else (1, unit)
             self.plot.getAxis(side).setScale((um or 1) / size)
-            self.plot.getAxis(side).setLabel(name)
+            self.plot.getAxis(side).setLabel(name + " in air" * (scale.in_air and side == "left"))
+        (left := self.plot.getAxis("left")).origin = scale.top
+        left.linkedViewChanged(self.canvas)
         if resized:
             self.zoom_to(None)
         self._place_rule()

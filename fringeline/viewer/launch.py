@@ -23,6 +23,7 @@ def show(
     keys: Path | None = None,
     overwrite: bool = False,
     layout: str | None = None,
+    title: str = "",
 ) -> None:
     """Run the window until it is closed, or until the screenshot is saved."""
     if not has_display():
@@ -44,7 +45,7 @@ def show(
         os.nice(10)  # on a small machine, painting must give way to measuring
     with closing(LiveSource(source, keys) if "://" in source else RecordedSource(source)) as opened:
         application = QApplication(["fringeline"])
-        window = Window(opened, layout)
+        window = Window(opened, layout, title)
         window.remembers = not screenshot
         window.show()
         for number in (signal.SIGINT, signal.SIGTERM):

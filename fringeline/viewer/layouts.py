@@ -54,25 +54,29 @@ def ready(name: str, result: Result) -> Node:
     scan, main = "bscan" in result and "denoised" in result, pictures.MEASUREMENT
     others = [each for each in pictures.arrays_of(result) if each != result.measured]
     first = "cleaned" if scan else "wrapped" if "wrapped" in others else next(iter(others), "")
-    side: list[Node | str] = ["settings"]
+    first = "figure" if "figure" in others else first
+    side: list[Node | str] = [
+        _node("tab", 100, "regions", "alarms", "settings"),
+        Node(kind="numbers", size=130),
+    ]
     if name == "align":
         aperture = ["spectrum"] * ("spectrum" in result.layout.pictures)
         shown = (pictures.REMOVED, pictures.COMPARED) if scan else ("amplitude", main)
         rows = [_node("horizontal", 100, "camera", *aperture), _images(100, result, *shown)]
-        side = ["exposure", *["focus"] * ("refocus_um" in result.layout.steerable), *side]
+        side = ["exposure", *["focus"] * ("refocus_um" in result.layout.steerable), "settings"]
     elif name == "volume" and "volume" in result.info:
         rows = [
             _images(100, result, "enface", "enface_flow", pictures.ACROSS),
             _images(100, result, pictures.ALONG, pictures.FLOW_OVER, main),
         ]
     elif name == "latency":
+        side = ["settings"]
         rows = [
             _node("horizontal", 100, _images(100, result, main), Node(kind="latency", size=130))
         ]
     else:
         shown = first, pictures.COMPARED if scan else main
         rows = [_images(175, result, *shown), _node("horizontal", 100, "profile", "trace")]
-        side = [_node("tab", 100, "regions", "alarms", "settings"), Node(kind="numbers", size=130)]
     return _node("horizontal", 100, _node("vertical", 330, *rows), _node("vertical", 100, *side))
 
 

@@ -2,6 +2,7 @@
 
 import time
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +21,7 @@ class Request:
     do: str
     keys: dict[str, Any]
     routine: bool = False  # the viewer's own, whose answer is no news to the user
+    typed: bool = False  # its values are texts, which only the pipeline can read
     refusal: str | None = None  # empty if it worked, and None until it is answered
     answered_at: float = 0.0
 
@@ -33,6 +35,10 @@ class Link:
         The settings that the pipeline lets peers change, once it has told them.
     error
         Why the user's last request was refused, until one works.
+    draft
+        Typed settings that are on their way, or were refused and go again with the next.
+    objection
+        Why they were refused.
     """
 
     def __init__(self, source: LiveSource) -> None:
@@ -43,15 +49,34 @@ class Link:
         self._peer: tuple[object, int] = None, 0
         self._asked_at: dict[str, float] = {}
         self.declared: dict[str, Setting] = {}
-        self.error = ""
+        self.error = self.objection = ""
+        self.draft: dict[str, Any] = {}
 
     @property
     def settings(self) -> dict[str, Any]:
-        """The pipeline's settings, with the changes that are on their way."""
+        """The pipeline's settings, with the changes that are on their way, unless typed."""
+        return self._with(change for change in self._changes if not change.typed)
+
+    @property
+    def wanted(self) -> dict[str, Any]:
+        """The same with all that was typed."""
+        return self._with(self._changes) | self.draft
+
+    def _with(self, changes: Iterable[Request]) -> dict[str, Any]:
         values = dict(self._reported)
-        for change in self._changes:
+        for change in changes:
             values |= {} if change.refusal else change.keys
         return values
+
+    def propose(self, name: str, value: Any) -> None:
+        """Send a typed setting. Any that it hides goes back to its default."""
+        before, self.draft[name] = self._with(self._changes), value
+        for other in self.declared.values():
+            if not other.applies(before | self.draft):
+                self.draft.pop(other.name, None)
+                if other.applies(before):
+                    self.draft[other.name] = other.default
+        self.configure(**self.draft).typed = True
 
     def send(self, do: str, **keys: Any) -> Request:
         self._queue.append(request := Request(do, keys))
@@ -67,6 +92,9 @@ class Link:
         self._changes.append(request := self.send(CONFIGURE, **changes))
         return request
 
+    def discard(self) -> None:
+        self.draft, self.error, self.objection = {}, "", ""
+
     def ask_for(self, name: str, **keys: Any) -> None:
         """Ask for something to ride on the next results, unless that was only just done."""
         waiting = any(each and each.do == name for each in (self._sent, *self._queue))
@@ -81,7 +109,7 @@ class Link:
         if self._peer[0] != control or self._peer[1] < processed:  # it is another pipeline
             self._source.connect(info.get("control"))
             self._queue.clear()
-            self._sent, self._changes, self.declared = None, [], {}
+            self._sent, self._changes, self.declared, self.draft = None, [], {}, {}
         self._reported, since = info.get("settings") or {}, time.monotonic() - _LAG_S
         self._changes = [c for c in self._changes if c.refusal is None or c.answered_at > since]
         if DESCRIBE in info:
@@ -100,6 +128,9 @@ class Link:
         request.refusal, request.answered_at, self._sent = refusal, time.monotonic(), None
         if not request.routine:
             self.error = refusal
+        if request.typed:
+            self.objection = refusal
+            self.draft = {} if not refusal and request.keys == self.draft else self.draft
 
     def _go_on(self) -> None:
         while self._queue and not self._sent:

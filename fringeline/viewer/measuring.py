@@ -17,7 +17,7 @@ from PySide6.QtWidgets import (
 from fringeline.common.text import printable
 from fringeline.viewer import places
 from fringeline.viewer.state import main_numbers, uncertainty_of
-from fringeline.viewer.widgets import Choice, Field, Panel, button, label
+from fringeline.viewer.widgets import Choice, Field, Panel, button, label, markup
 
 LOST_SIGNAL = "lost signal"
 
@@ -48,7 +48,8 @@ class NumbersPanel(Panel):
                 if item := self.table.item(row, column):
                     item.setText(text)
                 else:
-                    self.table.setItem(row, column, QTableWidgetItem(text))
+                    self.table.setItem(row, column, item := QTableWidgetItem(text))
+                item.setToolTip(markup(name))
 
 
 class ListPanel(Panel):
@@ -58,13 +59,15 @@ class ListPanel(Panel):
 
     def add_list(self) -> None:
         self.list, self._rows = QListWidget(), dict[str, str]()
+        self._names: set[str] = set()  # one that is new among them is chosen
         self.list.setMinimumHeight(24)
         self.column.addWidget(self.list)
 
     def offer(self, rows: dict[str, str]) -> None:
         """Show a text for each name, unless one is being edited."""
         if rows != self._rows and self.list.state() != QAbstractItemView.State.EditingState:
-            chosen, self._rows = self.chosen, rows
+            chosen = next((name for name in rows if name not in self._names), self.chosen)
+            self._rows, self._names = rows, set(rows)
             self.list.clear()
             for name, text in rows.items():
                 item = QListWidgetItem(printable(text))
@@ -142,6 +145,9 @@ class AlarmsPanel(ListPanel):
     def build(self) -> None:
         self.shows, self.number = LOST_SIGNAL, Choice(lambda name: setattr(self, "shows", name))
         self.limits = {key: Field(bool, key) for key in ("below", "above", "hysteresis")}
+        for field in self.limits.values():
+            field.returnPressed.connect(self._add)
+        self._added: tuple[str, object] = "", None
         self.add_row(self.number)
         self.add_row(*self.limits.values())
         self.add, self.remove = button("Add", self._add), button("Remove", self._remove)
@@ -154,15 +160,19 @@ class AlarmsPanel(ListPanel):
         alarm = (
             {"lost_signal": True} if self.shows == LOST_SIGNAL else {"number": self.shows} | limits
         )
-        stem = self.shows.replace(".", " ")[:28].strip(" _-")
+        stem = places.alarm_name(self.shows)
         names = stem, *(f"{stem} {n}" for n in range(2, len(alarms) + 2))
-        self.configure({"alarms": alarms | {next(n for n in names if n not in alarms): alarm}})
+        if self._added[0] not in alarms or self._added[1] != alarm:  # Enter, and then Add
+            self._added = next(name for name in names if name not in alarms), alarm
+            self.configure({"alarms": alarms | dict([self._added])})
 
     def _remove(self) -> None:
         alarms = self.board.settings.get("alarms") or {}
         self.configure({"alarms": {n: alarm for n, alarm in alarms.items() if n != self.chosen}})
 
     def paint(self) -> None:
+        if self.shows not in self.board.result.numbers:
+            self.shows = LOST_SIGNAL
         self.number.offer([LOST_SIGNAL, *self.board.result.numbers], self.shows)
         for field in self.limits.values():
             field.setEnabled(self.shows != LOST_SIGNAL)

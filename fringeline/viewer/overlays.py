@@ -56,6 +56,8 @@ class Overlay:
         for item in self.items:  # a drag that draws must pass through them
             if isinstance(item, pg.ROI):
                 item.translatable = bool(item.handles) and not self.board.tool
+                for handle in item.getHandles():
+                    handle.setVisible(not self.board.tool)
 
     def on_move(self, roi: pg.ROI, signal: Any, do: Callable[[], object]) -> None:
         """Have this done when the user, and not `place`, changes a region of interest."""
@@ -160,7 +162,8 @@ _SQUARE = np.array([-1, 1, 1, -1, -1]), np.array([-1, -1, 1, 1, -1])
 
 class _Ellipse(pg.EllipseROI):  # type: ignore[misc]
     def _addHandles(self) -> None:
-        self.addScaleHandle([1, 1], [0, 0])  # and none that turns it, as no setting could
+        rim = (1 + 0.5**0.5) / 2
+        self.addScaleHandle([rim, rim], [1 - rim, 1 - rim])  # none turns it, as no setting could
 
 
 class _Polygon(pg.PolyLineROI):  # type: ignore[misc]
@@ -189,7 +192,9 @@ class Slab(Overlay):
     def build(self) -> None:
         brush, steers = pg.mkBrush(0, 200, 255, 25), bool(self.board.link)
         self.band = self.add(
-            pg.LinearRegionItem((0, 1), "horizontal", brush, _pen(_BLUE), brush, movable=steers)
+            pg.LinearRegionItem(
+                (0, 1), "horizontal", pg.mkBrush(None), _pen(_BLUE), brush, movable=steers
+            )
         )
         self.items += self.band.lines
         self.on_move(self.band, self.band.sigRegionChangeFinished, self._moved)
@@ -228,6 +233,12 @@ class Cross(Overlay):
         self._front = self.add(pg.InfiniteLine(0, 0, _BLUE))
         for line in self.lines:
             line.sigDragged.connect(self._moved)
+        self.grip = self.add(pg.TargetItem(size=16, symbol="o", pen=_pen(_BOX)))
+        self.on_move(self.grip, self.grip.sigPositionChanged, self._gripped)
+
+    def _gripped(self) -> None:
+        self.board.set(cut=(int(self.grip.pos().y()), int(self.grip.pos().x())))
+        self._place_lines()
 
     def _moved(self) -> None:
         self.board.set(cut=tuple(int(line.value()) for line in self.lines))
@@ -237,6 +248,12 @@ class Cross(Overlay):
 
     def place(self) -> None:
         self._front.setValue(self.board.result.info["volume"]["slice"] + 1)
+        self.grip.placing = True
+        self.grip.setPos(*np.add(pictures.cut_place(self.board)[::-1], 0.5))
+        self.grip.placing = False
+        self._place_lines()
+
+    def _place_lines(self) -> None:
         for line, place in zip(self.lines, pictures.cut_place(self.board), strict=True):
             line.setValue(place + 0.5)
 

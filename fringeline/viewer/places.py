@@ -68,13 +68,21 @@ def moved(settings: Values, name: str, outline: Values) -> Values:
     return {"pupil": pupil, "zernike": settings.get("zernike") or _TERMS}
 
 
+def alarm_name(number: str) -> str:
+    """Return what an alarm is called that is set in the viewer."""
+    return number.replace(".", " ")[:28].strip(" _-")
+
+
 def renamed(settings: Values, old: str, new: str) -> Values:
     """The zero and the alarms follow a region's name."""
     changes = {"regions": {new if n == old else n: v for n, v in settings["regions"].items()}}
-    alarms = {name: dict(alarm) for name, alarm in (settings.get("alarms") or {}).items()}
-    for alarm in alarms.values():
-        if alarm.get("number", "").startswith(f"{old}."):
-            alarm["number"], changes["alarms"] = new + alarm["number"][len(old) :], alarms
+    before, alarms = settings.get("alarms") or {}, Values()
+    for name, alarm in before.items():
+        if (number := alarm.get("number", "")).startswith(f"{old}."):
+            alarm, changes["alarms"] = alarm | {"number": new + number[len(old) :]}, alarms
+            own = alarm_name(alarm["number"])
+            name = own if name == alarm_name(number) and own not in before | alarms else name
+        alarms[name] = alarm
     return changes | ({"zero": new} if settings.get("zero") == old else {})
 
 

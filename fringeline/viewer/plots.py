@@ -64,10 +64,11 @@ class ProfilePanel(PlotPanel):
 
     def _a_scan(self) -> tuple[np.ndarray, dict[str, np.ndarray], str]:
         result, pointer = self.board.result, self.board.pointer
-        (rows, columns), um = result["bscan"].shape, Scale.of(result).down
+        (rows, columns), scale = result["bscan"].shape, Scale.of(result)
         column = int(np.clip(pointer[0] if pointer else columns // 2, 0, columns - 1))
         curves = {name: result[name][:, column] for name in ("bscan", "denoised")}
-        return np.arange(rows) * (um or 1), curves, f"A-scan at the cursor ({'µm' if um else 'px'})"
+        title = f"A-scan at the cursor ({'µm in air' if scale.down else 'px'})"
+        return (np.arange(rows) + 0.5 + scale.top) * (scale.down or 1), curves, title
 
 
 class TracePanel(PlotPanel):
@@ -108,9 +109,7 @@ class TracePanel(PlotPanel):
         self.choice.offer([BOX, *main_numbers(trace.names)], name)
         first = 0 if self.whole.isChecked() else max(len(trace) - _RECENT, 0)
         times, sigma = trace.times(first), trace.values(uncertainty_of(name), first)
-        values = (
-            trace.values(None, first) * unit.factor if name == BOX else trace.values(name, first)
-        )
+        values = trace.means(unit, first) if name == BOX else trace.values(name, first)
         put(self.curve, *_thinned(times, values))
         self.curve.setSymbol("o" if len(times) == 1 else None)  # one point makes no line
         for bound, sign in zip(self.bounds, (-1, 1), strict=True):
@@ -140,7 +139,7 @@ class LatencyPanel(PlotPanel):
         legend = self.plot.addLegend(offset=(4, 1), colCount=4, labelTextSize="8pt", horSpacing=2)
         legend.setEnabled(False)
         self.plot.addLine(y=BUDGET_MS, pen="r", label="budget", labelOpts={"position": 0.92})
-        self.name_axes("ms", "Stage on stage (frames ago)")
+        self.name_axes("ms, with each stage on top of the last", "Frames ago")
         self.stages: dict[str, pg.PlotDataItem] = {}
 
     def paint(self) -> None:

@@ -7,7 +7,6 @@ from PySide6.QtWidgets import QCheckBox, QFormLayout, QFrame, QScrollArea, QWidg
 
 from fringeline.common.layout import Setting
 from fringeline.common.text import printable
-from fringeline.viewer.link import Request
 from fringeline.viewer.widgets import RED, Choice, Field, Panel, button, label, markup
 
 
@@ -42,11 +41,9 @@ class SettingsPanel(Panel):
         self.column.addWidget(self._scroll)
         self._declared: dict[str, Setting] | None = None
         self.editors: dict[str, Field | Choice | QCheckBox] = {}
-        self._pending: dict[str, Any] = {}
-        self._request: Request | None = None
 
     def _lay_out(self, declared: dict[str, Setting]) -> None:
-        self._declared, self.editors, self._pending = declared, {}, {}
+        self._declared, self.editors = declared, {}
         self._form = QFormLayout(page := QWidget())
         self._form.setVerticalSpacing(2)
         self._form.setContentsMargins(2, 2, 2, 2)
@@ -65,45 +62,37 @@ class SettingsPanel(Panel):
         if setting.kind == "choice":
             return Choice(change)
         if setting.kind != "switch":
-            return Field(lambda text: change(_value(setting, text)), "not set")
+            return Field(lambda text: change(_value(setting, text)), "not set", holds_on=True)
         (box := QCheckBox()).clicked.connect(lambda: change(box.isChecked()))
         return box
 
     def change(self, name: str, value: Any) -> None:
-        """Send a change. What no longer applies goes back to its default, since it is hidden."""
         assert self.board.link
-        self._pending[name] = value
-        before = self.board.settings
-        for other in self.board.link.declared.values():
-            if not other.applies(before | self._pending):
-                self._pending.pop(other.name, None)
-                if other.applies(before):
-                    self._pending[other.name] = other.default
-        self._request = self.board.link.configure(**self._pending)
+        self.board.link.propose(name, value)
         self.board.set()
 
     def _undo(self) -> None:
         assert self.board.link
-        self._pending, self._request, self.board.link.error = {}, None, ""
+        self.board.link.discard()
         self.board.set()
 
     def paint(self) -> None:
-        assert self.board.link
-        if (declared := self.board.link.declared) != self._declared:
-            self._lay_out(declared)
-        if (refusal := self._request.refusal if self._request else "") == "":
-            self._pending, self._request = {}, None
-        self.error.setText(printable(refusal or ""))
+        link = self.board.link
+        assert link
+        if link.declared != self._declared:
+            self._lay_out(link.declared)
+        refusal, values = link.objection if link.draft else "", link.wanted
+        self.error.setText(printable(refusal))
         self.error.setVisible(bool(refusal))
         self.undo.setVisible(bool(refusal))
-        values = self.board.settings | self._pending
         for name, editor in self.editors.items():
-            setting, value = declared[name], values.get(name)
+            setting, value = link.declared[name], values.get(name)
             self._form.setRowVisible(editor, setting.applies(values))
-            if editor.styleSheet() != (
-                style := f"color: {RED}" * bool(refusal and name in self._pending)
-            ):
+            style = f"color: {RED}" * bool(refusal and name in link.draft)
+            if editor.styleSheet() != style:
                 editor.setStyleSheet(style)
+            if isinstance(editor, Field) and name not in link.draft:
+                editor.let_go()
             if isinstance(editor, Choice):
                 editor.offer(setting.choices, value)
             elif isinstance(editor, Field):

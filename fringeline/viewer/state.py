@@ -1,5 +1,6 @@
 """What the viewer remembers and works out, apart from any widget."""
 
+import re
 import time
 from collections import deque
 from collections.abc import Collection
@@ -10,6 +11,7 @@ import numpy as np
 
 from fringeline.common.layout import CONFIDENCE, TRUSTED
 from fringeline.common.messages import Result
+from fringeline.common.stream_names import may_succeed
 from fringeline.common.text import printable
 
 _QUIET_S = 1.5
@@ -106,6 +108,10 @@ class Unit:
             return cls("nm", wavelength_nm / (2 * np.pi), "Optical path")
         return cls(printable(result.layout.output(result.measured or "").unit))
 
+    def factor_for(self, own: "Unit") -> float:
+        """Return what turns the values of a result that has its `own` unit into this one."""
+        return own.factor if (own.name, own.quantity) == (self.name, self.quantity) else self.factor
+
 
 def is_path(result: Result) -> bool:
     """Return whether the measurement is a phase that a wavelength turns into optical path."""
@@ -114,7 +120,8 @@ def is_path(result: Result) -> bool:
 
 
 def read_out(result: Result, row: int, column: int, unit: Unit) -> str:
-    parts = [f"row {row}, column {column}"]
+    down, across = result.info.get("pitch_px", (1, 1))
+    parts = [f"x {column * across:.0f}, y {row * down:.0f} px"]  # as regions are given
     for name, array in result.items():
         if array.shape == result.grid and name not in result.layout.pictures:
             own = unit if name == result.measured else Unit(result.layout.output(name).unit)
@@ -127,7 +134,7 @@ def read_out(result: Result, row: int, column: int, unit: Unit) -> str:
 def uncertainty_of(name: str) -> str:
     """Return the name that a number's uncertainty has, if it has one."""
     region, dot, own = name.rpartition(".")
-    kind, _, unit = own.rpartition("_")
+    kind, unit = re.split(r"_(?=(?:per_)?[^_]*$)|$", own, maxsplit=1)
     return f"{region}{dot}{'' if kind == 'mean' else kind + '_'}uncertainty_{unit}"
 
 
@@ -148,12 +155,18 @@ class Alarms:
     def add(self, result: Result) -> bool:
         """Return whether an alarm is new. The counts also tell of one between two results."""
         self.raised, news = tuple(result.info.get("alarms", ())), False
-        counts = result.info.get("alarm_counts", {})
-        for name, count in counts.items():
-            if count > self._counts.get(key := (result.stamp.stream, name), 0):
+        for name, count in result.info.get("alarm_counts", {}).items():
+            if count > self._known(result.stamp.stream, name, count):
                 self.unseen[name], news = time.strftime("%H:%M:%S"), True
-            self._counts[key] = count
+            self._counts[result.stamp.stream, name] = count
         return news
+
+    def _known(self, stream: str, name: str, count: int) -> int:
+        """A restarted stream goes on with the counts of the one before it."""
+        if (stream, name) in self._counts:
+            return self._counts[stream, name]
+        earlier = (key for key in self._counts if key[1] == name and may_succeed(stream, key[0]))
+        return max((self._counts[key] for key in earlier if self._counts[key] <= count), default=0)
 
     def text(self) -> str:
         parts = [f"ALARM: {name}" for name in self.raised]

@@ -1,14 +1,17 @@
 """A region's mean over time, and the results' numbers."""
 
 from array import array
-from itertools import chain
+from functools import lru_cache
+from itertools import chain, pairwise
 from pathlib import Path
 
 import numpy as np
 
+from fringeline.common.arrays import Pitch, Shape
 from fringeline.common.atomic import saving
 from fringeline.common.layout import CONFIDENCE, TRUSTED
 from fringeline.common.messages import Result, Stamp
+from fringeline.measure.shapes import Cover, box_corners, polygon_cover
 from fringeline.store.table import BOM, END, Header, flags_cell, number_cells, text_cell
 from fringeline.viewer.geometry import Box, measured, pitch
 from fringeline.viewer.state import Unit
@@ -23,11 +26,15 @@ class Trace:
         self._values = array("d")
         self._numbers: dict[str, array[float]] = {}  # NaN pads each up to its latest point
         self._texts: list[tuple[str, str]] = []  # each point's stream and flags, as cells
+        self._units: list[tuple[int, Unit]] = []  # each with the first point that has it
         self._flags: set[str] = set()
         self.marks: list[tuple[int, str]] = []  # the points at which flags were raised, and which
 
     def add(self, result: Result, region: Box) -> None:
         mean, count = _mean_in(result, region) if result else (np.nan, 0)
+        unit = Unit.of(result, result.info.get("wavelength_nm"))
+        if not self._units or self._units[-1][1] != unit:
+            self._units.append((len(self), unit))
         if raised := result.flags - self._flags:
             self.marks.append((len(self), " ".join(sorted(raised))))
         self._flags = result.flags
@@ -55,10 +62,15 @@ class Trace:
     def time_of(self, stamp: Stamp) -> float:
         return stamp.time_ns / 1e9 - self._values[1] if self.timed() else stamp.sequence
 
-    def values(self, name: str | None, first: int) -> np.ndarray:
-        """Return a number from this point on, or without a name the box's mean."""
-        if name is None:
-            return np.array(self._values[first * _WIDTH + 2 :: _WIDTH])
+    def means(self, unit: Unit, first: int = 0) -> np.ndarray:
+        """Return the box's means from this point on, each by the settings of its own time."""
+        means = np.array(self._values[first * _WIDTH + 2 :: _WIDTH])
+        for (start, own), (end, _) in pairwise([*self._units, (len(self), unit)]):
+            means[max(start - first, 0) : max(end - first, 0)] *= unit.factor_for(own)
+        return means
+
+    def values(self, name: str, first: int) -> np.ndarray:
+        """Return a number from this point on."""
         known = np.array(self._numbers.get(name, array("d"))[first:])
         return np.pad(known, (0, len(self) - first - len(known)), constant_values=np.nan)
 
@@ -77,10 +89,11 @@ class Trace:
         with saving(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
             file.write(BOM * (not all(map(str.isascii, texts))) + ",".join(header.cells) + END)
             rows = np.array(self._values).reshape(-1, _WIDTH)
+            rows[:, 2] = self.means(unit)
             for at, (sequence, time_s, mean, count, *region) in enumerate(rows):
                 numbers = [c[at] if at < len(c) else np.nan for c in self._numbers.values()]
                 when = "" if np.isnan(time_s) else f"{time_s:.6f}"
-                value = f"{mean * unit.factor:.7g}" if count else ""
+                value = f"{mean:.7g}" if count else ""
                 cells = (
                     f"{sequence:.0f}",
                     when,
@@ -91,19 +104,20 @@ class Trace:
                 file.write(",".join((*cells, *self._texts[at])) + number_cells(numbers) + END)
 
 
-def _mean_in(result: Result, box: Box) -> tuple[float, int]:
-    """Return the mean of the trusted pixels in a box, and their number."""
-    (left, top, width, height), (down, across) = box, pitch(result)
-    part = np.s_[
-        max(round(top / down), 0) : max(round((top + height) / down), 0),
-        max(round(left / across), 0) : max(round((left + width) / across), 0),
-    ]
-    values = measured(result)[part]
-    usable = np.isfinite(values)
+@lru_cache(2)
+def _cover(box: Box, shape: Shape, pitch: Pitch) -> Cover:
+    return polygon_cover(box_corners(*box), shape, pitch)
+
+
+def _mean_in(result: Result, box: Box) -> tuple[float, float]:
+    """Return the mean of the trusted pixels in a box, as a region has it, and their number."""
+    cover = _cover(tuple(box), (values := measured(result)).shape, pitch(result))
+    usable = np.isfinite(values := values[cover.box])
     if CONFIDENCE in result:
-        usable &= result[CONFIDENCE][part] > TRUSTED
-    if not (count := int(np.count_nonzero(usable))):
+        usable &= result[CONFIDENCE][cover.box] > TRUSTED
+    values, shares = values[usable], cover.shares[usable].astype(float)
+    if not (count := shares.sum()):
         return np.nan, 0
     if result.layout.output(result.measured or "").cyclic:
-        return np.angle(np.exp(1j * values[usable]).sum(dtype=complex)), count
-    return values.sum(where=usable, dtype=float) / count, count
+        return np.angle((shares * np.exp(1j * values)).sum()), count
+    return (shares * values).sum() / count, count

@@ -44,11 +44,15 @@ class Volume:
         if live:
             self._has[reached : place["slice"]] = False
         self._voxels[place["slice"]], self._has[place["slice"]] = scan, True
-        self._latest, self.name, self._step = result, name, step
+        if live or name != self.name or place["slice"] >= reached:
+            self._latest = result
+        self.name, self._step = name, step
 
     def from_above(self, result: Result, name: str) -> np.ndarray:
         """Return one of a result's en-face pictures."""
         own, earlier = result[name], self._earlier.get(name)
+        if self.name == self.name_of(result.stamp.stream, result.info) and name in self._latest:
+            result, own = self._latest, self._latest[name]  # a recording's is whole at any place
         if earlier is None or earlier.shape != own.shape:
             return own
         reached = result.info["volume"]["slice"] + 1

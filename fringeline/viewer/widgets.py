@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QWheelEvent
+from PySide6.QtGui import QShowEvent, QWheelEvent
 from PySide6.QtWidgets import (
     QComboBox,
     QHBoxLayout,
@@ -50,6 +50,9 @@ class Panel(QWidget):
     def paint(self) -> None:
         raise NotImplementedError
 
+    def showEvent(self, event: QShowEvent) -> None:
+        self.board.set()
+
     def add_row(self, *widgets: QWidget | str, stretch: int | None = None) -> None:
         self.column.addLayout(row := QHBoxLayout())
         for place, widget in enumerate(widgets):
@@ -77,11 +80,20 @@ def button(text: str, do: Callable[[], object], tip: str = "") -> QPushButton:
 
 
 class Field(QLineEdit):
-    """Reports a text once it has been typed, and then hands the keys back to the shortcuts."""
+    """Reports a text once it has been typed, and then hands the keys back to the shortcuts.
 
-    def __init__(self, typed: Callable[[str], object], empty: str = "", width: int = 0) -> None:
+    One that `holds_on` keeps them until `let_go`, so that a refused text can be mended.
+    """
+
+    def __init__(
+        self,
+        typed: Callable[[str], object],
+        empty: str = "",
+        width: int = 0,
+        holds_on: bool = False,
+    ) -> None:
         super().__init__(placeholderText=empty)
-        self._typed = typed
+        self._typed, self._holds_on, self._holding = typed, holds_on, False
         self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
         self.setMinimumWidth(30)
         if width:
@@ -89,10 +101,17 @@ class Field(QLineEdit):
         self.editingFinished.connect(self._finish)
 
     def _finish(self) -> None:
+        self._holding = self._holds_on and self.isModified() and self.hasFocus()
         if self.isModified():
             self.setModified(False)
             self._typed(self.text().strip())
-        self.clearFocus()
+        if not self._holding:
+            self.clearFocus()
+
+    def let_go(self) -> None:
+        if self._holding and not self.isModified():
+            self._holding = False
+            self.clearFocus()
 
     def offer(self, text: str) -> None:
         """Show a text, unless the user is typing."""

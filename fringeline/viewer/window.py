@@ -42,7 +42,7 @@ from fringeline.viewer.surface import SurfacePanel
 from fringeline.viewer.survey import Survey
 from fringeline.viewer.tool_bar import Commands, add_action
 from fringeline.viewer.trace import Trace
-from fringeline.viewer.widgets import RED, label
+from fringeline.viewer.widgets import RED, Field, label
 
 _TICK_MS = 30
 _MESSAGE_MS = 10_000  # long enough to read a path
@@ -55,15 +55,18 @@ class Window(QMainWindow):
 
     remembers = True  # whether the layout is saved for the next time
 
-    def __init__(self, source: LiveSource | RecordedSource, layout: str | None = None) -> None:
+    def __init__(
+        self, source: LiveSource | RecordedSource, layout: str | None = None, title: str = ""
+    ) -> None:
         super().__init__()
         self.source, self.meter, self.shown, self._asked = source, Meter(), 0, layout
         self.board = Board(source, Link(source) if isinstance(source, LiveSource) else None)
         self.survey = Survey(self.board, source) if isinstance(source, RecordedSource) else None
         self.surface: SurfacePanel | None = None
+        self._mode: str | None = None  # of the results in the trace
         self.exports: list[exports.Export] = []
         self._slow_at, self._slow_due, self._saved = 0.0, False, None
-        self.setWindowTitle(printable(f"Fringeline: {source.name}"))
+        self.setWindowTitle(printable(f"Fringeline: {title or source.name}"))
         fits = self.screen().availableSize().boundedTo(QSize(1920, 1080)) * 0.95
         self.resize(QSize(1366, 768) if QApplication.platformName() == "offscreen" else fits)
         self._lay_out()
@@ -79,19 +82,22 @@ class Window(QMainWindow):
 
     def _lay_out(self) -> None:
         self.docks, self.alarm = Docks(self.board), AlarmBanner(bool(self.board.link))
-        self.cursor_text, self.error, self.banner = label(), label(), FlagBanner()
+        self.cursor_text, self.error, self.banner = label(), label(wrap=True), FlagBanner()
         self.status = QLabel(textFormat=Qt.TextFormat.PlainText, margin=3)
         self.error.setStyleSheet(f"color: {RED}; font-weight: bold")
         self.setCentralWidget(centre := QWidget())
         self._column = QVBoxLayout(centre)
         self._column.setContentsMargins(0, 0, 0, 0)
+        self._column.addWidget(self.alarm.frame_round(self.docks), 1)
         self._column.setSpacing(1)
-        for widget in (self.alarm, self.docks, self.error):
-            self._column.addWidget(widget, widget is self.docks)
+        self._column.addWidget(self.error)
         self._column.addLayout(row := QHBoxLayout())
+        row.addWidget(self.alarm, 1)
         row.addWidget(self.banner, 1)
+        row.addStrut(self.alarm.sizeHint().height())  # so that an alarm moves nothing
         row.addWidget(self.status)
         self.statusBar().addWidget(self.cursor_text, 1)
+        self.setMinimumSize(640, 480)  # and no more, whatever the panels would like
 
     def _add_menus(self) -> None:
         board, menu = self.board, self.menuBar().addMenu("&Save")
@@ -124,7 +130,7 @@ class Window(QMainWindow):
         add_action(bar, "Show all", "A", self._show_all)
         add_action(bar, "Veil doubtful", "V", lambda on: board.set(veil=on), True).setChecked(True)
         self.addAction("Acknowledge", "K", self.alarm.acknowledge)
-        self.addAction("Stop drawing", "Escape", lambda: board.set(tool=None))
+        self.addAction("Stop drawing", "Escape", self._escape)
         if board.link:
             self.commands = Commands(board.link)
             return self.addToolBar(self.commands)
@@ -142,6 +148,11 @@ class Window(QMainWindow):
         self.slider.setFocus()
         self.pause.setChecked(True)
 
+    def _escape(self) -> None:
+        self.board.set(tool=None)
+        if isinstance(typing := self.focusWidget(), Field):
+            typing.clearFocus()
+
     def _seek(self, place: int) -> None:
         if isinstance(self.source, RecordedSource) and place != self.source.place:
             self.source.seek(place)
@@ -152,7 +163,9 @@ class Window(QMainWindow):
             plot.zoom_to(None)
 
     def use_layout(self, name: str) -> None:
-        if self.result:
+        if name == "volume" and "volume" not in self.result.info:
+            self._attempt(lambda: "That layout is for OCT with bscans_per_volume.")
+        elif self.result:
             self.docks.arrange(layouts.ready(name, self.result))
 
     def _open(self, kind: str) -> None:
@@ -239,7 +252,8 @@ class Window(QMainWindow):
 
     def _begin(self, result: Result) -> None:
         """Lay the window out for a new kind of results."""
-        self.board.trace, self.board.pictures = Trace(), {}
+        if result.layout.mode != self._mode:
+            self._mode, self.board.trace, self.board.pictures = result.layout.mode, Trace(), {}
         own = None if self._asked else layouts.remembered(result, bool(self.board.link))
         self.docks.arrange(own or layouts.ready(self._asked or layouts.usual(result), result))
         for kind, action in self._adding.items():

@@ -121,3 +121,18 @@ def test_a_recording_keeps_its_streams_and_its_settings_to_itself(tmp_path, star
     assert (metadata["settings"]["sign"], changes) == (-1, {40: {"denoise": "none"}})
     refused = process_phase(tmp_path, "two.zarr", "-o", "t.npz", "--transpose")
     assert "without --transpose" in refused.stderr
+
+
+def test_a_log_comes_with_a_summary_that_counts_what_is_missing(tmp_path):
+    np.save(tmp_path / "in.npy", [np.full((20, 20), level) for level in (1, np.nan, 2, 0.3)])
+    options = (
+        "--denoise",
+        "none",
+        "--regions",
+        '{"a": {"box": [0, 0, 9, 9]}}',
+        "--frame-axis",
+        "first",
+    )
+    done = inline("process", "phase", "in.npy", "-o", "a.csv", *options, cwd=tmp_path, check=True)
+    (line,) = (each for each in done.stdout.splitlines() if each.startswith("a.mean_rad"))
+    assert line.split(maxsplit=4)[1:] == ["1.1", "0.3", "2", "no value in 1 of 4"]

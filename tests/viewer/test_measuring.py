@@ -90,7 +90,7 @@ def test_an_alarm_is_set_raised_and_shown_until_it_is_acknowledged(live):
     assert not window.alarm.isVisible()
     press(window, " ")  # not even a paused picture hides it
     now[0] = BUMP / 3
-    until(lambda: window.alarm.isVisible() and window.alarm.text.text() == "ALARM: cell mean_rad")
+    until(lambda: window.alarm.isVisible() and window.alarm.text.text() == "ALARM: spot mean_rad")
     now[0] = BUMP / 6
     until(lambda: "was raised at" in window.alarm.text.text())
     press(window, "k")
@@ -133,8 +133,8 @@ def test_a_recording_opens_with_its_whole_trace_and_gives_a_whole_movie(opened, 
     assert values == pytest.approx(heights, abs=0.03)
     assert upper - values == pytest.approx(0.1 / 20, rel=0.2)
     enter(trace.choice, "the orange box")
-    until(lambda: np.isfinite(window.board.trace.values(None, 0)).sum() == 30)
-    assert window.board.trace.values(None, 0) == pytest.approx(heights, abs=0.08)
+    until(lambda: np.isfinite(window.board.trace.means(window.board.unit)).sum() == 30)
+    assert window.board.trace.means(window.board.unit) == pytest.approx(heights, abs=0.08)
     press(window, "m")
     until(lambda: not window.exports)
     with av.open(str(next(tmp_path.glob("*.mp4")))) as movie:
