@@ -76,7 +76,7 @@ class Together:
                 live.run(finished)
             if viewer and viewer.poll():
                 raise FringelineError("The viewer failed. To run without it, pass --headless.")
-        return live.report()
+            return live.report()  # frames that come while it all closes are not missed
 
     @contextmanager
     def _viewer(self, endpoint: str) -> Iterator["subprocess.Popen[bytes]"]:

@@ -47,6 +47,7 @@ from fringeline.viewer.widgets import RED, Field, label
 _TICK_MS = 30
 _MESSAGE_MS = 10_000  # long enough to read a path
 _SLOW_EVERY_S = 0.25  # for the panels that are not `fast`
+_SCALES = "pitch_px", "pixel_um", "nm_per_rad"
 _TIMINGS = 150  # results whose latency is shown
 
 
@@ -228,6 +229,8 @@ class Window(QMainWindow):
     def _note(self, result: Result, paused: bool) -> None:
         board, riders = self.board, result.layout.pictures
         own = replace(result, arrays={n: a for n, a in result.items() if n not in riders})
+        if own.blank and own.grid == board.result.grid:  # a blocked beam must not move the picture
+            own.info = own.info | {k: v for k, v in board.result.info.items() if k in _SCALES}
         self.meter.add(own)
         self.alarm.add(own)
         if board.link:

@@ -136,6 +136,9 @@ def test_controls_reach_the_pipeline_and_what_it_records_has_a_slider(live, open
 
 def test_banners_tell_of_trouble_and_the_trace_marks_it(live):
     window, now = live("holo", hologram(BUMP))
+    whole, now[0] = image(window).picture.extent, np.zeros(SHAPE)
+    until(lambda: window.result.blank)
+    assert image(window).picture.extent == whole
     for frame, text in (
         (np.zeros(SHAPE), "No fringes"),
         ((100 * hologram(BUMP)).clip(0, 255), "Saturated"),
