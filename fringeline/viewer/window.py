@@ -1,8 +1,6 @@
 """The viewer's window."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
@@ -21,21 +19,19 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from fringeline.acquire.stream.control import SAVE_SETTINGS
 from fringeline.common.errors import FringelineError
 from fringeline.common.messages import Result
 from fringeline.common.text import printable
-from fringeline.viewer import exports, layouts, pictures
+from fringeline.viewer import layouts, pictures
 from fringeline.viewer.aligning import SPECTRUM, CameraPanel
 from fringeline.viewer.banners import AlarmBanner, FlagBanner
 from fringeline.viewer.board import Board
 from fringeline.viewer.docks import PANELS, Docks
 from fringeline.viewer.geometry import pixel_at
-from fringeline.viewer.image_panel import ImagePanel
 from fringeline.viewer.image_plot import ImagePlot
 from fringeline.viewer.link import Link
 from fringeline.viewer.plots import BOX, TracePanel
-from fringeline.viewer.screenshot import png_of
+from fringeline.viewer.save_menu import SaveMenu
 from fringeline.viewer.sources import LiveSource, RecordedSource
 from fringeline.viewer.state import Meter, is_path, read_out
 from fringeline.viewer.surface import SurfacePanel
@@ -65,8 +61,7 @@ class Window(QMainWindow):
         self.survey = Survey(self.board, source) if isinstance(source, RecordedSource) else None
         self.surface: SurfacePanel | None = None
         self._mode: str | None = None  # of the results in the trace
-        self.exports: list[exports.Export] = []
-        self._slow_at, self._slow_due, self._saved = 0.0, False, None
+        self._slow_at, self._slow_due = 0.0, False
         self.setWindowTitle(printable(f"Fringeline: {title or source.name}"))
         fits = self.screen().availableSize().boundedTo(QSize(1920, 1080)) * 0.95
         self.resize(QSize(1366, 768) if QApplication.platformName() == "offscreen" else fits)
@@ -101,18 +96,8 @@ class Window(QMainWindow):
         self.setMinimumSize(640, 480)  # and no more, whatever the panels would like
 
     def _add_menus(self) -> None:
-        board, menu = self.board, self.menuBar().addMenu("&Save")
-        for text, key, do in (
-            ("Snapshot", "S", lambda: exports.save_snapshot(board, png_of(self))),
-            ("Trace as CSV", "E", lambda: exports.save_trace(board)),
-            ("Figure", "G", lambda: self._export(".png")),
-            ("Movie: start or end", "M", self._film),
-        ):
-            add_action(menu, text, key, partial(self._attempt, do))
-        if board.link:
-            add_action(
-                menu, "Settings as a config file", "Ctrl+S", partial(board.link.send, SAVE_SETTINGS)
-            )
+        self.saving = SaveMenu(self, self.board, self.docks, self._tell)
+        self.menuBar().addMenu(self.saving)
         menu = self.menuBar().addMenu("&Layout")
         for number, name in enumerate(layouts.NAMES, 1):
             add_action(menu, name.capitalize(), str(number), partial(self.use_layout, name))
@@ -165,7 +150,7 @@ class Window(QMainWindow):
 
     def use_layout(self, name: str) -> None:
         if name == "volume" and "volume" not in self.result.info:
-            self._attempt(lambda: "That layout is for OCT with bscans_per_volume.")
+            self._tell("That layout is for OCT with bscans_per_volume.")
         elif self.result:
             self.docks.arrange(layouts.ready(name, self.result))
 
@@ -183,38 +168,14 @@ class Window(QMainWindow):
         self.surface.show()
         self.board.set()
 
-    def _export(self, suffix: str) -> str:
-        """Export the image under the mouse, or else the last one."""
-        images = [p for p in self.docks.panels if isinstance(p, ImagePanel) and p.picture]
-        if not images:
-            raise FringelineError("There is no image to export.")
-        panel = next((each for each in images if each.underMouse()), images[-1])
-        self.exports.append(
-            exports.Export(self.board, panel.shows, panel.plot.bar.levels(), suffix)
-        )
-        return "Filming until M is pressed again." if self.exports[-1].filming else "Saving..."
-
-    def _film(self) -> str:
-        if filming := next((each for each in self.exports if each.filming), None):
-            filming.end()
-        return "Saving..." if filming else self._export(".mp4")
-
-    def _attempt(self, do: Callable[[], str]) -> None:
-        with self._telling():
-            self.statusBar().showMessage(printable(do()), _MESSAGE_MS)
-
-    @contextmanager
-    def _telling(self) -> Iterator[None]:
-        try:
-            yield
-        except (FringelineError, OSError) as error:
-            self.statusBar().showMessage(printable(str(error)), _MESSAGE_MS)
+    def _tell(self, text: str) -> None:
+        self.statusBar().showMessage(printable(text), _MESSAGE_MS)
 
     def refresh(self) -> None:
         board, paused = self.board, self.pause.isChecked()
         if isinstance(self.source, RecordedSource):
             self.source.playing, paused = not paused, False
-        with self._telling():
+        try:
             for result in self.source.take():
                 self._note(result, paused)
             if board.link:
@@ -224,6 +185,8 @@ class Window(QMainWindow):
                 self.survey.go_on(any(each.number == BOX for each in traces))
             if board.result:
                 self._paint()
+        except (FringelineError, OSError) as error:
+            self._tell(str(error))
         self._show_status()
 
     def _note(self, result: Result, paused: bool) -> None:
@@ -250,8 +213,7 @@ class Window(QMainWindow):
         board.timings = [*board.timings[1 - _TIMINGS :], own.timings_ms]
         if board.link and (alike or not paused):
             board.trace.add(own, board.box)
-        for export in self.exports:
-            export.add(own)
+        self.saving.follow(own)
 
     def _begin(self, result: Result) -> None:
         """Lay the window out for a new kind of results."""
@@ -292,16 +254,11 @@ class Window(QMainWindow):
             status = f"Frame {self.source.place + 1} of {len(self.source.recording)}"
         else:
             banner, status = self.meter.banner(), self.meter.status()
-        self.status.setText("Filming    " * any(each.filming for each in self.exports) + status)
+        self.status.setText("Filming    " * bool(self.saving.filming) + status)
         self.banner.say(banner)
         self.error.setText(f" {printable(link.error)}" if link else "")
         self.error.setVisible(bool(link and link.error))
-        if (saved := result.info.get("saved_settings")) != self._saved:
-            self._saved = saved
-            self._attempt(lambda: f"The pipeline has saved its settings as {saved}." * bool(saved))
-        for export in [each for each in self.exports if each.outcome.done()]:
-            self.exports.remove(export)
-            self._attempt(export.outcome.result)
+        self.saving.report()
 
     def closeEvent(self, event: QCloseEvent) -> None:
         if self._timer.isActive():
@@ -314,8 +271,6 @@ class Window(QMainWindow):
     def dispose(self) -> None:
         """Destroy the windows from the top down. At exit, PySide takes any order and crashes."""
         self.close()
-        for export in self.exports:
-            export.end()
-            export.outcome.exception()
+        self.saving.finish()
         for window in filter(None, (self.surface, self)):
             shiboken6.delete(window)

@@ -102,7 +102,7 @@ def test_a_live_figure_and_movie_show_the_image_under_the_mouse(live, tmp_path):
     for shows in ("wrapped", "the measurement"):
         hover(image(window, shows).plot, 20, 200)
         press(window, "g")
-        until(lambda: not window.exports)
+        until(lambda: not window.saving.exports)
     corners = [
         Image.open(path).getpixel((60, 100))
         for path in sorted(tmp_path.glob("*.png"), key=lambda p: p.stat().st_mtime)
@@ -113,7 +113,7 @@ def test_a_live_figure_and_movie_show_the_image_under_the_mouse(live, tmp_path):
     until(lambda: window.shown > shown + 9)
     press(window, "m")
     count = window.shown - shown + 1
-    until(lambda: not window.exports)
+    until(lambda: not window.saving.exports)
     with av.open(str(next(tmp_path.glob("*.mp4")))) as movie:
         assert movie.streams.video[0].frames == pytest.approx(count, abs=3)
 
@@ -136,7 +136,7 @@ def test_a_recording_opens_with_its_whole_trace_and_gives_a_whole_movie(opened, 
     until(lambda: np.isfinite(window.board.trace.means(window.board.unit)).sum() == 30)
     assert window.board.trace.means(window.board.unit) == pytest.approx(heights, abs=0.08)
     press(window, "m")
-    until(lambda: not window.exports)
+    until(lambda: not window.saving.exports)
     with av.open(str(next(tmp_path.glob("*.mp4")))) as movie:
         assert (movie.streams.video[0].frames, movie.streams.video[0].average_rate) == (30, 10)
 
