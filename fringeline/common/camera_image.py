@@ -1,6 +1,7 @@
 """A raw frame at the size at which a viewer shows it, with its histogram."""
 
 import math
+from functools import lru_cache
 from typing import Annotated, Any
 
 import numpy as np
@@ -21,10 +22,11 @@ class Viewport(BaseModel):
 
     side: Annotated[int, Field(ge=1, le=MOST_SIDE)] = 512
     box: tuple[float, float, float, float] | None = None  # left, top, width, height
+    asker: Annotated[str, Field(max_length=32)] = ""  # comes back, since all viewers get the image
 
 
 def camera_image(
-    frame: np.ndarray, view: Viewport, saturated: float
+    frame: np.ndarray, view: Viewport, saturated: float, level: float | None = None
 ) -> tuple[Float, dict[str, Any]]:
     """Shrink a part of a frame by a whole factor along each axis.
 
@@ -36,14 +38,16 @@ def camera_image(
         What is wanted of it.
     saturated
         The share of its pixels that are clipped, which are its brightest.
+    level
+        The value from which they are, if the user has given it.
 
     Returns
     -------
     image : float32 array
         The means of blocks, and infinity for each that has a clipped pixel.
     about : dict
-        The `box` that it covers and the `frame`'s shape, and the whole frame's `histogram` over
-        its `range`.
+        The `box` that it covers and the `frame`'s shape, the view's `asker`, and the whole
+        frame's `brightest` value and `histogram` over its `range`.
     """
     frame = np.atleast_2d(np.abs(frame) if frame.dtype.kind == "c" else frame)
     left, top, width, height = view.box or (0, 0, *frame.shape[::-1])
@@ -54,14 +58,13 @@ def camera_image(
     with np.errstate(all="ignore"):
         image = strips.mean(1, np.float32).reshape(len(strips), -1, across).mean(2)
     image[np.isinf(image)] = np.nan
-    # An odd step takes every site of a mosaic.
-    step = round(math.sqrt(frame.size / _SAMPLED)) | 1
-    sample = frame[::step, ::step].astype(float)
+    sample = frame.flat[_scattered(frame.size)].astype(float)
     sample = sample[np.isfinite(sample)] if np.isfinite(sample).any() else np.zeros(1)
+    brightest = float(np.nan_to_num(np.fmax.reduce(frame, None)))
     if saturated > 0:
-        level = np.fmax.reduce(frame, None)
-        if saturated * sample.size > _BINS:  # after a dark level was subtracted, they differ
-            level = np.quantile(sample, 1 - 0.8 * saturated, method="higher")
+        if not level and saturated * sample.size > _BINS:  # less a dark level, they differ
+            level = float(np.quantile(sample, 1 - 0.8 * saturated, method="higher"))
+        level = level or brightest
         image[strips.max(1).reshape(len(strips), -1, across).max(2) >= level] = np.inf
     low, high = min(sample.min(), 0), sample.max()
     if frame.dtype.kind in "uib":  # up to a full scale, with as many grey levels in each bin
@@ -70,9 +73,17 @@ def camera_image(
     return image, {
         "box": [columns.start, rows.start, part.shape[1], len(part)],
         "frame": frame.shape,
+        "asker": view.asker,
+        "brightest": brightest,
         "histogram": (counts / sample.size).round(6).tolist(),
         "range": edges[[0, -1]].tolist(),
     }
+
+
+@lru_cache(2)
+def _scattered(size: int) -> np.ndarray:
+    """Return the pixels to sample. Even steps could fall in with fringes or a mosaic."""
+    return np.sort(np.random.default_rng(0).choice(size, min(size, _SAMPLED), replace=False))
 
 
 def _span(start: float, length: float, size: int, most: int) -> tuple[slice, int]:

@@ -134,7 +134,7 @@ class FieldStage(WrappedStage[_State]):
             sensed = sensed.tilted(drift * self.settings.given_sign)
         elif drift is not None:
             work.scratch[_DRIFT] = drift * self.settings.given_sign
-        state.window = self._window(state, sensed, plane) if plane and far_pitch else None
+        state.window = self._window(state, sensed, plane, zero) if plane and far_pitch else None
         sensed = sensed.at(plane, state.window)
         empty = None if zero is None else self._zero_field(zero, plane, state.window)
         amplitude, wrapped = polar(sensed.field * empty.conjugate if empty else sensed.field)
@@ -152,10 +152,12 @@ class FieldStage(WrappedStage[_State]):
         """Whether the sensed field's middle and size come from a search."""
         return False
 
-    def _window(self, state: _State, sensed: Sensed, plane: Plane) -> Window:
+    def _window(self, state: _State, sensed: Sensed, plane: Plane, zero: Hashable | None) -> Window:
         ahead = plane.distance_um * self.settings.given_sign > 0
         if state.window and ahead == state.window_ahead:
             return state.window
+        if zero is not None and state.reference is not None:  # a passing shadow then moves nothing
+            sensed = self._signed(self.sense_zero(zero))
         picture, state.window_ahead = sensed.at(plane), ahead
         return picture.object_window() if self.finds_its_grid else whole(picture.field)
 
@@ -208,6 +210,7 @@ class FieldStage(WrappedStage[_State]):
     def reconfigure(self, state: _State, change: Change) -> _State:
         if change.changed & _OPTICS or "refocus_um" in change.stated:
             state.focus_um, state.focus_unknown = None, False
+        if change.changed & _OPTICS:
             state.window = None  # these settings then give the picture that a new run would
         return super().reconfigure(state, change)
 

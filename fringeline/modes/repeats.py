@@ -22,7 +22,7 @@ from fringeline.modes.scans import (
     form_of,
     leave_single_form,
 )
-from fringeline.modes.sets import MOST_IN_SET, SET_DROPPED, Gathering, SetSettings
+from fringeline.modes.sets import MOST_IN_SET, SET_DROPPED, SET_NUMBER, Gathering, SetSettings
 from fringeline.modes.sweeps import SweepSettings
 from fringeline.modes.units import WavelengthSettings
 from fringeline.pipeline.settings import setting
@@ -205,6 +205,7 @@ class Average(OrderedStage[Repeated]):
         assert state.form
         leave_single_form(work, state.form, holds=bulk is None or bulk < _SAME_SPECKLE)
         state.scans.tell(result)
+        work.scratch[SET_NUMBER] = np.array(work.sets.place(state.scans.last or 0)[0])
         if len(frames) < len(state.shifts):
             result.flags.add(LEFT_OUT.name)
 

@@ -10,6 +10,7 @@ from fringeline.pipeline.settings import Settings, setting
 
 SET_DROPPED = Flag(name="set_dropped", text="A set before this one lacked a frame, and was dropped")
 MOST_IN_SET = 64
+SET_NUMBER = "set_number"  # in a scratch: which set gave the result, dropped ones counted
 
 
 class SetSettings(Settings):

@@ -14,7 +14,7 @@ from fringeline.measure.projection import project
 from fringeline.measure.surface import Speckle, trace_surface
 from fringeline.modes.decibels import NO_SURFACE, Decibels, below_zero_delay
 from fringeline.modes.scans import form_of
-from fringeline.modes.sets import next_number
+from fringeline.modes.sets import SET_NUMBER, next_number
 from fringeline.pipeline.settings import Settings, setting
 from fringeline.pipeline.stage import Change, OrderedStage, Stage, State, Work
 
@@ -130,7 +130,8 @@ class BuildVolume(OrderedStage[Volume]):
         """Count a result. Return its volume, from that of the first whole set, and its slice."""
         sequence, sets, start = work.result.stamp.sequence, work.sets, self.settings.volume_start
         state.last, state.counted = next_number(int(sequence), state.last, state.counted)
-        number = sets.place(sequence)[0] if sequence else state.last
+        own = sets.place(sequence)[0] if sequence else state.last
+        number = int(work.scratch.get(SET_NUMBER, own))
         index, place = divmod(number - start, slices)
         return index - (sets.place(sets.size - 1)[0] - start) // slices, place
 

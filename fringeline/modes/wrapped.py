@@ -13,13 +13,14 @@ from fringeline.pipeline.stage import Change, OrderedStage, Setup, State, Work
 
 WRAPPED = Output(name="wrapped", unit="rad", cyclic=True)
 REFERENCE_TAKEN = Flag(name="reference_taken", text="This frame is now the reference")
+REFERENCE_DROPPED = Flag(name="reference_dropped", text="The reference is no longer subtracted")
 REFERENCE_LOST = Flag(
     name="reference_lost", text="The reference does not fit and is not subtracted: take a new one"
 )
 TAKE_REFERENCE = Command(name="take_reference", label="Take reference", key="R")
 DROP_REFERENCE = Command(name="drop_reference", label="Drop reference", key="Shift+R")
 # Every `WrappedStage` declares these.
-REFERENCE_FLAGS = REFERENCE_TAKEN, REFERENCE_LOST
+REFERENCE_FLAGS = REFERENCE_TAKEN, REFERENCE_DROPPED, REFERENCE_LOST
 REFERENCE_COMMANDS = TAKE_REFERENCE, DROP_REFERENCE
 # In a frame's scratch: the field's amplitude, and a mark that its phase has a new zero.
 AMPLITUDE, NEW_ZERO = "amplitude", "new_zero"
@@ -77,6 +78,8 @@ class WrappedStage(OrderedStage[_State]):
             state.own_frame = None
             if state.reference is not None:
                 work.result.flags.add(REFERENCE_TAKEN.name)
+        if state.dropped and state.new_zero and not state.take_reference:
+            work.result.flags.add(REFERENCE_DROPPED.name)
         self._measure_any_size(work, state)
         state.dropped = False
         if state.inherited and state.own_frame is None and _has_phase(work):

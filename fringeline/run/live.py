@@ -175,7 +175,9 @@ class LiveRun:
         self._receiver.acknowledge(message)  # no later receiver could use it either
 
     def _publish(self, job: Job) -> None:
-        self._steering.frame, self._steering.info = job.frame, job.work.result.info
+        if not job.work.result.blank:
+            self._steering.info = job.work.result.info
+        self._steering.frame = job.frame
         if self._publisher:
             self._publisher.publish(self._riders.load(job))
 

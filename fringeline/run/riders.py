@@ -1,5 +1,6 @@
 """What rides on a live run's published results, for the viewers' sake."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -25,6 +26,7 @@ class Riders:
         self.info: dict[str, Any] = {"control": control}
         self._riding: list[tuple[int, dict[str, np.ndarray], dict[str, Any]]] = []
         self._plan: Plan | None = None
+        self._raised, self._flags = Counter[str](), set[str]()
 
     def load(self, job: Job) -> Result:
         """Return a job's result with its riders."""
@@ -34,7 +36,10 @@ class Riders:
         while self.asked:
             self._riding.append((_RIDES, *_made(self.asked.popitem()[1], job)))
         result = job.work.result
+        self._raised.update(result.flags - self._flags)
+        self._flags = result.flags
         arrays, info = dict(result.arrays), result.info | self.info
+        info["flag_counts"] = dict(self._raised)  # for a viewer that has skipped some results
         for _, own, about in self._riding:
             arrays, info = arrays | own, info | about
         self._riding = [(left - 1, own, about) for left, own, about in self._riding if left > 1]
@@ -47,7 +52,8 @@ def _made(request: Request, job: Job) -> tuple[dict[str, np.ndarray], dict[str, 
         return {}, {DESCRIBE: [each.model_dump(mode="json") for each in _offered(job.plan)]}
     if request.do == CAMERA_IMAGE:
         clipped = work.result.info.get("saturated_fraction", 0)
-        image, about = camera_image(work.frame, request.view or Viewport(), clipped)
+        level = getattr(job.plan.setup.settings, "saturation_level", None)
+        image, about = camera_image(work.frame, request.view or Viewport(), clipped, level)
         return {CAMERA_IMAGE: image}, {CAMERA_IMAGE: about}
     return {request.do: mode.pictures[request.do](work.frame)}, {}
 

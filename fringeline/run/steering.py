@@ -42,7 +42,7 @@ class Steering:
         self._server, self._pipeline, self._session = server, pipeline, session
         self._riders, self._camera = riders, camera
         self.frame: Frame | None = None  # the latest that gave a result
-        self.info: dict[str, Any] = {}  # of that result
+        self.info: dict[str, Any] = {}  # of the latest that was not blank
         if camera:
             riders.info["camera"] = camera.exposure.model_dump()
         self._ready: Callable[[], bool] = lambda: True

@@ -32,12 +32,13 @@ def _edges(about: dict[str, Any]) -> np.ndarray:
 
 def _camera(board: Board, view: Viewport | None) -> _Camera | None:
     """Return the last camera image, and see to the next. Without a view, any size will do."""
+    needed, view = view or not board.camera_shown, view or Viewport(side=1)
     if isinstance(source := board.source, RecordedSource):
         clipped, frame = board.result.info.get("saturated_fraction", 0), source.raw()
-        return None if frame is None else camera_image(frame, view or Viewport(side=1), clipped)
-    needed = view or not board.camera_shown
+        level = board.settings.get("saturation_level")
+        return None if frame is None else camera_image(frame, view, clipped, level)
     if needed and board.link and CAMERA_IMAGE in board.result.layout.pictures:
-        board.link.ask_for(CAMERA_IMAGE, view=(view or Viewport(side=1)).model_dump())
+        board.link.ask_for(CAMERA_IMAGE, view=view.model_dump() | {"asker": board.name})
     return board.pictures.get(CAMERA_IMAGE)
 
 
@@ -97,13 +98,15 @@ class ExposurePanel(PlotPanel):
         info = self.board.result.info
         shares = {"Fringe contrast": "contrast", "Clipped": "saturated_fraction"}
         texts = (f"{text} {100 * info[key]:.3g}%" for text, key in shares.items() if key in info)
-        self.figures.setText("    ".join(texts))
+        found = _camera(self.board, None)
+        brightest = [f"Brightest {found[1]['brightest']:.5g}"] if found else []
+        self.figures.setText("    ".join([*texts, *brightest]))
         for name, field in self.fields.items():
             value = info.get("camera", {}).get(name)
             for widget in (self._titles[name], field):
                 widget.setVisible(value is not None)
             field.offer(f"{value or 0:.4g}")
-        if found := _camera(self.board, None):
+        if found:
             counts = np.log1p(1e4 * np.array(found[1]["histogram"]))
             self.bars.setData(_edges(found[1]), counts)
 

@@ -1,7 +1,8 @@
 """What all panels share, apart from any widget."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from fringeline.viewer.sources import LiveSource, RecordedSource
 from fringeline.viewer.state import Unit
 from fringeline.viewer.trace import Trace
 from fringeline.viewer.volume import Volume
+
+_SCALES = "pitch_px", "pixel_um", "nm_per_rad"
 
 
 @dataclass
@@ -51,6 +54,7 @@ class Board:
     cut: tuple[int, int] | None = None
     camera_shown: bool = False
     stale: bool = False  # something has changed that the panels do not show yet
+    name: str = field(default_factory=lambda: uuid4().hex)  # among a pipeline's viewers
     _size: tuple[float, float] = (0, 0)
 
     def set(self, **changes: Any) -> None:
@@ -66,6 +70,30 @@ class Board:
         if isinstance(self.source, RecordedSource):
             return self.source.settings()
         return self.link.settings if self.link else {}
+
+    def placed(self, result: Result) -> Result:
+        """Return a result. A blank one has no grid or scale of its own, and gets the last one's."""
+        like, source = self.result, self.source
+        if result.blank and not like and isinstance(source, RecordedSource):
+            like = source.first_lit() or like
+        if not (result.blank and like.grid and like.layout.mode == result.layout.mode):
+            return result
+        own = {key: value for key, value in result.info.items() if key not in _SCALES}
+        arrays = {
+            name: result.layout.output(name).filled(like.grid)
+            if each.shape == result.grid
+            else each
+            for name, each in result.items()
+        }
+        info = own | {key: like.info[key] for key in _SCALES if key in like.info}
+        return replace(result, arrays=arrays, info=info)
+
+    def take_pictures(self, result: Result) -> None:
+        """Keep the pictures that ride on a result, but for those that another viewer asked for."""
+        for name in result.keys() & set(result.layout.pictures):
+            about = result.info.get(name) or {}
+            if about.get("asker", self.name) == self.name:
+                self.pictures[name] = result[name], about
 
     def fit(self, result: Result) -> None:
         """Put the tools back on the frame, if that has a new size."""

@@ -84,7 +84,9 @@ class Export:
         """Return a result that has the picture as its array, in the unit that is shown."""
         if not (picture := picture_of(replace(self._board, result=result), self._shows)):
             return replace(result, arrays={})
-        arrays = {self._name: picture.values * np.float32(self._unit.factor_for(picture.unit))}
+        own, named = picture.unit, self._unit
+        unit = own if (own.name, own.quantity) == (named.name, named.quantity) else named
+        arrays = {self._name: picture.values * np.float32(unit.factor)}
         if picture.confidence is not None and self._board.veil:
             arrays[CONFIDENCE] = picture.confidence
         return replace(result, arrays=arrays)

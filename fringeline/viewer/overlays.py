@@ -55,7 +55,8 @@ class Overlay:
             self.place()
         for item in self.items:  # a drag that draws must pass through them
             if isinstance(item, pg.ROI):
-                item.translatable = bool(item.handles) and not self.board.tool
+                fixed = self.board.tool or hasattr(item, "by_handles")
+                item.translatable = bool(item.handles) and not fixed
                 for handle in item.getHandles():
                     handle.setVisible(not self.board.tool)
 
@@ -70,7 +71,8 @@ class Probes(Overlay):
     def build(self) -> None:
         self.line = self.add(pg.LineSegmentROI([(0, 0), (1, 0)], pen=_pen("w"), rotatable=False))
         self.box = self.add(pg.RectROI((0, 0), (1, 1), pen=_pen(_BOX), rotatable=False))
-        self.box.setZValue(20)  # over the line, whose wide grip would otherwise take its drags
+        self.box.setZValue(20)
+        self.line.setZValue(35)  # it is thin, so it lies over all that is grabbed by its inside
         self.length = self.add(pg.TextItem(color="w", anchor=(1, 1), fill=_SHADE))
         self.on_move(self.line, self.line.sigRegionChanged, self._take_line)
         self.on_move(self.box, self.box.sigRegionChanged, self._take_box)
@@ -118,7 +120,11 @@ class Regions(Overlay):
                 continue
             colour = _ZERO if name == settings.get("zero") else _PUPIL if "(" in name else _REGION
             roi = self.add(self._roi(name, kind, value, colour))
-            roi.setZValue(10 if "(" in name else 30)
+            roi.setZValue(30)
+            if "(" in name:  # it covers most of the picture, so only its handles move it
+                roi.by_handles = True
+                if kind != "polygon":
+                    roi.addTranslateHandle([0.5, 0])
             text = self.add(pg.TextItem(printable(name), color=colour, anchor=(0, 1), fill=_SHADE))
             text.setPos(*(np.min(value, 0) if kind == "polygon" else value[:2]))
             if self.board.link:

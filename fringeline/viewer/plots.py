@@ -13,6 +13,7 @@ BUDGET_MS = 21
 BOX = "the orange box"
 _RECENT = 1200  # points of a live trace that are shown, unless all are asked for
 _MOST_POINTS = 2000  # that are drawn; more are drawn as each stretch's lowest and highest
+_MOST_MARKS = 500  # of one flag
 _PENS = {"doubtful": "#606060", "measured": "w", "bscan": "#707070", "denoised": "#00c8ff"}
 _STAGE_PENS = "#9a9a9a", "#56b4e9", "#e69f00", "#009e73", "#cc79a7", "#f0e442"
 _FIRST_CHOICES = ".dry_mass_pg", ".mean_nm", ".mean_rad", ".rms_waves"
@@ -114,7 +115,10 @@ class TracePanel(PlotPanel):
         self.curve.setSymbol("o" if len(times) == 1 else None)  # one point makes no line
         for bound, sign in zip(self.bounds, (-1, 1), strict=True):
             put(bound, *_thinned(times, values + sign * sigma))
-        marks = [mark for mark in trace.marks[-_MOST_POINTS:] if mark[0] >= first]
+        every = 1 + len(times) // _MOST_MARKS  # a flag that flickers must hide no other
+        marks = [
+            *{(at // every, text): (at, text) for at, text in trace.marks if at >= first}.values()
+        ]
         top = np.nanmax(values) if np.isfinite(values).any() else 0
         places, texts = times[[at - first for at, _ in marks]], [text for _, text in marks]
         self.marks.setData(x=places, y=np.full(len(marks), top), data=texts)

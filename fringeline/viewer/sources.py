@@ -91,6 +91,14 @@ class RecordedSource:
     def places(self) -> Iterator[int]:
         return filter(self.gives_result, range(len(self.recording)))
 
+    def first_lit(self) -> Result | None:
+        """Return the first result that is not blank."""
+        blank = {flag.name for flag in self.result(self.place).layout.flags if flag.blank}
+        lit = (
+            place for place in self.places() if blank.isdisjoint(self.recording.line(place).flags)
+        )
+        return next(map(self.result, lit), None)
+
     def bare_result(self, place: int) -> Result:
         """Return a result without its arrays, which is quick."""
         line = self.recording.line(place)

@@ -60,6 +60,14 @@ class Meter:
         self._recent: deque[tuple[float, int, float, float]] = deque(maxlen=40)
         self._flagged_at: dict[str, float] = {}
         self._losses = ""
+        self._counts: dict[str, int] | None = None
+
+    def missed_flags(self, result: Result) -> set[str]:
+        """Return the flags that were raised since the last result, in skipped ones too."""
+        before, self._counts = self._counts, (counts := result.info.get("flag_counts", {}))
+        return {
+            name for name in counts if before is not None and counts[name] > before.get(name, 0)
+        }
 
     def add(self, result: Result) -> None:
         now, info = time.monotonic(), result.info
@@ -108,10 +116,6 @@ class Unit:
             return cls("nm", wavelength_nm / (2 * np.pi), "Optical path")
         return cls(printable(result.layout.output(result.measured or "").unit))
 
-    def factor_for(self, own: "Unit") -> float:
-        """Return what turns the values of a result that has its `own` unit into this one."""
-        return own.factor if (own.name, own.quantity) == (self.name, self.quantity) else self.factor
-
 
 def is_path(result: Result) -> bool:
     """Return whether the measurement is a phase that a wavelength turns into optical path."""
@@ -150,13 +154,17 @@ class Alarms:
     def __init__(self) -> None:
         self.raised: tuple[str, ...] = ()
         self.unseen: dict[str, str] = {}  # the time of day at which each was last raised
+        self._raised_in: dict[str, tuple[str, ...]] = {}  # by stream
         self._counts: dict[tuple[str, str], int] = {}
 
     def add(self, result: Result) -> bool:
         """Return whether an alarm is new. The counts also tell of one between two results."""
         self.raised, news = tuple(result.info.get("alarms", ())), False
+        before = self._raised_in.get(result.stamp.stream, self.raised)
+        self._raised_in[result.stamp.stream] = self.raised
         for name, count in result.info.get("alarm_counts", {}).items():
-            if count > self._known(result.stamp.stream, name, count):
+            anew = name in self.raised and name not in before  # a new pipeline counts from 0
+            if anew or count > self._known(result.stamp.stream, name, count):
                 self.unseen[name], news = time.strftime("%H:%M:%S"), True
             self._counts[result.stamp.stream, name] = count
         return news

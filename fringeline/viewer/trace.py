@@ -66,7 +66,9 @@ class Trace:
         """Return the box's means from this point on, each by the settings of its own time."""
         means = np.array(self._values[first * _WIDTH + 2 :: _WIDTH])
         for (start, own), (end, _) in pairwise([*self._units, (len(self), unit)]):
-            means[max(start - first, 0) : max(end - first, 0)] *= unit.factor_for(own)
+            means[max(start - first, 0) : max(end - first, 0)] *= (
+                own if own.name == unit.name else unit
+            ).factor
         return means
 
     def values(self, name: str, first: int) -> np.ndarray:

@@ -43,7 +43,6 @@ from fringeline.viewer.widgets import RED, Field, label
 _TICK_MS = 30
 _MESSAGE_MS = 10_000  # long enough to read a path
 _SLOW_EVERY_S = 0.25  # for the panels that are not `fast`
-_SCALES = "pitch_px", "pixel_um", "nm_per_rad"
 _TIMINGS = 150  # results whose latency is shown
 
 
@@ -192,9 +191,8 @@ class Window(QMainWindow):
     def _note(self, result: Result, paused: bool) -> None:
         board, riders = self.board, result.layout.pictures
         own = replace(result, arrays={n: a for n, a in result.items() if n not in riders})
-        if own.blank and own.grid == board.result.grid:  # a blocked beam must not move the picture
-            own.info = own.info | {k: v for k, v in board.result.info.items() if k in _SCALES}
-        self.meter.add(own)
+        own, missed = board.placed(own), self.meter.missed_flags(own)
+        self.meter.add(replace(own, flags=own.flags | missed))
         self.alarm.add(own)
         if board.link:
             board.link.follow(own)
@@ -209,10 +207,10 @@ class Window(QMainWindow):
             self.shown += 1
             if not alike:
                 self._begin(own)
-            board.pictures |= {n: (result[n], result.info.get(n)) for n in riders if n in result}
+            board.take_pictures(result)
         board.timings = [*board.timings[1 - _TIMINGS :], own.timings_ms]
         if board.link and (alike or not paused):
-            board.trace.add(own, board.box)
+            board.trace.add(replace(own, flags=own.flags | missed), board.box)
         self.saving.follow(own)
 
     def _begin(self, result: Result) -> None:

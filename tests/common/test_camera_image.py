@@ -25,3 +25,15 @@ def test_a_frame_of_one_value_has_a_range_and_nothing_marked(value):
     image, about = camera_image(np.full((9, 9), value), Viewport(side=3), 0)
     assert about["range"][0] < about["range"][1]
     assert not np.isinf(image).any()
+
+
+@pytest.mark.parametrize("level", [None, 3500])
+def test_just_the_clipped_pixels_are_marked_whatever_the_fringes_period(level, rng):
+    light = (
+        2000
+        + 1800 * np.cos(2 * np.pi * np.arange(1000) / 5 + 0.5)
+        + rng.normal(0, 200, (1000, 1000))
+    )
+    frame = (light if level else light.clip(0, 3500)).astype(np.uint16)
+    image, _ = camera_image(frame, Viewport(side=1000), (frame >= 3500).mean(), level)
+    np.testing.assert_array_equal(np.isinf(image), frame >= 3500)

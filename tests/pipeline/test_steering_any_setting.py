@@ -60,3 +60,25 @@ def test_a_fresnel_picture_is_framed_as_in_a_new_run(how):
 def test_a_region_that_is_mostly_off_the_frame_is_flagged(box, flagged):
     result = Pipeline("phase", denoise="none", regions={"a": {"box": box}})(np.ones((40, 40)))
     assert ("region_doubtful" in result.flags) == flagged
+
+
+def test_a_shadow_during_a_change_of_focus_does_not_move_the_picture(rng):
+    rough, chosen = plate.RoughPlate(rng, (512, 512)), {"reference": "first", **OPTICS}
+    lit = rough.hologram(np.zeros((rough.side,) * 2))
+    # An imaginary movement dims the light.
+    shaded = rough.hologram(np.where(np.arange(rough.side) < rough.side // 10, 300j, 0))
+    pipeline = Pipeline("holo", refocus_um=-plate.DISTANCE_UM, **chosen)
+    before = middle(pipeline(lit))
+    pipeline.configure(focus_range_um=(-1e6, -1e5))
+    pipeline(shaded)
+    assert middle(pipeline(lit)) == pytest.approx(before, abs=0.5)
+
+
+def test_a_set_that_a_change_drops_leaves_a_gap_in_a_volume_of_plain_arrays():
+    pipeline, slices = Pipeline("oct", denoise="none", repeats=3, bscans_per_volume=4), {}
+    for number, frame in enumerate(simulated_frames("oct", (64, 80), 1) * 15):
+        if number == 7:
+            pipeline.configure(stripes="none")
+        if result := pipeline(frame):
+            slices[number] = result.info["volume"]["slice"]
+    assert slices == {2: 0, 5: 1, 11: 3, 14: 0}

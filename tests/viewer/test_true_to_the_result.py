@@ -1,5 +1,6 @@
 """What the window shows agrees with the pipeline's own numbers, through changes and restarts."""
 
+import time
 import tomllib
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 from support import bump
-from viewing import click, drag, enter, image, panel, press, setting, until
+from viewing import click, drag, enter, exported, image, panel, press, setting, until
 
 from fringeline import Pipeline, Result, Stamp, record
 from fringeline.common.angles import wrap
@@ -16,7 +17,7 @@ from fringeline.simulate import plate
 from fringeline.simulate.holograms import hologram
 from fringeline.viewer.overlays import Slab
 from fringeline.viewer.pictures import ALONG
-from fringeline.viewer.sources import RecordedSource
+from fringeline.viewer.sources import LiveSource, RecordedSource
 from fringeline.viewer.state import Alarms, Unit, uncertainty_of
 from fringeline.viewer.trace import Trace
 
@@ -119,3 +120,41 @@ def test_an_alarm_moves_no_panel(live):
     until(window.alarm.isVisible)
     QTest.qWait(100)
     assert window.docks.geometry() == before
+
+
+def test_a_recording_that_begins_blocked_exports_heights_in_the_right_box(opened, tmp_path):
+    chosen = {"denoise": "none", "geometry": "reflection", "wavelength_nm": 400 * np.pi}
+    with record(Pipeline("holo", reference="first", **chosen), "a.zarr") as process:
+        for frame in (0 * BUMP, hologram(0 * BUMP), hologram(0 * BUMP + 0.5)):
+            process(frame)
+    window = opened(RecordedSource(tmp_path / "a.zarr"))
+    until(lambda: window.shown)
+    row = exported(window, tmp_path)[-1]
+    assert (float(row["mean_nm"]), float(row["left"])) == pytest.approx((50, 134.4), abs=0.5)
+
+
+def test_flags_of_skipped_results_reach_the_trace(live):
+    window, _ = live("phase", wrap(BUMP), denoise="none")
+    for action, flag in (("take", "reference_taken"), ("drop", "reference_dropped")):
+        request = window.board.link.send(f"{action}_reference")
+        time.sleep(1)  # the window stalls
+        until(lambda: request.refusal == "" and flag in str(window.board.trace.marks))  # noqa: B023
+
+
+def test_an_alarm_of_a_restarted_pipeline_is_news():
+    alarms, states = Alarms(), ((["hi"], 1), ([], 1), (["hi"], 1), (["hi"], 1))
+    infos = ({"alarms": raised, "alarm_counts": {"hi": count}} for raised, count in states)
+    assert [alarms.add(Result(info=info)) for info in infos] == [True, False, True, False]
+
+
+def test_the_mask_is_moved_only_by_its_handle_and_another_viewers_zoom_is_not_shown(live, opened):
+    window, _ = live("phase", wrap(BUMP), denoise="none", mask={"ellipse": [40, 20, 240, 200]})
+    drag(plot := image(window).plot, (230, 120), (230, 150))
+    assert window.board.line[0][1] == pytest.approx(150, abs=2)
+    drag(plot, (160, 20), (170, 30))
+    until(lambda: setting(window, "mask")["ellipse"] == pytest.approx([50, 30, 240, 200], abs=2))
+    other = opened(LiveSource(window.source.name), "align")
+    until(lambda: other.board.pictures)
+    shown = window.shown
+    until(lambda: window.shown > shown + 10)
+    assert window.board.pictures == {}

@@ -103,7 +103,7 @@ def _turn(core: Any, exposure_ms: float | None, gain: float | None) -> dict[str,
                 _configure(core, CameraSettings(exposure_ms=exposure_ms, gain=gain))
         finally:
             core.startSequenceAcquisition(_UNTIL_STOPPED, 0, False)
-    has: dict[str, float | None] = {"exposure_ms": core.getExposure() or None}
+    has: dict[str, float | None] = {"exposure_ms": core.getExposure()}
     with suppress(IndexError, ValueError):  # it has no gain, or one with names for values
         has["gain"] = float(core.getProperty(core.getCameraDevice(), _properties(core, *_GAIN)[0]))
     return has

@@ -79,7 +79,7 @@ class CameraProcess:
             elif "refused" in message:
                 self._answer.set_exception(FringelineError(message["refused"]))
             else:
-                self.exposure = Exposure(**message["exposure"])
+                self.exposure = Exposure.model_construct(**message["exposure"])  # it may be 0
                 self._answer.set_result(message["endpoint"])
         self._failure = failure
         if not self._answer.done():

@@ -69,7 +69,9 @@ class ControlServer:
         try:
             return Request.model_validate_json(self._port.socket.recv_multipart()[0])
         except ValidationError as error:
-            self.answer(f"Not a command: {error.errors()[0]['msg']}.")
+            problem = error.errors()[0]
+            where = f" ({problem['loc'][-1]})" if problem["loc"] else ""
+            self.answer(f"Not a command: {problem['msg']}{where}.")
             return None
 
     def answer(self, refusal: str | None = None) -> None:
