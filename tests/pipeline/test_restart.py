@@ -81,7 +81,7 @@ def test_a_new_sender_keeps_the_zero_and_restart_does_not(from_start, driven, tm
     recording = Recording(path)
     live = [seen(recording.result(n)) for n in range(len(recording))]
     afresh = {"stream_restarted", "reference_taken"}
-    assert live[-4:] == [(6, RESUMED), (7, set()), (2.717, set()), (0, afresh)]
+    assert live[-4:] == [(6, RESUMED), (7, set()), (2.717, {"reference_dropped"}), (0, afresh)]
     assert replayed(path) == live
     if from_start:
         assert replayed(path, sign=-1) == [(-level, flags) for level, flags in live]

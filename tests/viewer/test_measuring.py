@@ -53,7 +53,7 @@ def test_a_region_is_drawn_named_and_moved_against_a_drawn_zero(live):
     assert not window.error.isVisible()
     draw(window, "Zero", (10, 10), (50, 40))
     until(lambda: number(window, "cell.mean_rad") == pytest.approx(inside, abs=0.1))
-    drag(image(window).plot, (150, 125), (250, 200))
+    drag(image(window).plot, (150, 131), (250, 206))
     until(lambda: abs(number(window, "cell.mean_rad")) < 0.1)
     assert number(window, "spot.mean_rad") == pytest.approx(BUMP[BUMP > 5].mean(), abs=0.01)
     panel(window, "regions").list.setCurrentRow(2)
