@@ -7,7 +7,6 @@ from pathlib import Path
 from textwrap import shorten
 from typing import Annotated, Any, Literal, Self, get_args
 
-import tomlkit
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from fringeline.common.atomic import saving
@@ -178,6 +177,8 @@ def portable(settings: Settings, folder: Path | None = None) -> dict[str, Any]:
 
 def write_config(path: Path, values: dict[str, Any]) -> None:
     """Write settings as a TOML file that `read_config` gives back."""
+    import tomlkit  # here, so that no command waits for it at its start
+
     with saving(path) as draft:
         draft.write_text(tomlkit.dumps(values), encoding="utf-8")
 
