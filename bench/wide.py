@@ -14,6 +14,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import tomlkit
 from common import OUT, Targets, median_ms, table
 from workloads import WORKLOADS, Workload
 
@@ -49,19 +50,12 @@ def timed(source: Path, interface: str, workload: Workload, folder: Path) -> dic
     return None if done.returncode else json.loads(done.stdout)
 
 
-def as_toml(value: object) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{key} = {as_toml(each)}" for key, each in value.items()) + "}"
-    return json.dumps(value)
-
-
 def rows(workload: Workload, folder: Path):
     if not (frames := workload.frames()):
         print(f"{workload.name}: its data is absent.")
         return
     np.save(folder / "frames.npy", frames)
-    lines = (f"{name} = {as_toml(value)}\n" for name, value in workload.settings.items())
-    (folder / "settings.toml").write_text("".join(lines))
+    (folder / "settings.toml").write_text(tomlkit.dumps(workload.settings))
     peer_ms = median_ms(workload.peer(frames[0]), 3) if workload.peer and not asked.alone else None
     for interface in asked.via:
         now = timed(ROOT, interface, workload, folder)

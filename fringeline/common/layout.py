@@ -71,7 +71,7 @@ class Layout(_Declared):
     """Everything that a mode declares. A result has those outputs that its settings call for."""
 
     mode: str = ""
-    view: str = ""  # one of the viewer's arrangements; without one it shows the arrays in a row
+    view: str = ""  # "scan" lets the viewer stretch an image to fill its panel
     measured: tuple[str, ...] = ()  # the first of these that a result has is its measurement
     outputs: tuple[Output, ...] = ()
     flags: tuple[Flag, ...] = ()

@@ -47,7 +47,7 @@ class Mode:
     simulate
         Gives a loop of frames, from their shape (None for a typical one) and their number.
     view
-        One of the viewer's arrangements. By default it shows the outputs in a row.
+        With "scan", the viewer stretches an image to fill its panel.
     pictures
         By name, what a viewer may ask a live run to draw from a raw frame.
     takes_lines

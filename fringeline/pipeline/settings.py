@@ -168,10 +168,11 @@ def portable(settings: Settings, folder: Path | None = None) -> dict[str, Any]:
     """
     values = settings.chosen()
     for key in (*settings.paths(), "denoise"):
-        if key in values and Path(values[key]).exists():
-            path = Path(values[key]).resolve()
-            within = folder and path.is_relative_to(folder := folder.resolve())
-            values[key] = str(path.relative_to(folder) if folder and within else path)
+        path = Path(values.get(key, "")).resolve()
+        # A folder may happen to have a shipped model's name.
+        if key in values and (path.is_file() if key == "denoise" else path.exists()):
+            within = folder and path.is_relative_to(folder.resolve())
+            values[key] = str(path.relative_to(folder.resolve()) if folder and within else path)
     return values
 
 

@@ -87,9 +87,8 @@ class Stage:
     commands: ClassVar[tuple[Command, ...]] = ()
     files: ClassVar[Mapping[str, FileSetting]] = {}
     choices: ClassVar[Mapping[str, tuple[str, ...]]] = {}  # for peers, of what may be a path
-    regrids: ClassVar[set[str]] = (
-        set()
-    )  # its settings that move later stages' pixels, as a new size
+    # Its settings that move later stages' pixels, as a new frame size does.
+    regrids: ClassVar[set[str]] = set()
     comes_last: ClassVar[bool] = False  # for an ordered stage: it runs after the user's own
     dense: ClassVar[bool] = False  # it does its dense work on the network's GPU, which is `gpu`
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from fringeline.common.lengths import BAR_SHARE, length_text, round_length
 from fringeline.common.palette import COLOURS, indexes
 from fringeline.common.text import printable
 from fringeline.store.colours import TURN, ColourMap, Limits, table_of
@@ -16,8 +17,6 @@ _LEAST_SIDE = 512  # px; a smaller image is enlarged, by a whole factor so that 
 _LEAST_VIEW = 480, 200  # px across and down: room for the caption and for the colour bar's ticks
 _TEXT_PX, _TEXT_SHARE = 15, 1 / 44  # the letters' least size, and their share of the longer side
 _PAPER, _INK, _WARNING = "#ffffff", "#000000", "#c03000"
-_BAR_SHARE = 0.3  # of the image's width; the scale bar is the longest round length within it
-_LENGTHS = (1e6, "m"), (1e3, "mm"), (1.0, "µm"), (1e-3, "nm")  # in um
 _TURN_TICKS = {-1.0: "-π", -0.5: "-π/2", 0.0: "0", 0.5: "π/2", 1.0: "π"}  # in half turns
 _MOST_TICKS = 9  # round steps may leave only 0.4 of these, and three are needed
 _TICK_DIGITS = 8  # enough to tell the ticks of the narrowest range apart
@@ -60,13 +59,9 @@ class Caption:
 
 def scale_bar(extent: Extent) -> tuple[float, str]:
     """Return a round length as a share of the image's width, and its label."""
-    most = _BAR_SHARE * extent.lengths[0]
-    most = most if extent.physical else max(most, 1)
-    decade = 10.0 ** math.floor(math.log10(most))
-    length = decade * next((step for step in (5, 2) if step * decade <= most), 1)
-    units = _LENGTHS if extent.physical else ((1.0, "px"),)
-    factor, unit = next((each for each in units if length >= each[0]), units[-1])
-    return length / extent.lengths[0], f"{length / factor:g} {unit}"
+    most = BAR_SHARE * extent.lengths[0]
+    length = round_length(most if extent.physical else max(most, 1))
+    return length / extent.lengths[0], length_text(length, "µm" if extent.physical else "px")
 
 
 def ticks(limits: Limits) -> dict[float, str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 from fringeline.common.messages import Result
 from fringeline.store.recording.counting import remember
@@ -35,12 +36,17 @@ class Slice:
     geometry: Geometry
 
 
+def steps_um(info: dict[str, Any]) -> tuple[float | None, float | None]:
+    """Return a result's steps down and across, each if it is known."""
+    down, across = info.get("pixel_um") or (info.get("depth_um"), info.get("ascan_um"))
+    return down, across
+
+
 def slice_of(result: Result) -> Slice | None:
     """Return a result's place in a volume. One that holds nothing has none, and leaves a gap."""
     if not (told := result.info.get("volume")) or not result or result.blank:
         return None
-    in_scan = result.info.get("pixel_um") or map(result.info.get, ("depth_um", "ascan_um"))
-    geometry = Geometry(int(told["slices"]), (told.get("bscan_um"), *in_scan))
+    geometry = Geometry(int(told["slices"]), (told.get("bscan_um"), *steps_um(result.info)))
     return Slice(result.stamp.stream, int(told["index"]), int(told["slice"]), geometry)
 
 

@@ -10,9 +10,10 @@ from PySide6.QtWidgets import QLabel, QSlider
 
 from fringeline.acquire.stream.control import SET_CAMERA
 from fringeline.common.camera_image import CAMERA_IMAGE, MOST_SIDE, Viewport, camera_image
+from fringeline.common.lengths import length_text
 from fringeline.common.palette import COLOURS, indexes
 from fringeline.viewer.board import Board
-from fringeline.viewer.geometry import Scale, extent_of, length_text
+from fringeline.viewer.geometry import Scale, extent_of
 from fringeline.viewer.image_plot import ImagePlot
 from fringeline.viewer.plots import PlotPanel
 from fringeline.viewer.settings_panel import SettingsPanel

@@ -98,8 +98,6 @@ class Board:
     def fit(self, result: Result) -> None:
         """Put the tools back on the frame, if that has a new size."""
         width, height = extent_of(result)[2:]
-        if result.blank and any(self._size):
-            return
         if not np.allclose((width, height), self._size, rtol=0.03):
             self._size, self.zoom, self.divider = (width, height), None, width / 2
             left = 0.7 if result.layout.view == "scan" else 0.42

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fringeline.common.messages import Result
+from fringeline.store.volumes import steps_um
 
 Point = tuple[float, float]  # x and y
 Box = tuple[float, float, float, float]  # left, top, width and height
-_LENGTHS = (1e6, "m"), (1e3, "mm"), (1.0, "µm"), (1e-3, "nm")  # in um
 
 
 class Scale(NamedTuple):
@@ -23,7 +23,7 @@ class Scale(NamedTuple):
     @classmethod
     def of(cls, result: Result) -> "Scale":
         info, (rows, columns) = result.info, pitch(result)
-        down, across = info.get("pixel_um") or (info.get("depth_um"), info.get("ascan_um"))
+        down, across = steps_um(info)
         in_air = "depth_um" in info  # depths count from the middle of row 0, before any crop
         top = info.get("first_row", 0) - 0.5 if in_air else 0
         return cls(across and across / columns, down and down / rows, top, in_air)
@@ -34,16 +34,6 @@ class Scale(NamedTuple):
         if self.across and self.down:
             return math.hypot(dx * self.across, dy * self.down), "µm"
         return math.hypot(dx, dy), "px"
-
-
-def length_unit(um: float) -> tuple[float, str]:
-    """Return the size in um, and the name, of the largest unit that is no longer than this."""
-    return next((each for each in _LENGTHS if each[0] <= um), _LENGTHS[-1])
-
-
-def length_text(length: float, unit: str) -> str:
-    size, name = length_unit(length) if unit == "µm" else (1, unit)
-    return f"{length / size:.4g} {name}"
 
 
 def pitch(result: Result) -> tuple[float, float]:

@@ -1,6 +1,5 @@
 """One image with its axes, its colour bar and its scale bar."""
 
-import math
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -11,11 +10,11 @@ from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QFont
 from PySide6.QtWidgets import QGraphicsRectItem, QGraphicsSimpleTextItem
 
+from fringeline.common.lengths import BAR_SHARE, length_text, length_unit, round_length
 from fringeline.common.palette import COLOURS, MARKS
 from fringeline.store.colours import ColourMap, table_of
-from fringeline.viewer.geometry import Box, Point, Scale, length_text, length_unit
+from fringeline.viewer.geometry import Box, Point, Scale
 
-_BAR_SHARE = 0.3  # of the visible width; the scale bar is the longest round length within it
 _AXIS_UNITS = 5  # of its unit, that an axis spans at least
 
 
@@ -86,7 +85,7 @@ class ImagePlot(pg.GraphicsLayoutWidget):  # type: ignore[misc]
         self.rule_text.setBrush(pg.mkBrush("w"))
         self.extent: Box = 0, 0, 0, 0
         self._scale: Scale | None = None
-        self._colours, self._unit = "", "px"
+        self._colours = ""
         self.canvas.sigRangeChanged.connect(self._place_rule)
         self.canvas.sigResized.connect(self._place_rule)
 
@@ -112,7 +111,7 @@ class ImagePlot(pg.GraphicsLayoutWidget):  # type: ignore[misc]
         """Say what the whole picture covers, and in which units. A new one is shown whole."""
         if (extent, scale) == (self.extent, self._scale):
             return
-        resized, self.extent, self._scale, self._unit = extent != self.extent, extent, scale, unit
+        resized, self.extent, self._scale = extent != self.extent, extent, scale
         ratio = scale.across / scale.down if scale.across and scale.down else 1
         self.canvas.setAspectLocked(true_aspect, ratio)
         for side, um, span in (
@@ -138,8 +137,7 @@ class ImagePlot(pg.GraphicsLayoutWidget):  # type: ignore[misc]
         um = (self._scale.across or 0) * self.visible()[2] if self._scale else 0
         self._rule.setVisible(um > 0)
         if um > 0:
-            decade = 10 ** math.floor(math.log10(most := _BAR_SHARE * um))
-            length = max(step * decade for step in (1, 2, 5) if step * decade <= most * 1.001)
+            length = round_length(1.001 * BAR_SHARE * um)  # or rounding would make it flicker
             self.rule_text.setText(length_text(length, "µm"))
             self._rule.setRect(0, 0, length / um * self.canvas.width(), 4)
             self.rule_text.setPos(0, -self.rule_text.boundingRect().height())

@@ -8,10 +8,11 @@ import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import Qt
 
+from fringeline.common.lengths import length_text
 from fringeline.common.text import printable
 from fringeline.viewer import pictures, places
 from fringeline.viewer.board import Board
-from fringeline.viewer.geometry import Point, Scale, length_text
+from fringeline.viewer.geometry import Point, Scale
 from fringeline.viewer.image_plot import ImagePlot
 
 _REGION, _ZERO, _PUPIL, _BOX, _BLUE = "#ff6ec7", "#7dff7d", "#00c8ff", "#ffb000", "#00c8ff"
@@ -118,10 +119,11 @@ class Regions(Overlay):
             ((kind, value),) = outline.items()
             if kind == "png":
                 continue
-            colour = _ZERO if name == settings.get("zero") else _PUPIL if "(" in name else _REGION
+            wide = name in (places.MASK, places.PUPIL)
+            colour = _ZERO if name == settings.get("zero") else _PUPIL if wide else _REGION
             roi = self.add(self._roi(name, kind, value, colour))
             roi.setZValue(30)
-            if "(" in name:  # it covers most of the picture, so only its handles move it
+            if wide:  # it covers most of the picture, so only its handles move it
                 roi.by_handles = True
                 if kind != "polygon":
                     roi.addTranslateHandle([0.5, 0])

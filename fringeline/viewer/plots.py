@@ -5,7 +5,8 @@ import pyqtgraph as pg
 from PySide6.QtWidgets import QCheckBox
 
 from fringeline.common.layout import CONFIDENCE, TRUSTED
-from fringeline.viewer.geometry import Scale, length_unit, line_profile
+from fringeline.common.lengths import length_unit
+from fringeline.viewer.geometry import Scale, line_profile
 from fringeline.viewer.state import main_numbers, uncertainty_of
 from fringeline.viewer.widgets import Choice, Panel, markup
 
@@ -59,7 +60,7 @@ class ProfilePanel(PlotPanel):
         if CONFIDENCE in result:
             trusted = np.where(line_profile(result, CONFIDENCE, *line) > TRUSTED, values, np.nan)
         length, unit = Scale.of(result).distance(*line)
-        size, unit = length_unit(length) if unit == "µm" else (1, unit)
+        size, unit = length_unit(length, unit)
         curves = {"doubtful": values, "measured": trusted}
         return np.linspace(0, length / size, len(values)), curves, f"Along the line ({unit})"
 

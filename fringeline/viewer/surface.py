@@ -7,8 +7,8 @@ from PySide6.QtGui import QFont, QOpenGLContext
 from PySide6.QtWidgets import QLabel
 
 from fringeline.common.layout import TRUSTED
+from fringeline.common.lengths import length_text
 from fringeline.common.text import printable
-from fringeline.viewer.geometry import length_text
 from fringeline.viewer.pictures import MEASUREMENT, picture_of
 from fringeline.viewer.state import Levels
 from fringeline.viewer.widgets import Panel
