@@ -37,6 +37,7 @@ from fringeline.store.recording.format import Entry, Snapshot
 from fringeline.store.recording.selection import Selector
 from fringeline.store.recording.whole import write_recording
 from fringeline.store.recording.writer import Writer
+from fringeline.viewer.pictures import arrays_of
 from fringeline.viewer.sources import RecordedSource
 
 START_NS, PERIOD_NS = 1_800_000_000 * 10**9, 10**8
@@ -341,6 +342,7 @@ def test_any_choice_of_arrays_opens_whole_and_can_be_shown(arrays, tmp_path):
         np.testing.assert_equal(dict(stored), {n: result[n] for n in arrays if n != "raw"})
         assert (set(shown), shown.flags) == (set(arrays or ["no arrays"]), result.flags)
         assert source.gives_result(place)
+        assert set(arrays_of(shown)) == set(shown)
     assert source.recording.damage == []
 
 

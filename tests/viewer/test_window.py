@@ -67,12 +67,12 @@ def test_zoom_is_linked_and_the_scale_bar_the_axes_and_the_ruler_are_true(live):
     assert (axis.scale, axis.labelText) == (pytest.approx(0.5), "µm")
     zoom_in(plots[0], 100, 100, 6)
     until(lambda: plots[1].visible()[2] < 200)
-    assert plots[1].visible() == pytest.approx(plots[0].visible(), rel=0.05)
+    assert plots[1].visible() == pytest.approx(plots[0].visible(), rel=0.02)
     bar = plots[1].rule_text.parentItem().rect().width() / plots[1].canvas.width()
     length = float(plots[1].rule_text.text().removesuffix(" µm"))
     assert length == pytest.approx(0.5 * bar * plots[1].visible()[2], rel=0.01)
     press(window, "a")
-    assert min(plot.visible()[2] for plot in plots) > 315
+    assert min(plot.visible()[2] for plot in plots) > 319
 
 
 def test_the_line_and_the_box_are_dragged_and_the_means_exported(live, tmp_path):
@@ -147,6 +147,24 @@ def test_banners_tell_of_trouble_and_the_trace_marks_it(live):
         until(lambda: text in window.banner.text() and window.banner.isVisible())  # noqa: B023
     marks = " ".join(point.data() for point in panel(window, "trace").marks.points()).split()
     assert marks.count("no_fringes") == marks.count("saturated") == 1
+
+
+def test_results_go_on_while_the_spectrum_is_opened_and_closed(live):
+    window, _ = live("holo", hologram(BUMP))
+    pictures = window.board.pictures
+
+    def stopped_coming():
+        pictures.clear()
+        shown = window.shown
+        until(lambda: window.shown > shown + 5)
+        return not pictures
+
+    for _ in range(3):
+        press(window, "f")
+        until(lambda: "spectrum" in pictures)
+        click(panel(window, "spectrum").parent().parent().label.closeButton)
+        until(stopped_coming)
+    assert not window.meter.waiting()
 
 
 @pytest.mark.parametrize("with_opengl", [True, False])
