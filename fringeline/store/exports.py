@@ -13,7 +13,7 @@ import tifffile
 
 from fringeline.store.recording.format import array_name
 from fringeline.store.spool import Part, Spool, scale
-from fringeline.store.volumes import Steps
+from fringeline.store.volumes import Steps, first_row
 
 OWN_FILE = ".array-"  # between a TIFF's name and that of an array which is no channel of it
 
@@ -66,6 +66,8 @@ def write_tiff(path: Path, spool: Spool, part: Part, metadata: str) -> None:
     else:
         outer, read, unit = [count], spool.planes, "um" if "pixel_um" in part.info else "pixel"
         about = {"axes": "TCYX", "unit": unit, "pitch": scale(part.info)}
+    if cut := first_row(part.info):
+        about["yorigin"] = -cut  # the row at which ImageJ's y is 0
     frames = zip(*(read(part, name) for name in channels), strict=True)
     about |= {"mode": "grayscale", "Labels": channels * math.prod(outer), "Info": metadata}
     _write_imagej(path, chain.from_iterable(frames), (*outer, len(channels), *part.grid), about)
@@ -84,6 +86,8 @@ def _write_imagej(
 ) -> None:
     """Write planes as float32. `about` has ImageJ's keys, and a pixel's size as `pitch`."""
     down, across = about["pitch"]
+    # With no axis of samples, tifffile would take the columns for it where there is only one.
+    shape, about = (*shape, 1), about | {"axes": about["axes"] + "S"}
     with warnings.catch_warnings(action="ignore"):  # past 4 GB it has one header, as Fiji's own do
         tifffile.imwrite(
             path,

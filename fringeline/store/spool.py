@@ -15,6 +15,7 @@ from fringeline.store.volumes import (
     Geometry,
     Slice,
     VolumeCounter,
+    first_row,
     is_projection,
     slice_of,
 )
@@ -55,7 +56,8 @@ class Part:
         return self.fillers | self.forms
 
     def takes(self, result: Result, forms: dict[str, _Form], one_scale: bool) -> bool:
-        rescaled = self.measured and not result.blank and scale(self.info) != scale(result.info)
+        own, other = ((scale(info), first_row(info)) for info in (self.info, result.info))
+        rescaled = self.measured and not result.blank and own != other
         fits = all(self.forms.get(name, form) == form for name, form in forms.items())
         place = slice_of(result)
         alike = result.blank or not self.measured or self.geometry == (place and place.geometry)

@@ -15,10 +15,11 @@ Steps = tuple[float | None, ...]  # um along each axis, or None where that is un
 
 @dataclass(frozen=True)
 class Geometry:
-    """A volume's number of B-scans, and its steps between B-scans, rows and A-scans."""
+    """A volume's number of B-scans, its steps between B-scans, rows and A-scans, and its top."""
 
     slices: int
     steps_um: Steps
+    first_row: int
 
     @property
     def projected_um(self) -> Steps:
@@ -42,11 +43,17 @@ def steps_um(info: dict[str, Any]) -> tuple[float | None, float | None]:
     return down, across
 
 
+def first_row(info: dict[str, Any]) -> int:
+    """Return how many rows were cut off above a result. They count in every depth."""
+    return int(info.get("first_row", 0))
+
+
 def slice_of(result: Result) -> Slice | None:
     """Return a result's place in a volume. One that holds nothing has none, and leaves a gap."""
     if not (told := result.info.get("volume")) or not result or result.blank:
         return None
-    geometry = Geometry(int(told["slices"]), (told.get("bscan_um"), *steps_um(result.info)))
+    steps = told.get("bscan_um"), *steps_um(result.info)
+    geometry = Geometry(int(told["slices"]), steps, first_row(result.info))
     return Slice(result.stamp.stream, int(told["index"]), int(told["slice"]), geometry)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fringeline.common.messages import Result
-from fringeline.store.volumes import steps_um
+from fringeline.store.volumes import first_row, steps_um
 
 Point = tuple[float, float]  # x and y
 Box = tuple[float, float, float, float]  # left, top, width and height
@@ -25,7 +25,7 @@ class Scale(NamedTuple):
         info, (rows, columns) = result.info, pitch(result)
         down, across = steps_um(info)
         in_air = "depth_um" in info  # depths count from the middle of row 0, before any crop
-        top = info.get("first_row", 0) - 0.5 if in_air else 0
+        top = first_row(info) - 0.5 if in_air else 0
         return cls(across and across / columns, down and down / rows, top, in_air)
 
     def distance(self, start: Point, end: Point) -> tuple[float, str]:

@@ -62,17 +62,23 @@ def image_metadata(
     dimensions: Sequence[str],
     period_s: float | None,
     pixel_um: Sequence[float | None] | None,
+    first_row: int,
 ) -> dict[str, Any]:
     """Return the OME multiscale of an array. An axis whose scale is unknown has no unit."""
     time = {"type": "time"} | ({"unit": "second"} if period_s else {})
     steps = pixel_um or (None, None)
     space = [{"type": "space"} | ({"unit": MICROMETER} if step else {}) for step in steps]
     kinds = zip(dimensions, (time, *space), strict=True)
-    scale = {"type": "scale", "scale": [period_s or 1.0, *(step or 1.0 for step in steps)]}
+    scale = [period_s or 1.0, *(step or 1.0 for step in steps)]
+    transforms = [{"type": "scale", "scale": scale}]
+    if first_row:
+        shift = [0.0] * len(scale)
+        shift[-2] = first_row * scale[-2]
+        transforms.append({"type": "translation", "translation": shift})
     return {
         "name": path,
         "axes": [{"name": name, **kind} for name, kind in kinds],
-        "datasets": [{"path": path, "coordinateTransformations": [scale]}],
+        "datasets": [{"path": path, "coordinateTransformations": transforms}],
     }
 
 

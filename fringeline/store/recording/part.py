@@ -14,7 +14,7 @@ from fringeline.store.recording.format import RAW, Compression, Line, array_name
 from fringeline.store.recording.metadata import Labels, Listing, equally_long, image_metadata
 from fringeline.store.recording.series import EPOCH, INT64, Series, spatial_axis
 from fringeline.store.recording.shards import GrowingArray
-from fringeline.store.volumes import is_projection, on_grid
+from fringeline.store.volumes import first_row, is_projection, on_grid
 
 _PERIODS_TIMED = 1000  # the median of a part's first intervals is its time scale
 # A number's name ends in its unit.
@@ -27,14 +27,13 @@ class _Form:
     shape: tuple[int, ...]
     dtype: np.dtype
     pixel_um: tuple[float, ...] | None
+    first_row: int
 
     @classmethod
     def of(cls, name: str, image: np.ndarray, result: Result) -> "_Form":
-        if name == RAW:
-            scale = result.info.get("raw_pixel_um")
-        else:
-            scale = result.info.get("pixel_um") if on_grid(result, name) else None
-        return cls(image.shape, image.dtype, scale and tuple(scale))
+        info = result.info if name != RAW and on_grid(result, name) else {}
+        scale = result.info.get("raw_pixel_um") if name == RAW else info.get("pixel_um")
+        return cls(image.shape, image.dtype, scale and tuple(scale), first_row(info))
 
 
 class Part:
@@ -85,8 +84,10 @@ class Part:
         shared = not apart and self._grid == (form.shape, form.pixel_um)
         axes = [self._name(axis if shared else f"{axis}_{name}") for axis in "yx"]
         if form.pixel_um and (shared or name == RAW) and axes[0] not in self._axes:
-            for axis, length, step in zip(axes, form.shape, form.pixel_um, strict=True):
-                self._axes[axis] = spatial_axis(self._folder / axis, length, step, self._changes)
+            sides = zip(axes, (form.first_row, 0), form.shape, form.pixel_um, strict=True)
+            for axis, first, length, step in sides:
+                folder = self._folder / axis
+                self._axes[axis] = spatial_axis(folder, first, length, step, self._changes)
         self._images[name] = GrowingArray(
             self._folder / folder_name(name, self.number),
             image,
@@ -158,9 +159,10 @@ class Part:
         growing |= {place: series.metadata for place, series in self._series.items()}
         arrays = equally_long(growing)
         period_s = statistics.median(self._periods_ns) / 1e9 if self._periods_ns else None
+        forms = {place: self._forms[name] for name, place in places.items()}
         images = [
-            image_metadata(at, growing[at]["dimension_names"], period_s, self._forms[name].pixel_um)
-            for name, at in places.items()
+            image_metadata(at, growing[at]["dimension_names"], period_s, f.pixel_um, f.first_row)
+            for at, f in forms.items()
         ]
         return Listing(
             arrays | {name: axis.metadata for name, axis in self._axes.items()},

@@ -58,10 +58,10 @@ class Series:
         changes.changed(path)
 
 
-def spatial_axis(folder: Path, length: int, step_um: float, changes: Changes) -> Series:
+def spatial_axis(folder: Path, first: int, length: int, step_um: float, changes: Changes) -> Series:
     """Write the coordinates of the dimension that has the folder's name."""
     axis = Series(folder, "f8", None, Labels((folder.name,), MICROMETER), changes)
     for index in range(length):
-        axis.put(index, index * step_um)
+        axis.put(index, (first + index) * step_um)
     axis.announce(length, final=True)
     return axis

@@ -50,8 +50,9 @@ class _Group:
         changes.make_folder(folder)
         changes.write_json(folder / "zarr.json", group_metadata({}))
         sides = zip(_AXES[1:], (form.geometry.slices, *form.shape), strict=True)
+        first = {"z": 0, "y": form.geometry.first_row, "x": 0}
         self._axes = {
-            name: spatial_axis(folder / name, length, step, changes)
+            name: spatial_axis(folder / name, first[name], length, step, changes)
             for (name, length), step in zip(sides, form.geometry.steps_um, strict=True)
             if step
         }
@@ -94,8 +95,8 @@ class _Group:
         growing = {name: image.metadata for name, image in self._images.items()}
         growing |= {"index": self._index.metadata, "time": self._time.metadata}
         listed = equally_long(growing) | {name: axis.metadata for name, axis in self._axes.items()}
-        steps = self._form.geometry.steps_um
-        images = [image_metadata(prefix + name, _AXES, None, steps) for name in self._images]
+        steps, first = self._form.geometry.steps_um, self._form.geometry.first_row
+        images = [image_metadata(prefix + name, _AXES, None, steps, first) for name in self._images]
         arrays = {prefix + name: array for name, array in listed.items()}
         return Listing(arrays, [] if prefix else ["index", "time"], images, measured=True)
 
