@@ -166,4 +166,46 @@ def _awkward() -> Iterator[Workload]:
         yield Workload(f"awkward {mode} {name}", mode, frames)
 
 
-WORKLOADS = *_holograms(), *_phases(), *_scans(), *_awkward()
+def _instruments() -> Iterator[Workload]:
+    """Common cameras and scanners, and real frames that the other groups leave out."""
+    fresnel = {"wavelength_nm": 632.8, "pixel_um": 6.8, "refocus_um": 1.13e6}
+    for name, mode, frames, settings in (
+        ("480x640", "holo", eight_bits(480, 640), {}),
+        ("1080x1440", "holo", eight_bits(1080, 1440), {}),
+        ("cells at 50x", "holo", real("holo/RBCnotele50x.tiff"), {}),
+        ("die", "holo", real("fresnel/die.bmp"), fresnel),
+        ("lens", "steps", real(*(f"steps/lens/I{n}_Fresnel_Lens.bmp" for n in range(4))), {}),
+        ("shearogram", "phase", real("phase/sample_stripes1.png"), {}),
+        ("496x1536", "oct", simulated("oct", 496, 1536), {}),
+        (
+            "thumb",
+            "oct",
+            real("oct/skin/thumb_relaxed_276.png", "oct/skin/thumb_relaxed_277.png"),
+            {},
+        ),
+    ):
+        yield Workload(f"instrument {mode} {name}", mode, frames, settings)
+
+
+def _options() -> Iterator[Workload]:
+    """Settings that add a stage or leave the usual path, and frames that hold little."""
+    holo, scan = simulated("holo", 1200, 1600), simulated("oct", 640, 500)
+    spectra, optics = simulated("spectra", 400, 2048), {"wavelength_nm": 532, "pixel_um": 0.3}
+    layer = {"depth_um": 4, "pixel_um": 10, "regions": {"a": {"box": [50, 0, 400, 600]}}}
+    for name, mode, frames, settings in (
+        ("mask", "holo", holo, {"mask": {"ellipse": [300, 100, 1000, 1000]}}),
+        ("height", "holo", holo, optics | {"geometry": "reflection", "sign": "auto"}),
+        ("stated noise", "holo", holo, {"noise_rad": 0.3}),
+        ("blocked", "holo", _changed(holo, lambda f: f % 7), {}),
+        ("degrees", "phase", _changed(noisy(600, 0.5), np.degrees), {"phase_unit": "degrees"}),
+        ("layer", "oct", scan, layer),
+        ("bidirectional", "oct", scan, {"bidirectional": True}),
+        ("sinusoidal", "oct", scan, {"scan_shape": "sinusoidal"}),
+        ("half strength", "oct", scan, {"denoise_strength": 0.5}),
+        ("zero padding", "spectra", spectra, {"zero_padding": 2}),
+        ("depth range", "spectra", spectra, {"depth_range": (20, 420)}),
+    ):
+        yield Workload(f"option {mode} {name}", mode, frames, settings)
+
+
+WORKLOADS = *_holograms(), *_phases(), *_scans(), *_awkward(), *_instruments(), *_options()

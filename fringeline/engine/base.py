@@ -50,7 +50,7 @@ class Engine(Protocol):
     precision: str
 
     def run(self, batch: Float) -> Float:
-        """Map (1, channels, rows, columns) to planes of that size, valid until the next call."""
+        """Map (1, channels, rows, columns) to new planes of that size."""
 
     def close(self) -> None: ...
 

@@ -107,7 +107,7 @@ class CpuEngine:
     def run(self, batch: Float) -> Float:
         request = self._requests[batch.shape]
         if not self._takes_halves(batch.shape):
-            return request.infer([batch], share_inputs=True, share_outputs=True)[0]
+            return request.infer([batch], share_inputs=True)[0]
         to_channels_last(batch[0], request.get_input_tensor().data[0])
         return from_channels_last(request.infer(share_outputs=True)[0][0])[None]
 

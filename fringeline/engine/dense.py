@@ -41,7 +41,7 @@ class StandIn:
 
     def run(self, batch: Float) -> Float:
         with self._lock:
-            return self._engine.run(batch).copy()
+            return self._engine.run(batch)
 
     def __call__(self, planes: Float) -> Float:
         return run_tiled(self.run, planes, self.multiple)

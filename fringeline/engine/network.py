@@ -5,8 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import numpy as np
-
 from fringeline.common.arrays import Float
 from fringeline.common.parallel import share, usable_cores
 from fringeline.engine.base import Engine
@@ -35,7 +33,7 @@ class Network:
 
     def __call__(self, planes: Float) -> Float:
         with self._borrowed() as engine:
-            return np.array(run_tiled(engine.run, planes, self.multiple))
+            return run_tiled(engine.run, planes, self.multiple)
 
     @contextmanager
     def _borrowed(self) -> Iterator[Engine]:

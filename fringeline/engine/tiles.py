@@ -15,10 +15,7 @@ _MARGIN = 48  # px of context on each side of the part of a tile that is kept
 def run_tiled(
     run: Callable[[Float], Float], planes: Float, multiple: int, max_pixels: int = TILE_PIXELS
 ) -> Float:
-    """Map planes to others of the same size by an engine's `run`, in tiles if they are large.
-
-    The result may be the engine's own buffer, so it is valid only until the next `run`.
-    """
+    """Map planes to others of the same size by an engine's `run`, in tiles if they are large."""
     rows, columns = planes.shape[1:]
     if rows * columns <= max_pixels:
         return np.asarray(run(planes[None])[0])

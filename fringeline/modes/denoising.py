@@ -121,7 +121,8 @@ class DenoisePhase(Stage):
         if (denoised := self._denoise(wrapped, noise, bands)) is None:
             return work.give_up(NON_FINITE, shape)
         if mask is not None:
-            denoised.phase[mask], denoised.uncertainty[mask] = given[mask], 0
+            np.copyto(denoised.phase, given, where=mask)
+            np.copyto(denoised.uncertainty, 0, where=mask)
         if wrapped.shape != shape:
             denoised = Denoised(*(a.repeat(down, 0).repeat(across, 1) for a in denoised))
         if (optics := optics_of(work)) and noise.light is not None and not noise.spiky:

@@ -79,3 +79,13 @@ def test_a_model_that_points_at_other_files_is_refused(tmp_path):
     (tmp_path / "m.onnx").write_bytes(graph.SerializeToString())
     with pytest.raises(FringelineError, match="refers to other files"):
         load_model(tmp_path / "m.onnx")
+
+
+@pytest.mark.parametrize("precision", [None, "fp32"])
+@pytest.mark.parametrize("name", ["wpdnet-fast", "fen2n-fast"])
+def test_an_output_outlasts_the_next_run(name, precision):
+    model = load_model(name)
+    engine, (given, _) = cpu.CpuEngine(model, precision), model.probe()
+    kept = (first := engine.run(given)).copy()
+    assert not np.array_equal(engine.run(given / 2), kept)
+    np.testing.assert_array_equal(first, kept)

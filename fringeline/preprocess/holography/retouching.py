@@ -29,9 +29,9 @@ def constant_mask(wrapped: Float) -> np.ndarray | None:
     as_next = wrapped[:, :-1] == wrapped[:, 1:]
     runs, as_below = as_next[:, :-1] & as_next[:, 1:], wrapped[:-1, :-2] == wrapped[1:, :-2]
     corners = runs[:-2] & runs[1:-1] & runs[2:] & as_below[:-1] & as_below[1:]
-    mask = np.zeros(wrapped.shape, bool)
-    for down, across in np.ndindex(3, 3):
-        mask[down:, across:][: len(corners), : corners.shape[1]] |= corners
+    padded = np.pad(corners, 2)
+    tall = padded[:-2] | padded[1:-1] | padded[2:]
+    mask: np.ndarray = tall[:, :-2] | tall[:, 1:-1] | tall[:, 2:]
     rest = np.where(mask[::_GLANCE], np.float32(np.nan), wrapped[::_GLANCE])
     return mask if corners.any() and _is_noisy(np.diff(rest)) else None
 
