@@ -21,6 +21,7 @@ SECONDS = 1.5
 interface, mode, source, config = sys.argv[1:]
 frames, folder = np.load(source), Path(source).parent
 settings = tomllib.loads(Path(config).read_text())
+in_set = 4 if mode == "steps" else settings.get("repeats", 1)
 unit = partial(fft.rfft if mode == "spectra" else fft.rfft2, frames[0].real.astype("f4"), workers=2)
 
 
@@ -34,7 +35,6 @@ def library() -> dict:
     from fringeline import Pipeline
 
     pipeline, results, ours, units = Pipeline(mode, **settings), [], [], []
-    in_set = 4 if mode == "steps" else settings.get("repeats", 1)
 
     def one_set() -> None:
         for _ in range(in_set):
@@ -72,7 +72,7 @@ def process() -> dict:
 
 def live() -> dict:
     """The median from send to result, at a rate that leaves no queue."""
-    fps = min(40, 500 / library()["ms"])
+    fps = min(40, 500 / library()["ms"] / in_set)  # `bench` counts sets
     count, report = round(max(3 * fps, 8)), folder / "report.json"
     options = "--source", source, "--frames", count, "--fps", fps, "--report", report
     searches = b"--quick" in subprocess.check_output([*COMMAND, "bench", "--help"])

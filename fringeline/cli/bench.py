@@ -127,7 +127,8 @@ def bench(
         "memory_mb": memory_mb,
         "hardware": describe_cpu(),
     }
-    title = _print(figures)
+    counted = "frames" if in_set == 1 else "sets"
+    title = _print(figures, counted)
     if report:
         with saving(report, overwrite) as draft:
             write_report(draft, figures)
@@ -138,7 +139,7 @@ def bench(
         )
     if figures["processed"] < 0.99 * frames:
         raise FringelineError(
-            f"{frames - figures['processed']} of {frames} frames were not processed."
+            f"{frames - figures['processed']} of {frames} {counted} were not processed."
         )
 
 
@@ -186,9 +187,9 @@ def _standalone(
         yield values
 
 
-def _print(figures: dict[str, Any]) -> str:
+def _print(figures: dict[str, Any], counted: str) -> str:
     model = figures["model"]["name"] if figures["model"] else "no network"
-    title = "{mode}, {frame_shape[0]}x{frame_shape[1]} at {fps:g} frames/s".format(**figures)
+    title = "{mode}, {frame_shape[0]}x{frame_shape[1]} at {fps:g} {0}/s".format(counted, **figures)
     print(f"{title}; {model} on {figures['device']} in {figures['precision']}")
     print(f"{figures['hardware']}\n\n{'ms':16}{'p50':>8}{'p99':>8}{'share':>8}")
     for name, ms in figures["stages_ms"].items():
@@ -197,14 +198,14 @@ def _print(figures: dict[str, Any]) -> str:
     print(total.format(figures["latency_ms"]["p99.9"], **figures["latency_ms"]))
     ending = (
         "{processed} processed, {dropped} dropped, {rejected} rejected; sustains {sustained_fps}"
-        " frames/s\nFirst result {cold_start_s} s after launch; {memory_mb} MB"
+        " {0}/s\nFirst result {cold_start_s} s after launch; {memory_mb} MB"
     )
-    print(ending.format(**figures))
+    print(ending.format(counted, **figures))
     if "highest_rate" in figures:
         print(f"\nWithin {figures['budget_ms']:g} ms:")
         print(
             "Highest rate at this size:",
-            _limit(figures["highest_rate"], "fps", "{:g} frames/s".format),
+            _limit(figures["highest_rate"], "fps", lambda fps: f"{fps:g} {counted}/s"),
         )
         print(
             "Largest frame at this rate:",

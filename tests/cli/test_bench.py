@@ -78,3 +78,10 @@ def test_bench_reads_the_background_as_it_reads_the_frames(tmp_path):
     assert done.returncode == 0, done.stderr
     assert "Largest frame at this rate: not searched for. --source has one size." in done.stdout
     assert "names the JSON file" in cli("bench", "phase", "--report=a.png", cwd=tmp_path).stderr
+
+
+def test_a_rate_of_sets_is_not_called_one_of_frames():
+    options = "--frames", 2, "--size", 64, 64, "--budget-ms", 1e6, "--denoise=none", "--quick"
+    done = cli("bench", "steps", *options)
+    assert "at 40 sets/s" in done.stdout
+    assert "frames/s" not in done.stdout
