@@ -208,4 +208,34 @@ def _options() -> Iterator[Workload]:
         yield Workload(f"option {mode} {name}", mode, frames, settings)
 
 
-WORKLOADS = *_holograms(), *_phases(), *_scans(), *_awkward(), *_instruments(), *_options()
+def _dim(frame: np.ndarray) -> np.ndarray:
+    return np.random.default_rng(int(frame.sum())).poisson(frame / 400).astype(np.uint8)
+
+
+def _with_holes(frame: np.ndarray) -> np.ndarray:
+    dead = np.random.default_rng(0).random(frame.shape) < 0.01
+    return np.where(dead, np.float32(np.nan), frame.astype(np.float32))
+
+
+def _poor() -> Iterator[Workload]:
+    """Frames that are dim, holed, coarsely rounded or stored in another order."""
+    holo, phase = simulated("holo", 960, 1280), noisy(480, 0.5)
+    scan, spectra = simulated("oct", 496, 512), simulated("spectra", 300, 1536)
+    for name, mode, frames, change in (
+        ("dim", "holo", holo, _dim),
+        ("holes", "holo", holo, _with_holes),
+        ("big-endian", "holo", holo, lambda f: f.astype(">u2")),
+        ("holes", "phase", phase, _with_holes),
+        ("8 bits", "phase", phase, lambda f: ((f / np.pi + 1) * 127.5).round().astype(np.uint8)),
+        ("enlarged", "phase", phase, lambda f: f.repeat(2, 0).repeat(2, 1)),
+        ("holes", "oct", scan, _with_holes),
+        ("black air", "oct", scan, lambda f: np.maximum(f, np.median(f).astype(f.dtype))),
+        ("dense", "oct", scan, lambda f: f.repeat(4, 1)),
+        ("holes", "spectra", spectra, _with_holes),
+        ("float64", "spectra", spectra, lambda f: f.astype(float)),
+    ):
+        yield Workload(f"poor {mode} {name}", mode, _changed(frames, change))
+
+
+_GROUPS = _holograms, _phases, _scans, _awkward, _instruments, _options, _poor
+WORKLOADS = tuple(workload for group in _GROUPS for workload in group())

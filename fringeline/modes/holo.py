@@ -238,13 +238,15 @@ def _sensed(seen: Demodulated, demodulator: Demodulator, clutter: float = 0) -> 
     return Sensed(seen.field, optics, seen.local_noise(), demodulator.pitch, radii)
 
 
-def _on_grid(missing: Mask, demodulator: Demodulator) -> tuple[np.ndarray, ...]:
+def _on_grid(missing: Mask, demodulator: Demodulator) -> Mask:
     """Return the result pixels that lie nearest to the missing camera pixels."""
-    shape: Shape = demodulator.shape
-    return tuple(
-        np.rint(index / pitch).astype(int).clip(max=side - 1)
-        for index, pitch, side in zip(np.nonzero(missing), demodulator.pitch, shape, strict=True)
-    )
+    for axis, (pitch, side) in enumerate(zip(demodulator.pitch, demodulator.shape, strict=True)):
+        nearest = np.rint(np.arange(missing.shape[axis]) / pitch)
+        firsts = np.searchsorted(nearest, np.arange(side)).clip(max=len(nearest) - 1)
+        lasts = np.maximum(np.append(firsts[1:], len(nearest)) - 1, firsts)
+        members = (np.minimum(firsts + n, lasts) for n in range((lasts - firsts).max() + 1))
+        missing = np.any([missing.take(each, axis) for each in members], 0)
+    return missing
 
 
 _STAGES = Demodulate, *following.UNWRAPPING, RestoreDrift, *following.MEASURING

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fringeline.common.angles import phasor, polar
-from fringeline.common.arrays import Complex, Float, Pitch, Shape
+from fringeline.common.arrays import Complex, Float, Mask, Pitch, Shape
 from fringeline.measure.focus import Scene, has_beam
 from fringeline.measure.framing import Window, cut_out, frame_object
 from fringeline.modes.evidence import ZeroField
@@ -48,7 +48,7 @@ class Sensed:
     radii
         The steepest phase that its aperture passes, as for `doubt_band_edge`.
     missing
-        An index of the pixels that have no value.
+        The pixels that have no value.
     """
 
     field: Complex
@@ -56,7 +56,7 @@ class Sensed:
     noise: float | Float
     pitch: Pitch | None = (1.0, 1.0)
     radii: Float | None = None
-    missing: tuple[np.ndarray, ...] | None = None
+    missing: Mask | None = None
 
     @property
     def shape(self) -> Shape:

@@ -90,7 +90,7 @@ class _Solved(Zero):
     def sensed(self, clutter: float = 0) -> Sensed:
         field, missing = self.pixels, None
         if not np.isfinite(field.sum()):
-            missing = np.nonzero(~np.isfinite(field))
+            missing = ~np.isfinite(field)
             field = np.nan_to_num(field, posinf=0, neginf=0)
         return Sensed(field, Optics(self.noise, 1, clutter, leak=0), self.noise, missing=missing)
 

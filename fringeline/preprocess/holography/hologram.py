@@ -89,9 +89,12 @@ def compile_hologram_loops() -> None:
 
 def _filled(frame: Float, missing: Mask) -> Float:
     """Return a copy with each missing pixel at the mean of its own site of the 2 x 2 cells."""
-    filled = frame.copy()
-    overall = 0 if missing.all() else frame.mean(where=~missing, dtype=float)
-    for y, x in np.ndindex(2, 2):
-        site, gone = filled[y::2, x::2], missing[y::2, x::2]
-        site[gone] = overall if gone.all() else site.mean(where=~gone, dtype=float)
+    filled = np.where(missing, np.float32(0), frame)
+    sites, gone = measure_sites(filled), measure_sites(missing.view(np.uint8))
+    sums = np.multiply(sites.means, sites.counts)
+    known = np.rint(np.subtract(1, gone.means) * sites.counts)
+    overall = np.full(4, sums.sum() / max(known.sum(), 1))
+    means = np.divide(sums, known, out=overall, where=known > 0).astype(np.float32)
+    for y, pair in enumerate(means.reshape(2, 2)):
+        np.copyto(filled[y::2], np.resize(pair, frame.shape[1]), where=missing[y::2])
     return filled

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from fringeline.common.parallel import sharing
 from fringeline.preprocess.holography.exposure import measure_sites
-from fringeline.preprocess.holography.hologram import Hologram
+from fringeline.preprocess.holography.hologram import Hologram, _filled
 
 RED, GREEN, BLUE = [[1, 0.15], [0.15, 0.03]], [[0.1, 1], [1, 0.2]], [[0.02, 0.3], [0.3, 1]]
 CARRIERS = [(0.1, 0.11), (0.25, 0.25), (0.251, 0.249), (0, 0.25), (0.25, 0), (0.45, 0)]
@@ -101,3 +101,22 @@ def test_any_sites_are_measured_and_come_out_finite(rows, columns, figures):
     np.testing.assert_allclose(sites.means, [part.mean() for part in parts], 1e-4, 1e-3)
     np.testing.assert_allclose(sites.variances, [part.var() for part in parts], 1e-4, 1e-3)
     assert np.isfinite(Hologram(frame, None).pixels).all()
+
+
+@settings(deadline=None)
+@given(st.integers(16, 41), st.integers(16, 41), st.floats(0, 1), st.sampled_from([np.nan, np.inf]))
+def test_a_missing_pixel_gets_the_mean_of_its_site(rows, columns, share, mark):
+    rng = np.random.default_rng(0)
+    frame = rng.normal(100, 10, (rows, columns)).astype(np.float32)
+    gone = rng.random(frame.shape) < share
+    gone[1::2, 1::2] = True
+    given = np.where(gone, np.float32(mark), frame)
+    filled = _filled(given, gone)
+    np.testing.assert_array_equal(filled[~gone], frame[~gone])
+    np.testing.assert_array_equal(np.isfinite(given), ~gone)
+    for y, x in np.ndindex(2, 2):
+        site, lost = frame[y::2, x::2], gone[y::2, x::2]
+        known = frame[~gone] if lost.all() else site[~lost]
+        np.testing.assert_allclose(
+            filled[y::2, x::2][lost], known.mean() if known.size else 0, 1e-5
+        )
