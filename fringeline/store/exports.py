@@ -13,7 +13,7 @@ import tifffile
 
 from fringeline.store.recording.format import array_name
 from fringeline.store.spool import Part, Spool, scale
-from fringeline.store.volumes import Steps, first_row
+from fringeline.store.volumes import Steps, first_row, steps_um
 
 OWN_FILE = ".array-"  # between a TIFF's name and that of an array which is no channel of it
 
@@ -66,6 +66,8 @@ def write_tiff(path: Path, spool: Spool, part: Part, metadata: str) -> None:
     else:
         outer, read, unit = [count], spool.planes, "um" if "pixel_um" in part.info else "pixel"
         about = {"axes": "TCYX", "unit": unit, "pitch": scale(part.info)}
+        if unit != "um" and any(steps := steps_um(part.info)):  # one axis alone has a scale
+            about |= {key: _scaled((None, *steps))[key] for key in ("yunit", "unit", "pitch")}
     if cut := first_row(part.info):
         about["yorigin"] = -cut  # the row at which ImageJ's y is 0
     frames = zip(*(read(part, name) for name in channels), strict=True)

@@ -18,6 +18,7 @@ from fringeline.store.volumes import (
     first_row,
     is_projection,
     slice_of,
+    steps_um,
 )
 
 _Form = tuple[tuple[int, ...], np.dtype]
@@ -56,7 +57,7 @@ class Part:
         return self.fillers | self.forms
 
     def takes(self, result: Result, forms: dict[str, _Form], one_scale: bool) -> bool:
-        own, other = ((scale(info), first_row(info)) for info in (self.info, result.info))
+        own, other = ((scale(i), steps_um(i), first_row(i)) for i in (self.info, result.info))
         rescaled = self.measured and not result.blank and own != other
         fits = all(self.forms.get(name, form) == form for name, form in forms.items())
         place = slice_of(result)

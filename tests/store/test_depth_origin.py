@@ -78,3 +78,21 @@ def test_a_single_ascan_keeps_its_channels_in_a_tiff(tmp_path):
         labels, planes = file.imagej_metadata["Labels"], file.asarray()
         assert file.pages[0].shape == result["bscan"].shape == (256, 1)
     np.testing.assert_array_equal(planes[1, labels.index("bscan")], result["bscan"])
+
+
+def test_depths_are_stored_without_a_lateral_scale_and_a_new_one_starts_a_part(tmp_path):
+    pixels, entries = mirror(), []
+    for n, depth_um in enumerate((DEPTH_UM, 2 * DEPTH_UM)):
+        frame = Frame(pixels, Stamp("a", n, 10**18 + n))
+        pipeline = Pipeline("spectra", denoise="none", depth_um=depth_um, depth_range=CROPS[0])
+        entries.append(Entry(frame, pipeline(frame)))
+    row = CROPS[0][0] + entries[0].result["bscan"].argmax()
+    for name in ("a.zarr", "a.tif"):
+        write_results(tmp_path / name, entries, {}, entries[0].result.layout, False, None)
+    data = xarray.open_zarr(tmp_path / "a.zarr").load()
+    assert "x" not in data.coords
+    for end, tiff, step in (("", "a.tif", DEPTH_UM), ("_2", "a.part2.tif", 2 * DEPTH_UM)):
+        assert float(data[f"bscan{end}"].squeeze().idxmax()) == row * step
+        with tifffile.TiffFile(tmp_path / tiff) as file:
+            assert (file.imagej_metadata["yunit"], file.imagej_metadata["unit"]) == ("um", "pixel")
+            assert file.pages[0].resolution == pytest.approx((1, 1 / step))

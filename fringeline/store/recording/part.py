@@ -14,7 +14,7 @@ from fringeline.store.recording.format import RAW, Compression, Line, array_name
 from fringeline.store.recording.metadata import Labels, Listing, equally_long, image_metadata
 from fringeline.store.recording.series import EPOCH, INT64, Series, spatial_axis
 from fringeline.store.recording.shards import GrowingArray
-from fringeline.store.volumes import first_row, is_projection, on_grid
+from fringeline.store.volumes import Steps, first_row, is_projection, on_grid, steps_um
 
 _PERIODS_TIMED = 1000  # the median of a part's first intervals is its time scale
 # A number's name ends in its unit.
@@ -26,14 +26,15 @@ _UNITS |= {"um2": "um^2", "um3": "um^3", "db": "dB", "hz": "Hz"}
 class _Form:
     shape: tuple[int, ...]
     dtype: np.dtype
-    pixel_um: tuple[float, ...] | None
+    pixel_um: Steps | None
     first_row: int
 
     @classmethod
     def of(cls, name: str, image: np.ndarray, result: Result) -> "_Form":
         info = result.info if name != RAW and on_grid(result, name) else {}
-        scale = result.info.get("raw_pixel_um") if name == RAW else info.get("pixel_um")
-        return cls(image.shape, image.dtype, scale and tuple(scale), first_row(info))
+        scale = result.info.get("raw_pixel_um") if name == RAW else steps_um(info)
+        steps = tuple(scale) if scale and any(scale) else None
+        return cls(image.shape, image.dtype, steps, first_row(info))
 
 
 class Part:
@@ -83,11 +84,12 @@ class Part:
         apart = name == RAW or is_projection(result, name)
         shared = not apart and self._grid == (form.shape, form.pixel_um)
         axes = [self._name(axis if shared else f"{axis}_{name}") for axis in "yx"]
-        if form.pixel_um and (shared or name == RAW) and axes[0] not in self._axes:
+        if form.pixel_um and (shared or name == RAW):
             sides = zip(axes, (form.first_row, 0), form.shape, form.pixel_um, strict=True)
             for axis, first, length, step in sides:
-                folder = self._folder / axis
-                self._axes[axis] = spatial_axis(folder, first, length, step, self._changes)
+                if step and axis not in self._axes:
+                    folder = self._folder / axis
+                    self._axes[axis] = spatial_axis(folder, first, length, step, self._changes)
         self._images[name] = GrowingArray(
             self._folder / folder_name(name, self.number),
             image,

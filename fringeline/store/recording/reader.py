@@ -34,7 +34,15 @@ from fringeline.store.recording.snapshots import Snapshots, Start
 from fringeline.store.recording.survey import Slot, lost_array, survey
 
 log = logging.getLogger(DAMAGE_LOGGER)
-_SCALES = "pitch_px", "pixel_um", "raw_pixel_um", "first_row", "wavelength_nm"
+_SCALES = (
+    "pitch_px",
+    "pixel_um",
+    "raw_pixel_um",
+    "depth_um",
+    "ascan_um",
+    "first_row",
+    "wavelength_nm",
+)
 
 
 def is_recording(path: Path) -> bool:
