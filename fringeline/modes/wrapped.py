@@ -47,7 +47,7 @@ class ReferenceState(State):
     reference_shape: tuple[int, ...] | None = None  # of the frame that it was taken from
     take_reference: bool = False
     new_zero: bool = False  # the next phase does not go on from the last
-    dropped: bool = False  # by a command since the last frame
+    dropped: bool = False  # by the user since the last frame
     lost: bool = False  # the reference could not be subtracted from the last frame
     inherited: bool = False  # the reference is an earlier stream's
     own_frame: np.ndarray | None = None  # an heir's first good one, in case it is another camera
@@ -150,6 +150,7 @@ class WrappedStage(OrderedStage[_State]):
         if let_go or change.changed & {"background", "reference"}:
             state.new_zero |= not let_go or state.reference is not None
             state.take_reference = self.settings.reference == "first"
+            state.dropped |= state.reference is not None and not state.take_reference
             _let_go(state)
         state.new_zero |= bool(change.changed & {"sign", "background"})
         return state
