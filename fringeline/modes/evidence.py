@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fringeline.common.arrays import Complex, Float, Shape
+from fringeline.common.arrays import Complex, Float, Mask, Shape
 from fringeline.measure.regions import Errors
 from fringeline.modes.wrapped import AMPLITUDE
 from fringeline.pipeline.stage import Work
@@ -40,6 +40,8 @@ class ZeroField:
     variance: Float  # of its phase's noise
     amplitude: Float
     speckle_px: float  # its grain, or 0 if it is no speckle
+    missing: Mask | None  # this and the next as `Sensed` has them
+    spill: Float | None
 
 
 def leave(work: Work, field: Complex, optics: Optics, band: Float, zero: ZeroField | None) -> None:
@@ -50,6 +52,12 @@ def leave(work: Work, field: Complex, optics: Optics, band: Float, zero: ZeroFie
         work.scratch.update(
             zero_amplitude=zero.amplitude, zero_speckle_px=np.array(zero.speckle_px)
         )
+
+
+def add_stray(work: Work, variance: float | Float | None) -> None:
+    """Count further errors in the phase that no denoiser takes out."""
+    if variance is not None:
+        work.scratch[STRAY] = np.asarray(work.scratch.get(STRAY, 0) + variance, np.float32)
 
 
 def optics_of(work: Work) -> Optics | None:

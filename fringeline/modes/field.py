@@ -138,8 +138,11 @@ class FieldStage(WrappedStage[_State]):
         sensed = sensed.at(plane, state.window)
         empty = None if zero is None else self._zero_field(zero, plane, state.window)
         amplitude, wrapped = polar(sensed.field * empty.conjugate if empty else sensed.field)
-        if sensed.missing is not None:
-            amplitude[sensed.missing] = wrapped[sensed.missing] = np.nan
+        fields: list[Sensed | ZeroField] = [sensed, empty] if empty else [sensed]
+        for each in fields:
+            if (missing := each.missing) is not None:
+                amplitude[missing] = wrapped[missing] = np.nan
+            evidence.add_stray(work, each.spill)
         evidence.leave(work, sensed.field, sensed.optics, sensed.band(), empty)
         work.scratch.update({AMPLITUDE: amplitude, NOISE: np.asarray(sensed.noise, np.float32)})
         work.result.arrays.update(amplitude=amplitude, wrapped=wrapped)

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from fringeline.common.arrays import Mask, Shape
+from fringeline.common.arrays import Float, Mask, Shape
 from fringeline.common.errors import FringelineError
 from fringeline.common.layout import Command, Flag
 from fringeline.common.smoothing import enlarge
@@ -85,10 +85,10 @@ class Demodulate(FieldStage[HoloState]):
         self._demodulator = lru_cache(CAMERAS)(Demodulator)
         self._background = None
         if setup.background is not None:
-            pixels = Hologram(setup.background, None).pixels
-            if (found := self._search(pixels)) is None:
+            empty = Hologram(setup.background, None)
+            if (found := self._search(empty.pixels)) is None:
                 raise FringelineError("The background hologram has no fringes.")
-            self._background = _Zero(pixels, found.sideband)
+            self._background = _Zero(empty.kept(), found.sideband)
 
     @property
     def finds_its_grid(self) -> bool:
@@ -155,7 +155,7 @@ class Demodulate(FieldStage[HoloState]):
             return work.give_up(NO_FRINGES, shape)
         assert state.lock
         if state.take_reference:
-            self.keep_reference(work, state, frame.copy())
+            self.keep_reference(work, state, hologram.kept())
             state.reference_band, state.drifted_to = state.lock.sideband, None
             zero = self._zero(state)
         fits = zero and self._can_subtract(work, state, zero)
@@ -173,9 +173,7 @@ class Demodulate(FieldStage[HoloState]):
         band, pitch = demodulator.sideband, demodulator.pitch
         seen, drift = self._seen(hologram.through, demodulator), None
         clutter = state.sighting.clutter * (2 * seen.variance) ** 0.5 if state.sighting else 0
-        sensed = _sensed(seen, demodulator, clutter)
-        if hologram.missing is not None:
-            sensed = replace(sensed, missing=_on_grid(hologram.missing, demodulator))
+        sensed = _sensed(hologram, seen, demodulator, clutter)
         if zero and (moved := signed(np.subtract(band.carrier, zero.sideband.carrier))).any():
             drift = 2 * np.pi * moved * pitch
         through = zero and (zero, replace(band, carrier=zero.sideband.carrier))
@@ -209,8 +207,9 @@ class Demodulate(FieldStage[HoloState]):
             return None
         if state.reference is None:
             return self._background
-        if state.reference_band is None and (found := self._search(state.reference)):
-            state.reference_band = found.sideband
+        if state.reference_band is None:
+            found = self._search(Hologram(state.reference, None).pixels)
+            state.reference_band = found.sideband if found else None
         return _Zero(state.reference, state.reference_band or _NOWHERE)
 
     def _can_subtract(self, work: Work, state: HoloState, zero: _Zero) -> bool:
@@ -227,26 +226,31 @@ class Demodulate(FieldStage[HoloState]):
         return False
 
     def sense_zero(self, zero: tuple[_Zero, Sideband]) -> Sensed:
-        pixels = zero[0].pixels
-        demodulator = self._demodulator((pixels.shape[0], pixels.shape[1]), zero[1])
-        return _sensed(self._seen(demodulator, pixels), demodulator)
+        hologram = Hologram(zero[0].pixels, None)
+        demodulator = self._demodulator(hologram.pixels.shape, zero[1])
+        return _sensed(hologram, self._seen(hologram.through, demodulator), demodulator)
 
 
-def _sensed(seen: Demodulated, demodulator: Demodulator, clutter: float = 0) -> Sensed:
+def _sensed(
+    hologram: Hologram, seen: Demodulated, demodulator: Demodulator, clutter: float = 0
+) -> Sensed:
     optics = Optics(seen.noise, demodulator.resolution, clutter)
     radii = 2 * np.pi * demodulator.sideband.radii
-    return Sensed(seen.field, optics, seen.local_noise(), demodulator.pitch, radii)
+    lost = None if hologram.missing is None else _on_grid(hologram.missing, demodulator)
+    return Sensed(seen.field, optics, seen.local_noise(), demodulator.pitch, radii, lost)
 
 
-def _on_grid(missing: Mask, demodulator: Demodulator) -> Mask:
-    """Return the result pixels that lie nearest to the missing camera pixels."""
+def _on_grid(missing: Mask, demodulator: Demodulator) -> Float:
+    """Return roughly the missing share of the camera pixels nearest to each result pixel."""
+    counts, taken = missing.view(np.uint8), 1
     for axis, (pitch, side) in enumerate(zip(demodulator.pitch, demodulator.shape, strict=True)):
         nearest = np.rint(np.arange(missing.shape[axis]) / pitch)
         firsts = np.searchsorted(nearest, np.arange(side)).clip(max=len(nearest) - 1)
         lasts = np.maximum(np.append(firsts[1:], len(nearest)) - 1, firsts)
-        members = (np.minimum(firsts + n, lasts) for n in range((lasts - firsts).max() + 1))
-        missing = np.any([missing.take(each, axis) for each in members], 0)
-    return missing
+        members = [np.minimum(firsts + n, lasts) for n in range((lasts - firsts).max() + 1)]
+        taken *= len(members)
+        counts = np.sum([counts.take(each, axis) for each in members], 0, np.min_scalar_type(taken))
+    return np.divide(counts, taken, dtype=np.float32)
 
 
 _STAGES = Demodulate, *following.UNWRAPPING, RestoreDrift, *following.MEASURING

@@ -7,6 +7,7 @@ import numpy as np
 
 from fringeline.common.angles import phasor, polar
 from fringeline.common.arrays import Complex, Float, Mask, Pitch, Shape
+from fringeline.common.smoothing import local_mean
 from fringeline.measure.focus import Scene, has_beam
 from fringeline.measure.framing import Window, cut_out, frame_object
 from fringeline.modes.evidence import ZeroField
@@ -47,8 +48,10 @@ class Sensed:
         Its pixels' size in camera pixels, or None if it no longer lies on the camera's frame.
     radii
         The steepest phase that its aperture passes, as for `doubt_band_edge`.
-    missing
-        The pixels that have no value.
+    lost
+        The share of each pixel that was missing on the camera, or None if nothing was.
+    spill
+        The variance of the errors that the holes cast on its phase in another plane, if any.
     """
 
     field: Complex
@@ -56,11 +59,17 @@ class Sensed:
     noise: float | Float
     pitch: Pitch | None = (1.0, 1.0)
     radii: Float | None = None
-    missing: Mask | None = None
+    lost: Float | None = None
+    spill: Float | None = None
 
     @property
     def shape(self) -> Shape:
         return self.field.shape[0], self.field.shape[1]
+
+    @property
+    def missing(self) -> Mask | None:
+        """The pixels that have no value."""
+        return None if self.lost is None else self.lost > 0
 
     def band(self) -> Float:
         """Return its pitch and its aperture, as for `doubt_band_edge`."""
@@ -95,7 +104,13 @@ class Sensed:
             return self
         way = plane.distance_um, plane.wavelength_um, self._pitch_um(plane)
         if not self.far_pitch_um(plane):
-            return replace(self, field=refocus(self.field, *way))
+            there = replace(self, field=refocus(self.field, *way))
+            if self.lost is None:
+                return there
+            # A hole diffracts, and half of what it does to an even beam is in the phase.
+            even = refocus((1 - self.lost).astype(np.complex64), *way)
+            power = local_mean(np.square(polar(1 - even)[0]), 1)  # its nulls lie only roughly here
+            return replace(there, spill=power * np.float32(0.5))
         # The aperture becomes the picture's outline, and all the noise lies within it.
         gain = max(self.optics.resolution * math.sqrt(4 / math.pi), 1)
         optics = Optics(self.optics.noise * gain, 1, self.optics.clutter * gain)
@@ -122,4 +137,5 @@ class Sensed:
         light = Light.of(amplitude, self.optics._replace(clutter=0.0))
         variance, resolution = camera_variance(amplitude, self.noise), self.optics.resolution
         grain = max(speckle_grain(amplitude), resolution, 1) if light.is_speckle else 0
-        return ZeroField(phasor(-phase), light.darkness(), variance, amplitude, grain)
+        holes = self.missing, self.spill
+        return ZeroField(phasor(-phase), light.darkness(), variance, amplitude, grain, *holes)

@@ -11,7 +11,7 @@ from fringeline.common.errors import FrameError, FringelineError
 from fringeline.common.layout import Flag
 from fringeline.common.messages import Sets
 from fringeline.modes import following, unwrapping
-from fringeline.modes.evidence import COMMON, STRAY
+from fringeline.modes.evidence import COMMON, add_stray
 from fringeline.modes.field import (
     FIELD_COMMANDS,
     FIELD_FLAGS,
@@ -88,11 +88,11 @@ class _Solved(Zero):
         return cls(found.field, found.noise, math.hypot(found.misfit_rad, steps.error_rad))
 
     def sensed(self, clutter: float = 0) -> Sensed:
-        field, missing = self.pixels, None
+        field, lost = self.pixels, None
         if not np.isfinite(field.sum()):
-            missing = ~np.isfinite(field)
+            lost = (~np.isfinite(field)).astype(np.float32)
             field = np.nan_to_num(field, posinf=0, neginf=0)
-        return Sensed(field, Optics(self.noise, 1, clutter, leak=0), self.noise, missing=missing)
+        return Sensed(field, Optics(self.noise, 1, clutter, leak=0), self.noise, lost=lost)
 
 
 class SolveSteps(FieldStage[StepsState]):
@@ -180,7 +180,7 @@ class SolveSteps(FieldStage[StepsState]):
         # What the steps leave unexplained is as stray light is: it spoils the dim parts most.
         self.give(work, state, own.sensed(found.misfit_rad * found.amplitude * 2**0.5), zero)
         stray = math.hypot(steps.error_rad, zero.error_rad if zero else 0)
-        work.scratch[STRAY] = np.array(stray**2, np.float32)
+        add_stray(work, stray**2)
         work.scratch[COMMON] = np.array((_PISTON * steps.scatter_rad) ** 2)
 
     def _solve(self, work: Work, state: StepsState) -> tuple[Solution, Steps] | None:

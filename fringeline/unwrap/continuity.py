@@ -14,6 +14,7 @@ from fringeline.common.arrays import Float, Index, Mask
 from fringeline.common.compiled import inner_loop
 from fringeline.common.layout import TRUSTED
 from fringeline.unwrap import motion
+from fringeline.unwrap.bridges import bridge
 from fringeline.unwrap.moves import measure_moves
 from fringeline.unwrap.pace import Pace
 from fringeline.unwrap.runs import Runs
@@ -88,7 +89,8 @@ def anchor(
     Parameters
     ----------
     unwrapped, confidence : (rows, columns) arrays
-        An island with no past gets its median within half a turn of zero.
+        An island with no past continues its neighbours across narrow gaps. Failing that, it gets
+        its median within half a turn of zero.
     history
         As the last call returned it. It is not changed.
     pace
@@ -158,6 +160,8 @@ def _place(
             more, doubt = motion.follow(banks[new], rest, ages[old, 0], ages[old, 1])
             turns[island] += more
             uncertain |= bool((doubt or not overlaps[island]) and trusted[island])
+    if islands.runs.parts > 1 and not known.all():
+        turns = bridge(phase, confidence, islands.runs, turns.astype(np.float32), known)
     moves = (moves + _TURN * turns) * known
     return turns.astype(np.float32), moves.astype(np.float32), banks, uncertain
 

@@ -67,6 +67,12 @@ class Hologram:
         self.exposure = Exposure(mean, variance, saturated)
         self._seen: tuple[Demodulator, Demodulated] | None = None
 
+    def kept(self) -> np.ndarray:
+        """Return a copy of `pixels` with NaN where they were missing, to be read again later."""
+        if self.missing is None:
+            return self.pixels.copy()
+        return np.where(self.missing, np.float32("nan"), self.pixels)
+
     def through(self, demodulator: Demodulator, transform: Transform | None = None) -> Demodulated:
         """Return the demodulated frame, which is reused while the demodulator is the same."""
         if not (self._seen and self._seen[0] is demodulator):

@@ -63,9 +63,9 @@ def draw(outcomes: list[Outcome], fps: float, budget_ms: float, title: str, path
     stages = [[outcome.timings_ms.get(name, 0) for outcome in outcomes] for name in names]
     over_time.stackplot([outcome.sequence for outcome in outcomes], stages, labels=names)
     over_time.axhline(budget_ms, color="red", label="budget")
-    over_time.set(xlabel="frame", ylabel="ms", title=title)
+    over_time.set(xlabel="result", ylabel="ms", title=title)
     over_time.legend(loc="upper right", ncols=len(names) + 1, fontsize="small")
     tail.semilogy(np.sort(every), np.arange(len(every), 0, -1) / len(every))
     tail.axvline(budget_ms, color="red")
-    tail.set(xlabel="send to result (ms)", ylabel="share of frames that took longer")
+    tail.set(xlabel="send to result (ms)", ylabel="share of results that took longer")
     figure.savefig(path, format="png")
