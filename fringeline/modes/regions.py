@@ -10,6 +10,7 @@ from fringeline.common.angles import wrap
 from fringeline.common.arrays import Shape
 from fringeline.common.errors import FringelineError
 from fringeline.common.layout import Flag
+from fringeline.measure.gaps import mean_over_gaps
 from fringeline.measure.regions import Errors, Plane, Summary, fit_plane, summarise
 from fringeline.measure.shapes import Cover
 from fringeline.modes.denoising import UnwrapSettings
@@ -147,6 +148,8 @@ class MeasureRegions(Stage):
                 found = found._replace(variance=variance)
             if name != self.settings.zero:
                 found = found._replace(variance=found.variance + common)
+            if size and self._nm and _ENOUGH <= found.trusted < 1:  # the sums need every pixel
+                found = found._replace(overall=mean_over_gaps(phase, region.cover, found.overall))
             if found.trusted < _WHOLE or region.astray:
                 result.flags.add(DOUBTFUL.name)
             values = self._values(found, region.pixels * pixel, bool(size))

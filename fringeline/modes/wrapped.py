@@ -143,6 +143,7 @@ class WrappedStage(OrderedStage[_State]):
     def reconfigure(self, state: _State, change: Change) -> _State:
         # A reference that was taken by command leaves the setting at "none", so that is no change.
         let_go = "reference" in change.stated and self.settings.reference == "none"
+        held = state.reference is not None
         if change.changed & self.reads_by:
             state.take_reference |= state.reference is not None
             state.new_zero = True
@@ -150,7 +151,7 @@ class WrappedStage(OrderedStage[_State]):
         if let_go or change.changed & {"background", "reference"}:
             state.new_zero |= not let_go or state.reference is not None
             state.take_reference = self.settings.reference == "first"
-            state.dropped |= state.reference is not None and not state.take_reference
+            state.dropped |= held and not state.take_reference
             _let_go(state)
         state.new_zero |= bool(change.changed & {"sign", "background"})
         return state

@@ -99,3 +99,35 @@ def test_the_uncertainty_covers_the_ripples_of_a_refocused_hole(mode, in_zero, r
     assert rippled.sum() > 50
     assert np.mean(error[rippled] < 2 * sigma[rippled]) > 0.9
     assert np.nanmedian(sigma) < 0.05
+
+
+@pytest.mark.parametrize("rim", ["cell", "meniscus"])
+@pytest.mark.parametrize("height", [2, 4, 5, 8])
+def test_what_lies_at_one_wells_rim_does_not_move_the_next_well(rim, height):
+    y, x = np.indices((90, 180))
+    radius = np.hypot(y - 45, x % 90 - 45) / 42
+    shape = np.exp(-((y - 45) ** 2 + (x - 86) ** 2) / 128) if rim == "cell" else radius**8
+    truth = np.where(radius < 1, height * shape * (x < 90), np.nan).astype(np.float32)
+    result = Pipeline("phase", denoise="none", phase_unit="radians")(wrap(truth))
+    np.testing.assert_allclose(result["unwrapped"], truth, atol=1e-3)
+
+
+def test_no_turn_is_carried_through_an_island_of_noise(rng):
+    for _ in range(20):
+        frame = np.where((X >= 90) & (X < 160), rng.uniform(-np.pi, np.pi, X.shape), 0.3)
+        frame[:, 84:90] = frame[:, 160:166] = np.nan
+        unwrapped = Pipeline("phase", phase_unit="radians")(frame)["unwrapped"]
+        np.testing.assert_allclose(unwrapped[:, [40, 210]], 0.3, atol=0.1)
+
+
+@pytest.mark.parametrize(
+    "holes", [X % 8 == 3, (Y >= 126) & (Y < 130), np.hypot(Y - 128, X - 115) < 4, X + Y < 40]
+)
+def test_a_dry_mass_counts_missing_pixels_as_their_neighbours(holes):
+    regions = {"all": {"box": [0, 0, 256, 256]}}
+    optics = {"pixel_um": 1, "wavelength_nm": 633, "geometry": "transmission"}
+    whole, holed = (
+        Pipeline("phase", denoise="none", regions=regions, **optics)(frame).numbers
+        for frame in (wrap(cell(Y, X)), np.where(holes, np.nan, wrap(cell(Y, X))))
+    )
+    assert holed["all.dry_mass_pg"] == pytest.approx(whole["all.dry_mass_pg"], rel=5e-4)
