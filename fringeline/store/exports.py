@@ -67,7 +67,8 @@ def write_tiff(path: Path, spool: Spool, part: Part, metadata: str) -> None:
         outer, read, unit = [count], spool.planes, "um" if "pixel_um" in part.info else "pixel"
         about = {"axes": "TCYX", "unit": unit, "pitch": scale(part.info)}
         if unit != "um" and any(steps := steps_um(part.info)):  # one axis alone has a scale
-            about |= {key: _scaled((None, *steps))[key] for key in ("yunit", "unit", "pitch")}
+            scaled = _scaled((None, *steps))
+            about |= {key: scaled[key] for key in ("yunit", "unit", "pitch")}
     if cut := first_row(part.info):
         about["yorigin"] = -cut  # the row at which ImageJ's y is 0
     frames = zip(*(read(part, name) for name in channels), strict=True)

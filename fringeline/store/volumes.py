@@ -11,6 +11,7 @@ PROJECTIONS = "enface", "enface_flow"  # images of the whole volume, which grow 
 _FLOW = "flow"
 _MOST_OPEN = 16  # volumes whose projections wait in memory, for cameras that take turns
 Steps = tuple[float | None, ...]  # um along each axis, or None where that is unknown
+OF_GRID = "pixel_um", "depth_um", "ascan_um", "first_row"  # what `steps_um` and `first_row` read
 
 
 @dataclass(frozen=True)

@@ -29,8 +29,9 @@ def bridge(phase: Float, confidence: Float, runs: Runs, turns: Float, settled: M
     # Node 0 stands for all that is settled.
     nodes = np.where(settled, 0, np.arange(1, runs.parts + 1)).astype(np.int32)
     labels = runs.painted(runs.labels - 1, phase.shape, -1)
-    both = _crossings(phase, confidence, labels), _crossings(phase.T, confidence.T, labels.T)
-    one, other, more, weight, sure = map(np.concatenate, zip(*both, strict=True))
+    across = _crossings(phase, confidence, labels, runs)
+    down = _crossings(phase.T, confidence.T, labels.T, Runs.of(~np.isnan(phase.T)))
+    one, other, more, weight, sure = map(np.concatenate, zip(across, down, strict=True))
     more, new = more + turns[one] - turns[other], nodes[one] != nodes[other]
     crossings = (each[new] for each in (nodes[one], nodes[other], more, weight, sure))
     one, other, more, support = _agreed(*crossings)
@@ -39,7 +40,7 @@ def bridge(phase: Float, confidence: Float, runs: Runs, turns: Float, settled: M
     shape = runs.parts + 1, runs.parts + 1
     bridges, steps = (sparse.csr_array((each, (one, other)), shape) for each in (support, more))
     # Each island is tied to node 0 more weakly than by any bridge, the largest least so.
-    sizes = np.bincount(runs.labels - 1, runs.ends - runs.starts)
+    sizes = runs.sizes()[1:]
     faint = sizes / sizes.sum() * support.min() / 2
     ties = sparse.csr_array((faint, (np.zeros_like(nodes), np.arange(1, shape[0]))), shape)
     tree = csgraph.minimum_spanning_tree(-(bridges + ties))
@@ -50,12 +51,14 @@ def bridge(phase: Float, confidence: Float, runs: Runs, turns: Float, settled: M
     return np.asarray(turns + change[nodes], np.float32)
 
 
-def _crossings(phase: Float, confidence: Float, labels: Index) -> tuple[np.ndarray, ...]:
+def _crossings(
+    phase: Float, confidence: Float, labels: Index, runs: Runs
+) -> tuple[np.ndarray, ...]:
     """Describe each gap along the rows.
 
     Return its two islands, the turns that the second lacks, its weight, and whether that is sure.
     """
-    runs, columns = Runs.of(~np.isnan(phase)), phase.shape[1]
+    columns = phase.shape[1]
     values, trust, owners = phase.flat, confidence.flat, labels.flat  # no copies
     lasts, firsts = runs.ends[:-1] - 1, runs.starts[1:]
     near = (firsts - lasts <= _WIDEST + 1) & (firsts // columns == lasts // columns)

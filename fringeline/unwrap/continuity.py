@@ -75,7 +75,7 @@ class _Islands:
             bounds = np.array([0, phase.size])
             return cls(Runs(bounds[:1], bounds[1:], _ONE, 1), True, _NONE, bounds, _FIRST)
         runs = Runs.of(phase == phase)
-        sizes = np.bincount(runs.labels, runs.ends - runs.starts, 1).astype(np.int64)
+        sizes = runs.sizes()
         members, bounds = np.empty(sizes.sum(), np.int32), sizes.cumsum()
         _group(runs.starts, runs.ends, runs.labels, bounds.copy(), members)
         return cls(runs, False, members, bounds, _number_largest(sizes[1:], _MOST_TRACKS))

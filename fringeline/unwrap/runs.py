@@ -26,6 +26,10 @@ class Runs(NamedTuple):
         parts = _label(changes, columns + 1, labels)
         return cls(changes[::2].copy(), changes[1::2].copy(), labels, parts)
 
+    def sizes(self) -> np.ndarray:
+        """Return the number of pixels under each label, of which 0 has none."""
+        return np.bincount(self.labels, self.ends - self.starts, 1).astype(np.int64)
+
     def painted(self, values: Index, shape: tuple[int, ...], elsewhere: int = 0) -> Index:
         """Return a map in which each run has its value."""
         out = np.full(shape, elsewhere, np.int32)

@@ -32,17 +32,10 @@ from fringeline.store.recording.format import (
 from fringeline.store.recording.shards import StoredArray
 from fringeline.store.recording.snapshots import Snapshots, Start
 from fringeline.store.recording.survey import Slot, lost_array, survey
+from fringeline.store.volumes import OF_GRID
 
 log = logging.getLogger(DAMAGE_LOGGER)
-_SCALES = (
-    "pitch_px",
-    "pixel_um",
-    "raw_pixel_um",
-    "depth_um",
-    "ascan_um",
-    "first_row",
-    "wavelength_nm",
-)
+_SCALES = *OF_GRID, "pitch_px", "raw_pixel_um", "wavelength_nm"
 
 
 def is_recording(path: Path) -> bool:

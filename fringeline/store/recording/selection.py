@@ -14,13 +14,12 @@ from fringeline.common.layout import Layout
 from fringeline.common.messages import Frame, Result
 from fringeline.store.recording.counting import Sets, StampClock
 from fringeline.store.recording.format import RAW, Choices, Entry, Snapshot
-from fringeline.store.volumes import is_projection, on_grid
+from fringeline.store.volumes import OF_GRID, is_projection, on_grid
 
 log = logging.getLogger(__name__)
 ALARM = "alarm"  # the flag
 WAITING_BYTES = 512 << 20  # of frames that wait for an alarm: 13 s of 512x512 holograms at 40 Hz
 _MISSPELT = 0.8  # difflib's likeness from which a name is taken for a slip of another
-_OF_GRID = "pixel_um", "depth_um", "ascan_um", "first_row"
 _NO_PIXELS = np.empty((0, 0), np.uint8)
 
 
@@ -149,7 +148,7 @@ class Selector:
             # The first of these arrays would pass for the grid that the scale belongs to.
             gridded = {name: a for name, a in arrays.items() if on_grid(result, name)}
             plain = any(not is_projection(result, name) for name in arrays)
-            hidden = () if gridded else _OF_GRID if plain else ("pixel_um",)
+            hidden = () if gridded else OF_GRID if plain else ("pixel_um",)
             info = {k: v for k, v in result.info.items() if k not in hidden}
             kept = replace(result, arrays=gridded | arrays, info=info)
         if keeps(RAW):
