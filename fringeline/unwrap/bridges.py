@@ -22,7 +22,7 @@ def bridge(phase: Float, confidence: Float, runs: Runs, turns: Float, settled: M
     """Return the islands' turns, changed so that each new one continues its neighbours.
 
     `runs` are those of the phase's known pixels, and `turns` is what each island is to be shifted
-    by. `settled` islands keep theirs, and so does the largest of a group that reaches none.
+    by. `settled` islands keep theirs, and a group that reaches none keeps its median's.
     """
     from scipy.sparse import csgraph  # here, since few frames have islands
 
@@ -39,16 +39,23 @@ def bridge(phase: Float, confidence: Float, runs: Runs, turns: Float, settled: M
         return turns
     shape = runs.parts + 1, runs.parts + 1
     bridges, steps = (sparse.csr_array((each, (one, other)), shape) for each in (support, more))
-    # Each island is tied to node 0 more weakly than by any bridge, the largest least so.
-    sizes = runs.sizes()[1:]
-    faint = sizes / sizes.sum() * support.min() / 2
+    # Each island is tied to node 0 more weakly than by any bridge.
+    faint = np.full(runs.parts, support.min() / 2)
     ties = sparse.csr_array((faint, (np.zeros_like(nodes), np.arange(1, shape[0]))), shape)
     tree = csgraph.minimum_spanning_tree(-(bridges + ties))
     parents = csgraph.breadth_first_order(tree, 0, directed=False)[1].clip(0)
     change = (steps - steps.T)[parents, np.arange(shape[0])]
     while parents.any():
         change, parents = change + change[parents], parents[parents]
+    groups = csgraph.connected_components(bridges, directed=False)[1]
+    change -= np.where(groups == groups[0], 0, _medians(change, runs.sizes(), groups)[groups])
     return np.asarray(turns + change[nodes], np.float32)
+
+
+def _medians(values: Float, weights: np.ndarray, groups: Index) -> Float:
+    """Return each group's weighted median."""
+    order, totals = np.lexsort((values, groups)), np.bincount(groups, weights)
+    return values[order[np.searchsorted(weights[order].cumsum(), totals.cumsum() - totals / 2)]]
 
 
 def _crossings(

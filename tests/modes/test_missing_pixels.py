@@ -131,3 +131,11 @@ def test_a_dry_mass_counts_missing_pixels_as_their_neighbours(holes):
         for frame in (wrap(cell(Y, X)), np.where(holes, np.nan, wrap(cell(Y, X))))
     )
     assert holed["all.dry_mass_pg"] == pytest.approx(whole["all.dry_mass_pg"], rel=5e-4)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_joined_islands_start_from_their_median_though_the_largest_lies_on_a_cell(sign):
+    gaps = ((Y % 16 == 0) | (X % 16 == 0)) & (np.hypot(Y - 128, X - 115) > 20)
+    truth = np.where(gaps, np.nan, sign * cell(Y, X)).astype(np.float32)
+    result = Pipeline("phase", denoise="none", phase_unit="radians")(wrap(truth))
+    np.testing.assert_allclose(result["unwrapped"], truth, atol=1e-3)
